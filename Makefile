@@ -1,0 +1,27 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: run test lint
+
+run: .venv/installed
+	.venv/bin/dvc repro
+	@.venv/bin/receval results
+
+test: .venv/installed-dev
+	.venv/bin/pytest
+
+lint: .venv/installed-dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+.venv/bin/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | .venv/bin/pip
+	.venv/bin/pip install --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | .venv/bin/pip
+	.venv/bin/pip install --editable '.[dev]'
+	touch $@ .venv/installed

@@ -1,0 +1,111 @@
+# `check` validates params.yaml and writes one plan per stage: its settings, and fingerprints of
+# its code and of the local files that it reads. A stage reruns when its plan or its inputs change.
+stages:
+  check:
+    cmd: python -m pipeline stage check
+    always_changed: true
+    params:
+      - params.yaml:
+    outs:
+      - data/plans
+
+  download:
+    cmd: python -m pipeline stage download
+    deps:
+      - data/plans/download.json
+    outs:
+      - data/raw
+
+  prepare:
+    cmd: python -m pipeline stage prepare
+    deps:
+      - data/plans/prepare.json
+      - data/raw/interactions.parquet
+      - data/raw/items.parquet
+    outs:
+      - data/prepared
+
+  images:
+    cmd: python -m pipeline stage images
+    deps:
+      - data/plans/images.json
+      - data/raw
+      - data/prepared/items.parquet
+    outs:
+      - data/images
+
+  split:
+    cmd: python -m pipeline stage split
+    deps:
+      - data/plans/split.json
+      - data/prepared
+      - data/images
+    outs:
+      - data/split
+
+  extract_visual:
+    cmd: python -m pipeline stage extract visual
+    deps:
+      - data/plans/extract_visual.json
+      - data/prepared/items.parquet
+      - data/images
+    outs:
+      - data/features/visual.parquet
+      - data/features/visual.json
+
+  extract_textual:
+    cmd: python -m pipeline stage extract textual
+    deps:
+      - data/plans/extract_textual.json
+      - data/prepared/items.parquet
+    outs:
+      - data/features/textual.parquet
+      - data/features/textual.json
+
+  # One digest per model of the features that it reads, so that content-free models never retrain.
+  content:
+    cmd: python -m pipeline stage content
+    deps:
+      - data/plans/content.json
+      - data/features/visual.parquet
+      - data/features/textual.parquet
+    outs:
+      - data/content
+
+  train:
+    foreach: ${models}
+    do:
+      cmd: python -m pipeline stage train ${item}
+      deps:
+        - data/plans/train/${item}.json
+        - data/content/${item}.json
+        - data/split/train.parquet
+        - data/split/validation.parquet
+        - data/split/users.parquet
+        - data/split/items.parquet
+      outs:
+        - data/runs/${item}
+
+  evaluate:
+    cmd: python -m pipeline stage evaluate
+    deps:
+      - data/plans/evaluate.json
+      - data/prepared/filters.json
+      - data/split
+      - data/features/visual.json
+      - data/features/textual.json
+      - data/runs
+    outs:
+      - data/evaluation
+      - costs.json
+    metrics:
+      - metrics.json:
+          cache: false
+
+  report:
+    cmd: python -m pipeline stage report
+    deps:
+      - data/plans/report.json
+      - data/evaluation
+    outs:
+      - report

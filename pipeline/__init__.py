@@ -1,0 +1,1 @@
+"""Which image and text encoder, with which recommender, is worth its cost on your data?"""

@@ -1,0 +1,128 @@
+"""params.yaml as typed, strict settings."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, field_validator, model_validator
+from ruamel.yaml import YAML, YAMLError
+
+from pipeline.datasets.options import DownloadOptions, FilterOptions, SourceOptions, SplitOptions
+from pipeline.errors import UserError
+from pipeline.evaluation.options import EvaluationOptions
+from pipeline.extractors.catalogue import (
+    BUILT_IN,
+    MODALITIES,
+    WITHOUT_ENCODER,
+    ExtractorSpec,
+    Modality,
+    Precision,
+)
+from pipeline.extractors.request import Request
+from pipeline.models import model_class, model_files
+from pipeline.settings import Device, Settings
+from pipeline.training.options import TrainingOptions
+
+PARAMS = Path("params.yaml")
+
+
+class DatasetOptions(FilterOptions, SourceOptions):
+    pass
+
+
+class ExtractorOptions(Settings):
+    visual: str = "resnet50"
+    textual: str = "sbert"
+    precision: Precision = "float32"
+    batch_size: int | None = Field(None, ge=1)
+
+
+class Params(Settings):
+    dataset: DatasetOptions = DatasetOptions()
+    download: DownloadOptions = DownloadOptions()
+    split: SplitOptions = SplitOptions()
+    extractor: ExtractorOptions = ExtractorOptions()
+    extractors: dict[str, ExtractorSpec]
+    models: list[str] = Field(
+        ["pop", "itemknn", "bprmf", "lightgcn", "vbpr", "freedom"], min_length=1
+    )
+    model_settings: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    seed: int = Field(0, ge=0, lt=2**31)
+    seeds: int = Field(1, ge=1, le=100)
+    device: Device = "auto"
+    training: TrainingOptions = TrainingOptions()
+    evaluation: EvaluationOptions = EvaluationOptions()
+
+    @field_validator("models", "model_settings")
+    @classmethod
+    def _known_models(cls, given: Any) -> Any:
+        valid, names = model_files(), list(given)
+        for name in names:
+            if name not in valid:
+                raise ValueError(f"unknown model {name!r}. Valid: {', '.join(valid)}")
+            if names.count(name) > 1:
+                raise ValueError(f"{name} is listed twice")
+        return given
+
+    @model_validator(mode="after")
+    def _known_extractors(self) -> Self:
+        if taken := set(self.extractors) & set(WITHOUT_ENCODER):
+            raise ValueError(f"extractors: the name {min(taken)} is reserved. Choose another")
+        for modality in MODALITIES:
+            able = [name for name, spec in self.extractors.items() if modality in spec.modalities]
+            chosen, valid = getattr(self.extractor, modality), [*able, *WITHOUT_ENCODER]
+            if chosen not in valid:
+                raise ValueError(
+                    f"extractor.{modality}: {chosen!r} is no {modality} extractor. "
+                    f"Valid: {', '.join(valid)}"
+                )
+        return self
+
+    def request(self, modality: Modality) -> Request:
+        options, name = self.extractor, getattr(self.extractor, modality)
+        if name in WITHOUT_ENCODER:
+            return Request(modality=modality, name=name)
+        return Request(
+            modality=modality,
+            name=name,
+            spec=self.extractors[name],
+            precision=options.precision,
+            batch_size=options.batch_size,
+            device=self.device,
+        )
+
+
+def load_params(path: Path = PARAMS) -> Params:
+    try:
+        given = YAML(typ="safe").load(path) or {}
+    except FileNotFoundError:
+        raise UserError(f"There is no {path} here. Make a project: receval init DIR") from None
+    except YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {error}") from None
+    try:
+        return parse_params(given)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def parse_params(given: Any) -> Params:
+    if not isinstance(given, Mapping):
+        raise UserError("it must hold keys and values, such as 'models: [pop]'.")
+    params = Params.parse(merged({"extractors": BUILT_IN}, given))
+    # A model's settings class costs PyTorch's import, so only the user's own keys are checked.
+    for name in given.get("model_settings") or {}:
+        config = model_class(name).config_class()
+        config.parse(params.model_settings.get(name, {}), f"model_settings.{name}")
+    return params
+
+
+def merged(base: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """`given` laid over `base`, key by key. Null leaves a key at its default."""
+    result = dict(base)
+    for key, value in given.items():
+        if isinstance(value, Mapping):
+            below = base.get(key)
+            result[key] = merged(below if isinstance(below, Mapping) else {}, value)
+        elif value is not None:
+            result[key] = value
+    return result

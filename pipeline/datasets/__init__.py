@@ -1,0 +1,1 @@
+"""Sources of interactions and items, filters and splits."""

@@ -1,0 +1,59 @@
+"""The map between the user's own ids and the row numbers that exist only in memory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """Ids in ascending order, so that ties in score break the same way on every run."""
+
+    users: pd.Index
+    items: pd.Index
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame) -> "Catalogue":
+        return cls(*(pd.Index(rows[key].unique()).sort_values() for key in ("user_id", "item_id")))
+
+    def matrix(self, rows: pd.DataFrame) -> sparse.csr_array:
+        """Ones for the rows whose user and item are both known."""
+        return self._filled(rows, np.ones(len(rows)), self.items)
+
+    def ratings(self, rows: pd.DataFrame) -> sparse.csr_array | None:
+        """The same entries with their ratings, if every row has one."""
+        complete = "rating" in rows and rows["rating"].notna().all()
+        return self._filled(rows, rows["rating"].to_numpy(), self.items) if complete else None
+
+    def held_out(self, rows: pd.DataFrame) -> sparse.csr_array:
+        """Ratings or NaN. Unknown items get further columns: they are missed, but still count."""
+        unknown = pd.Index(rows["item_id"].unique()).difference(self.items)
+        ratings = rows["rating"].to_numpy() if "rating" in rows else np.full(len(rows), np.nan)
+        return self._filled(rows, ratings, self.items.append(unknown))
+
+    def to_frame(self, items: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
+        """One list for each user, as `user_id, item_id, rank, score`."""
+        user, place = np.nonzero(items >= 0)
+        columns = {
+            "user_id": self.users[user],
+            "item_id": self.items[items[user, place]],
+            "rank": (place + 1).astype(np.int32),
+            "score": scores[user, place],
+        }
+        return pd.DataFrame(columns)
+
+    def to_lists(self, frame: pd.DataFrame, length: int) -> np.ndarray:
+        """The inverse of `to_frame`, without the scores."""
+        frame = frame[frame["rank"] <= length]
+        lists = np.full((len(self.users), length), -1)
+        users = self.users.get_indexer(frame["user_id"])
+        lists[users, frame["rank"].to_numpy() - 1] = self.items.get_indexer(frame["item_id"])
+        return lists
+
+    def _filled(self, rows: pd.DataFrame, values: np.ndarray, items: pd.Index) -> sparse.csr_array:
+        user, item = self.users.get_indexer(rows["user_id"]), items.get_indexer(rows["item_id"])
+        known = (user >= 0) & (item >= 0)
+        entries = values[known].astype(np.float32), (user[known], item[known])
+        return sparse.csr_array(entries, (len(self.users), len(items)))

@@ -1,0 +1,83 @@
+"""The settings of sources, filters, picture downloads and splits."""
+
+import codecs
+import re
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from pipeline.settings import Settings
+
+PAPER_CATEGORIES = {
+    "office": "Office_Products",
+    "music": "Digital_Music",
+    "baby": "Baby",
+    "toys": "Toys_and_Games",
+    "beauty": "Beauty",
+}
+
+Role = Literal[
+    "user_id", "item_id", "rating", "timestamp", "split", "title", "description", "image"
+]
+
+
+class SourceOptions(Settings):
+    name: str = "demo"
+    interactions: str | None = None
+    items: str | None = None
+    source: str | None = None
+    """The address or folder that holds a public dataset's files, if not its makers' own."""
+    columns: dict[Role, str] = Field(default_factory=dict)
+    header: list[str] | None = None
+    """The column names of an interactions file that has no header row."""
+    encoding: str = "utf-8-sig"
+    date_format: str | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _known_name(cls, name: str) -> str:
+        valid = ["demo", *PAPER_CATEGORIES, "local"]
+        if name not in valid:
+            raise ValueError(f"unknown dataset {name!r}. Valid: {', '.join(valid)}")
+        return name
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            codecs.lookup(encoding)
+        except LookupError:
+            raise ValueError(f"unknown encoding {encoding!r}. Try utf-8, utf-16, cp1252") from None
+        return encoding
+
+    @model_validator(mode="after")
+    def _local_has_a_table(self) -> Self:
+        if self.name == "local" and not self.interactions:
+            raise ValueError("a local dataset needs dataset.interactions, the path of its table")
+        return self
+
+
+class FilterOptions(Settings):
+    min_interactions: int = Field(5, ge=0)
+    missing: Literal["drop", "impute"] = "drop"
+    text_fields: list[str] | None = Field(None, min_length=1)
+    """Columns joined into an item's text. By default its description, or else its title."""
+    drop_nan_substrings: bool = False
+    """The paper's faulty filter, which also drops "maintenance" and "Nancy"."""
+
+
+class DownloadOptions(Settings):
+    workers: int = Field(16, ge=1, le=256)
+    timeout_seconds: float = Field(20, gt=0)
+    retries: int = Field(4, ge=0)
+    max_image_megabytes: float = Field(50, gt=0)
+    max_failure_share: float = Field(0.2, ge=0, le=1)
+
+
+class SplitOptions(Settings):
+    method: Literal["paper", "mmrec", "given"] = "paper"
+    seed: int = Field(42, ge=0, lt=2**32)
+
+
+def is_url(location: str) -> bool:
+    return re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", location) is not None

@@ -1,0 +1,63 @@
+"""What an extractor is, and the ones that are built in."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from pipeline.settings import Settings
+
+Modality = Literal["visual", "textual"]
+Precision = Literal["float32", "bfloat16", "float16"]
+MODALITIES: tuple[Modality, ...] = ("visual", "textual")
+
+# Choices for `extractor.visual` and `extractor.textual` that run no encoder.
+WITHOUT_ENCODER = ("none",)
+
+
+class ExtractorSpec(Settings):
+    library: Literal["transformers", "sentence-transformers", "timm", "torchvision"]
+    checkpoint: str = Field(min_length=1)
+    """A name on the Hugging Face hub or a local folder; for torchvision, weights or a file."""
+    modalities: list[Modality] = Field(min_length=1)
+    revision: str | None = None
+    architecture: str | None = None
+    """For torchvision: the model's name."""
+    layer: str | None = None
+    """The module whose output is read, in place of the model's own embedding."""
+    pooling: Literal["cls", "mean", "max"] | None = None
+    """How tokens or positions become one vector. Without `layer`, those of the last layer."""
+    normalize: bool = False
+    preprocessing: Literal["weights", "stretch"] = "weights"
+    """For torchvision: the weights' own recipe, or the paper's resize to a square."""
+    max_tokens: int | None = Field(None, ge=3)
+    prefix: str = ""
+    pad_to_limit: bool = False
+    """For text towers that were trained on padded input and read its last position."""
+    trust_remote_code: bool = False
+
+    @model_validator(mode="after")
+    def _fits_its_library(self) -> Self:
+        only = {"sentence-transformers": "textual", "timm": "visual", "torchvision": "visual"}
+        if self.library in only and self.modalities != [only[self.library]]:
+            raise ValueError(f"with {self.library}, modalities must be [{only[self.library]}]")
+        if (self.library == "torchvision") != (self.architecture is not None):
+            raise ValueError("architecture, such as resnet50, goes with library torchvision")
+        if self.library == "torchvision" and self.pooling and not self.layer:
+            raise ValueError("with torchvision, pooling needs a layer")
+        if self.library != "torchvision" and self.preprocessing == "stretch":
+            raise ValueError("preprocessing stretch is for library torchvision")
+        return self
+
+
+_VISION = {"library": "transformers", "modalities": ["visual"]}
+_SENTENCES = {"library": "sentence-transformers", "modalities": ["textual"]}
+_TWO_TOWERS = {"library": "transformers", "modalities": list(MODALITIES), "normalize": True}
+
+BUILT_IN: dict[str, dict[str, Any]] = {
+    "resnet50": {**_VISION, "checkpoint": "microsoft/resnet-50"},
+    "dinov2": {**_VISION, "checkpoint": "facebook/dinov2-small"},
+    "sbert": {**_SENTENCES, "checkpoint": "sentence-transformers/all-mpnet-base-v2"},
+    "minilm": {**_SENTENCES, "checkpoint": "sentence-transformers/all-MiniLM-L6-v2"},
+    "clip": {**_TWO_TOWERS, "checkpoint": "openai/clip-vit-base-patch16"},
+    "siglip": {**_TWO_TOWERS, "checkpoint": "google/siglip-base-patch16-224", "pad_to_limit": True},
+}

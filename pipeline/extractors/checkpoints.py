@@ -1,0 +1,74 @@
+"""Find a checkpoint and pin the exact weights that it stands for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.errors import UserError
+from pipeline.extractors.catalogue import ExtractorSpec
+from pipeline.store.files import digest, file_digest, files_under, user_path
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    location: str
+    """A hub name, an absolute path, or the name of torchvision's weights."""
+    revision: str
+    """A hub commit, a digest of local files, or the name of torchvision's file."""
+    is_local: bool
+
+    @property
+    def hub_revision(self) -> str | None:
+        return None if self.is_local else self.revision
+
+
+def local_path(name: str, spec: ExtractorSpec) -> Path | None:
+    """Where the checkpoint lies, unless it is to be downloaded."""
+    path = user_path(spec.checkpoint)
+    if path.exists():
+        return path
+    written = Path(spec.checkpoint)
+    looks_like_a_path = (
+        spec.checkpoint.startswith((".", "~", "/"))
+        or len(written.parts) > 2
+        or written.suffix in (".pth", ".pt", ".safetensors")
+    )
+    if looks_like_a_path:
+        raise unavailable(name, spec, f"{path} does not exist")
+    return None
+
+
+def resolve(name: str, spec: ExtractorSpec) -> Checkpoint:
+    if path := local_path(name, spec):
+        content = digest([(file.name, file_digest(file)) for file in files_under(path)])
+        return Checkpoint(str(path), f"sha256:{content}", is_local=True)
+    try:
+        pin = _torchvision_file if spec.library == "torchvision" else _hub_commit
+        return Checkpoint(spec.checkpoint, pin(spec), is_local=False)
+    except (OSError, ValueError, KeyError) as error:
+        raise unavailable(name, spec, error) from None
+
+
+def unavailable(name: str, spec: ExtractorSpec, cause: Exception | str) -> UserError:
+    reason = (str(cause).strip().splitlines() or [type(cause).__name__])[0].rstrip(".")
+    kind = "file" if spec.library == "torchvision" else "folder"
+    return UserError(
+        f"The checkpoint {spec.checkpoint} of extractor {name} cannot be had: {reason}.\n"
+        f"Check the name and the connection, or point at a local {kind} that holds it:\n"
+        f"  dvc exp run -S extractors.{name}.checkpoint=/path/to/{kind}"
+    )
+
+
+def _hub_commit(spec: ExtractorSpec) -> str:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    # A copy on disk wins, so that results do not drift when the hub's main branch moves.
+    config = try_to_load_from_cache(spec.checkpoint, "config.json", revision=spec.revision)
+    if not isinstance(config, str):
+        config = hf_hub_download(spec.checkpoint, "config.json", revision=spec.revision)
+    return Path(config).parent.name
+
+
+def _torchvision_file(spec: ExtractorSpec) -> str:
+    from torchvision.models import get_model_weights
+
+    return Path(get_model_weights(spec.architecture)[spec.checkpoint].url).name

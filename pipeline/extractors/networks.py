@@ -1,0 +1,179 @@
+"""Load a checkpoint through its own library, with its own preprocessing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pipeline.extractors.catalogue import ExtractorSpec, Modality
+from pipeline.extractors.checkpoints import Checkpoint
+
+Inputs = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Network:
+    module: nn.Module
+    prepare: Callable[[list[Any]], Inputs]
+    """Pictures or texts to tensors."""
+    embedding: Callable[[Inputs], Tensor | None]
+    last_layer: Callable[[Inputs], Tensor]
+    token_limit: int | None = None
+    tokenizer: Any = None
+
+
+def load_network(spec: ExtractorSpec, checkpoint: Checkpoint, modality: Modality) -> Network:
+    if spec.library == "transformers":
+        return _transformers(spec, checkpoint, modality)
+    if spec.library == "sentence-transformers":
+        return _sentence_transformers(spec, checkpoint)
+    return (_timm if spec.library == "timm" else _torchvision)(spec, checkpoint)
+
+
+def _quiet_transformers() -> None:
+    from transformers.utils import logging
+
+    # Its report of unused classifier weights is noise here. Missing weights are checked below.
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+
+
+def _token_limit(spec: ExtractorSpec, most: int) -> int:
+    if spec.max_tokens and spec.max_tokens > most:
+        raise ValueError(f"max_tokens is {spec.max_tokens}, but the model reads at most {most}")
+    return spec.max_tokens or most
+
+
+def _transformers(spec: ExtractorSpec, checkpoint: Checkpoint, modality: Modality) -> Network:
+    from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
+
+    _quiet_transformers()
+    where = checkpoint.location
+    options = {"revision": checkpoint.hub_revision, "trust_remote_code": spec.trust_remote_code}
+    model, loading = AutoModel.from_pretrained(
+        where, dtype=torch.float32, output_loading_info=True, **options
+    )
+    missing = sorted(loading["missing_keys"])
+    if essential := [key for key in missing if not key.startswith("pooler.")]:
+        raise ValueError(f"it lacks {len(essential)} weights, such as {essential[0]}")
+    tower = "get_image_features" if modality == "visual" else "get_text_features"
+    forward = getattr(model, tower, model)
+
+    def embedding(inputs: Inputs) -> Tensor | None:
+        # A pooler without saved weights would be random.
+        return None if missing else getattr(forward(**inputs), "pooler_output", None)
+
+    def last_layer(inputs: Inputs) -> Tensor:
+        return forward(**inputs).last_hidden_state
+
+    if modality == "visual":
+        processor = AutoImageProcessor.from_pretrained(where, **options)
+        return Network(
+            model,
+            lambda images: dict(processor(images, return_tensors="pt")),
+            embedding,
+            last_layer,
+        )
+
+    tokenizer = AutoTokenizer.from_pretrained(where, **options)
+    text_config = getattr(model.config, "text_config", model.config)
+    positions = getattr(text_config, "max_position_embeddings", tokenizer.model_max_length)
+    limit = _token_limit(spec, min(tokenizer.model_max_length, positions))
+    padding = "max_length" if spec.pad_to_limit else "longest"
+
+    def tokenize(texts: list[str]) -> Inputs:
+        settings = {"padding": padding, "truncation": True, "max_length": limit}
+        return dict(tokenizer(texts, return_tensors="pt", **settings))
+
+    return Network(model, tokenize, embedding, last_layer, limit, tokenizer)
+
+
+def _sentence_transformers(spec: ExtractorSpec, checkpoint: Checkpoint) -> Network:
+    from sentence_transformers import SentenceTransformer
+
+    _quiet_transformers()
+    model = SentenceTransformer(
+        checkpoint.location,
+        revision=checkpoint.hub_revision,
+        trust_remote_code=spec.trust_remote_code,
+        device="cpu",
+    ).float()
+    if spec.max_tokens:
+        model.max_seq_length = _token_limit(spec, model.tokenizer.model_max_length)
+    prompt = model.prompts.get(model.default_prompt_name)
+    return Network(
+        model,
+        lambda texts: dict(model.preprocess(texts, prompt=prompt)),
+        lambda inputs: model(inputs)["sentence_embedding"],
+        lambda inputs: model(inputs)["token_embeddings"],
+        model.max_seq_length,
+        model.tokenizer,
+    )
+
+
+def _timm(spec: ExtractorSpec, checkpoint: Checkpoint) -> Network:
+    import timm
+
+    source = f"hf-hub:{checkpoint.location}@{checkpoint.revision}"
+    if checkpoint.is_local:
+        source = f"local-dir:{checkpoint.location}"
+    model = timm.create_model(source, pretrained=True, num_classes=0)
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+
+    def last_layer(inputs: Inputs) -> Tensor:
+        output = model.forward_features(inputs["pixel_values"])
+        return output.movedim(-1, 1) if getattr(model, "output_fmt", "") == "NHWC" else output
+
+    return Network(model, _stacked(transform), lambda x: model(x["pixel_values"]), last_layer)
+
+
+def _torchvision(spec: ExtractorSpec, checkpoint: Checkpoint) -> Network:
+    from torchvision import models, transforms
+
+    published = models.get_model_weights(spec.architecture)
+    weights = published.DEFAULT if checkpoint.is_local else published[checkpoint.location]
+    model = models.get_model(spec.architecture, weights=None if checkpoint.is_local else weights)
+    # The embedding is whatever the classifier reads.
+    head = [name for name, part in model.named_modules() if isinstance(part, nn.Linear)][-1]
+    model.set_submodule(head, nn.Identity())
+    if checkpoint.is_local:
+        _load_backbone(model, Path(checkpoint.location))
+    transform = recipe = weights.transforms()
+    if spec.preprocessing == "stretch":
+        square = transforms.Resize(recipe.crop_size * 2, transforms.InterpolationMode.BICUBIC)
+        scale = transforms.Normalize(recipe.mean, recipe.std)
+        transform = transforms.Compose([square, transforms.ToTensor(), scale])
+
+    def forward(inputs: Inputs) -> Tensor:
+        return model(inputs["pixel_values"])
+
+    return Network(model, _stacked(transform), forward, forward)
+
+
+def _load_backbone(model: nn.Module, path: Path) -> None:
+    """From a plain state dict, or one saved by MMFashion. Pickled code is refused, never run."""
+    from safetensors.torch import load_file
+
+    if path.is_dir():
+        files = [file for file in path.iterdir() if file.suffix in (".pth", ".pt", ".safetensors")]
+        if len(files) != 1:
+            raise ValueError(f"the folder holds {len(files)} weight files, not one")
+        path = files[0]
+    saved: Any
+    if path.suffix == ".safetensors":
+        saved = load_file(path)
+    else:
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+    state = {
+        key.removeprefix("module.").removeprefix("backbone."): value
+        for key, value in saved.get("state_dict", saved).items()
+    }
+    if missing := model.load_state_dict(state, strict=False).missing_keys:
+        raise ValueError(f"it lacks {len(missing)} weights, such as {missing[0]}")
+
+
+def _stacked(transform: Callable[[Any], Tensor]) -> Callable[[list[Any]], Inputs]:
+    return lambda images: {"pixel_values": torch.stack([transform(image) for image in images])}

@@ -1,0 +1,58 @@
+"""The choice of device, and of the compiled or the PyTorch path on it."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from pipeline.errors import UserError
+
+_compiled_kernels = True
+
+
+def is_compiled(tensor: Tensor) -> bool:
+    """Whether operations on this tensor take the compiled path."""
+    return _compiled_kernels and tensor.is_cpu
+
+
+@contextmanager
+def pytorch_path() -> Iterator[None]:
+    """Run the accelerators' code on the CPU too, so that it can be checked anywhere."""
+    global _compiled_kernels
+    before, _compiled_kernels = _compiled_kernels, False
+    try:
+        yield
+    finally:
+        _compiled_kernels = before
+
+
+def view(tensor: Tensor) -> NDArray[Any]:
+    """The tensor as a contiguous array; the same memory where it already is contiguous."""
+    return tensor.detach().contiguous().numpy()
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    available = {
+        "cuda": torch.cuda.is_available(),
+        "mps": torch.backends.mps.is_available(),
+        "cpu": True,
+    }
+    if name == "auto":
+        return torch.device(next(kind for kind, present in available.items() if present))
+    if not available[name]:
+        raise UserError(f"device is {name}, but PyTorch finds none here. Set device to auto.")
+    return torch.device(name)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed tensors. Otherwise every step pays page faults for fresh ones."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 1 << 30)
+        mallopt(mmap_threshold, 1 << 28)

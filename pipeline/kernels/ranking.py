@@ -1,0 +1,53 @@
+"""Masked top-k, and nearest neighbours through it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from pipeline.kernels.backend import is_compiled, view
+from pipeline.kernels.cpu import ranking
+from pipeline.kernels.dense import linear
+from pipeline.kernels.rows import normalize
+
+# Scores held at a time: few enough for a CPU's cache, and enough to keep an accelerator busy.
+_CPU_SCORES, _ACCELERATOR_SCORES = 1 << 21, 1 << 26
+
+
+def row_blocks(rows: int, columns: int, device: torch.device) -> Iterator[slice]:
+    """Slices that cover a rows x columns matrix without ever holding it."""
+    budget = _CPU_SCORES if device.type == "cpu" else _ACCELERATOR_SCORES
+    size = max(1, budget // columns // 96) * 96
+    return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
+def top_k(scores: Tensor, k: int, masked: sparse.csr_array | None = None) -> tuple[Tensor, Tensor]:
+    """Each row's best k columns and their scores. May overwrite `scores`.
+
+    Ties go to the lower column. A row with too few columns left is padded with -1 and -inf.
+    """
+    masked = sparse.csr_array(tuple(scores.shape)) if masked is None else masked
+    items = torch.full((len(scores), k), -1, device=scores.device)
+    best = scores.new_full((len(scores), k), -torch.inf)
+    if is_compiled(scores):
+        mask = masked.indptr.astype(np.int64), masked.indices.astype(np.int64)
+        ranking.top_k(view(scores), *mask, view(items), view(best))
+        return items, best
+    entries = torch.tensor(np.array(masked.tocoo().coords), dtype=torch.int64, device=scores.device)
+    scores[entries[0], entries[1]] = -torch.inf
+    ordered, order = scores.sort(dim=1, descending=True, stable=True)
+    width = min(k, scores.shape[1])
+    best[:, :width], items[:, :width] = ordered[:, :k], order[:, :k]
+    return items.masked_fill_(best == -torch.inf, -1), best
+
+
+@torch.no_grad()
+def nearest_neighbours(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Each row's k most similar rows, itself included, best first, and their cosines."""
+    unit = normalize(x)
+    transposed = unit.T.contiguous()
+    blocks = row_blocks(len(x), len(x), x.device)
+    found = [top_k(linear(unit[block], transposed), min(k, len(x))) for block in blocks]
+    return torch.cat([items for items, _ in found]), torch.cat([cosines for _, cosines in found])

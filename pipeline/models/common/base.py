@@ -1,0 +1,72 @@
+"""What a model is: fitted directly, or trained by the shared loop."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from pipeline.models.common.batches import Batch, Nodes
+from pipeline.models.common.data import TrainingData
+from pipeline.models.common.scorers import Embeddings, Scorer
+from pipeline.settings import Settings
+
+Sampler = Literal["edge", "user", "distinct_user"]
+
+
+class Model:
+    """A subclass annotates `config` with its own settings class."""
+
+    config: Any
+    uses_content: ClassVar[bool] = False
+
+    def __init__(self, config: Settings, data: TrainingData) -> None:
+        super().__init__()
+        self.config, self.data = config, data
+
+    @classmethod
+    def config_class(cls) -> type[Settings]:
+        annotations = (vars(base).get("__annotations__", {}) for base in cls.__mro__)
+        return next(found["config"] for found in annotations if "config" in found)
+
+
+class DirectModel(Model, ABC):
+    config: Settings
+
+    @abstractmethod
+    def fit(self) -> Scorer: ...
+
+
+class TrainedConfig(Settings):
+    factors: int = Field(64, ge=1)
+    learning_rate: float = Field(0.003, gt=0)
+    learning_rate_decay: float = Field(1.0, gt=0, le=1)
+    """The factor by which the rate falls over 50 epochs."""
+    regularization: float = Field(1e-3, ge=0)
+    """λ."""
+    sampler: Sampler = "edge"
+
+
+class TrainedModel(Model, nn.Module, ABC):
+    """Scores by the inner product of a user's and an item's row of one table, Z."""
+
+    config: TrainedConfig
+    uses_negatives: ClassVar[bool] = True
+
+    @abstractmethod
+    def forward(self, nodes: Nodes) -> Tensor:
+        """These nodes' rows of Z."""
+
+    @abstractmethod
+    def loss(self, batch: Batch) -> Tensor: ...
+
+    def start_epoch(self) -> None:
+        """Draw what stays fixed for an epoch."""
+
+    @torch.no_grad()
+    def scorer(self) -> Embeddings:
+        self.eval()
+        users, items = self.data.all_nodes.split(self(self.data.all_nodes))
+        self.train()
+        return Embeddings(users.clone(), items.clone())

@@ -1,0 +1,64 @@
+"""Item features and their neighbour graphs, built once for every model that asks."""
+
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import Tensor
+
+from pipeline.kernels.graph import Graph
+from pipeline.kernels.ranking import nearest_neighbours
+
+Neighbours = tuple[Tensor, Tensor]
+NeighbourSearch = Callable[[Tensor, int], Neighbours]
+
+
+class Content:
+    def __init__(
+        self,
+        features: Mapping[str, Tensor] | None = None,
+        neighbours: Mapping[str, Neighbours] | None = None,
+        search: NeighbourSearch = nearest_neighbours,
+        trainable: bool = False,
+    ) -> None:
+        """`neighbours` supplies ready lists, best first, in place of a search of the features."""
+        self._features = dict(features or {})
+        self._neighbours = dict(neighbours or {})
+        self._search = search
+        self.trainable = trainable
+        """Whether the models whose papers train the feature tables do so."""
+        self.modalities = list(self._features or self._neighbours)
+
+    def features(self, modality: str) -> Tensor:
+        return self._features[modality]
+
+    def neighbours(self, modality: str, k: int) -> Neighbours:
+        """Each item's k most similar items, itself included, and their cosines."""
+        known = self._neighbours.get(modality)
+        if known is None or known[0].shape[1] < min(k, len(known[0])):
+            known = self._neighbours[modality] = self._search(self._features[modality], k)
+        return known[0][:, :k], known[1][:, :k]
+
+    def knn(self, modality: str, k: int) -> Graph:
+        """Cosines as weights."""
+        return neighbour_graph(*self.neighbours(modality, k))
+
+    def mixed_knn(self, k: int, visual_weight: float) -> Graph:
+        """Σ_m share_m bin_k(F_m), where bin_k gives each neighbour the weight 1/k."""
+        lists, weights = [], []
+        for modality, share in self.shares(visual_weight).items():
+            items, cosines = self.neighbours(modality, k)
+            lists.append(items)
+            weights.append(torch.full_like(cosines, share / items.shape[1]))
+        return neighbour_graph(torch.cat(lists, dim=1), torch.cat(weights, dim=1))
+
+    def shares(self, visual: float) -> dict[str, float]:
+        """Weights that sum to 1. A modality on its own takes all."""
+        if len(self.modalities) == 1:
+            return {self.modalities[0]: 1.0}
+        return {m: visual if m == "visual" else 1 - visual for m in self.modalities}
+
+
+def neighbour_graph(items: Tensor, weights: Tensor) -> Graph:
+    count, k = items.shape
+    sources = torch.arange(count, device=items.device).repeat_interleave(k)
+    return Graph.from_edges(sources, items.flatten(), weights.flatten(), (count, count))

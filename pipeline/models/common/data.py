@@ -1,0 +1,93 @@
+"""What a model may learn from, and the graphs that follow from it."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from pipeline.kernels.graph import Graph
+from pipeline.kernels.pattern import Pattern
+from pipeline.kernels.sampling import weighted_subset
+from pipeline.models.common.batches import Nodes
+from pipeline.models.common.content import Content
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    matrix: sparse.csr_array
+    """R: users x items, float32 ones."""
+    content: Content = field(default_factory=Content)
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    ratings: sparse.csr_array | None = None
+    """R with stars in place of ones, where they are known."""
+
+    @property
+    def history(self) -> sparse.csr_array:
+        """What scorers are shown: the stars, or else ones."""
+        return self.matrix if self.ratings is None else self.ratings
+
+    @property
+    def users(self) -> int:
+        return self.matrix.shape[0]
+
+    @property
+    def items(self) -> int:
+        return self.matrix.shape[1]
+
+    @cached_property
+    def item_degrees(self) -> np.ndarray:
+        return np.bincount(self.matrix.indices, minlength=self.items).astype(np.float32)
+
+    @cached_property
+    def all_nodes(self) -> Nodes:
+        index = torch.arange(self.users + self.items, device=self.device)
+        return Nodes(index, index[: self.users], index[self.users :] - self.users)
+
+    @cached_property
+    def interactions(self) -> Graph:
+        """R."""
+        return Graph.from_scipy(self.matrix, self.device)
+
+    @cached_property
+    def adjacency(self) -> Graph:
+        """A = [[0, R], [Rᵀ, 0]]."""
+        blocks = sparse.block_array([[None, self.matrix], [self.matrix.T, None]])
+        return replace(Graph.from_scipy(blocks, self.device), symmetric=True)
+
+    @cached_property
+    def normalized_adjacency(self) -> Graph:
+        """Â = sym(A)."""
+        return self.adjacency.sym_normalized()
+
+    @cached_property
+    def normalized_interactions(self) -> Graph:
+        """R̂, the user-by-item block of Â."""
+        return self.interactions.weighted(self.normalized_adjacency.values[: self.matrix.nnz])
+
+    @cached_property
+    def adjacency_with_loops(self) -> Graph:
+        """A plus the identity."""
+        nodes = self.all_nodes.index
+        ones = torch.ones(len(nodes), device=self.device)
+        return self.adjacency + Graph.from_edges(nodes, nodes, ones, self.adjacency.pattern.shape)
+
+    def among_nodes(self, item_graph: Graph) -> Graph:
+        """[[0, 0], [0, S]]: an item graph that applies to a table of all nodes."""
+        starts = torch.nn.functional.pad(item_graph.pattern.starts, (self.users, 0))
+        columns, size = item_graph.pattern.columns + self.users, self.users + self.items
+        return Graph(Pattern(starts, columns, (size, size)), item_graph.values)
+
+    def subgraph(self, kept: Tensor) -> Graph:
+        """Â of the interactions where the mask is true, with their own degrees."""
+        by_item = kept.index_select(0, self.interactions.pattern.transposed[1])
+        return replace(
+            self.adjacency.keep(torch.cat([kept, by_item])), symmetric=True
+        ).sym_normalized()
+
+    def pruned(self, share: float) -> Graph:
+        """Â of a random share of the interactions, favouring those between quiet nodes."""
+        weights = self.normalized_interactions.values
+        return self.subgraph(weighted_subset(weights, int(share * len(weights))))

@@ -1,0 +1,95 @@
+"""What fitting leaves: a rule that scores every item for some users."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from pipeline.kernels.dense import linear
+from pipeline.kernels.graph import Graph
+from pipeline.kernels.ranking import row_blocks, top_k
+
+
+@dataclass(frozen=True)
+class Lists:
+    """One row per user, best first. A short list is padded with item -1."""
+
+    items: np.ndarray
+    scores: np.ndarray
+
+
+def ones_like(matrix: sparse.csr_array) -> sparse.csr_array:
+    ones = np.ones(matrix.nnz, np.float32)
+    return sparse.csr_array((ones, matrix.indices, matrix.indptr), matrix.shape)
+
+
+class Scorer(ABC):
+    @abstractmethod
+    def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
+        """A fresh users x items matrix. `history` holds these users' training rows, as stars."""
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device("cpu")
+
+    def rank(
+        self, users: np.ndarray, history: sparse.csr_array, masked: sparse.csr_array, k: int
+    ) -> Lists:
+        """The best k items outside `masked`. Both matrices have one row for each of `users`."""
+        found = [
+            top_k(self.scores(users[block], history[block]), k, masked[block])
+            for block in row_blocks(*history.shape, self.device)
+        ]
+        items, scores = (torch.cat(part).cpu().numpy() for part in zip(*found, strict=True))
+        return Lists(items, scores)
+
+
+@dataclass(frozen=True)
+class Embeddings(Scorer):
+    users: Tensor
+    items: Tensor
+
+    @property
+    def device(self) -> torch.device:
+        return self.items.device
+
+    @cached_property
+    def _columns(self) -> Tensor:
+        return self.items.T.contiguous()
+
+    def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
+        return linear(self.users, self._columns, rows=torch.as_tensor(users, device=self.device))
+
+
+@dataclass(frozen=True)
+class SparseWeights(Scorer):
+    """R W, for a sparse items x items matrix W."""
+
+    weights: sparse.csr_array
+    uses_ratings: bool = False
+
+    def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
+        r = history if self.uses_ratings else ones_like(history)
+        return torch.from_numpy((r @ self.weights).toarray().astype(np.float32, copy=False))
+
+
+@dataclass(frozen=True)
+class DenseWeights(Scorer):
+    """R W, for a dense W."""
+
+    weights: Tensor
+
+    def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
+        return Graph.from_scipy(ones_like(history), self.device) @ self.weights
+
+
+@dataclass(frozen=True)
+class SameForAll(Scorer):
+    item_scores: Tensor
+
+    def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
+        return self.item_scores.repeat(len(users), 1)

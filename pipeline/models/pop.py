@@ -1,0 +1,11 @@
+"""The most popular items, the same for everyone."""
+
+import torch
+
+from pipeline.models.common.base import DirectModel
+from pipeline.models.common.scorers import SameForAll
+
+
+class Popularity(DirectModel):
+    def fit(self) -> SameForAll:
+        return SameForAll(torch.tensor(self.data.item_degrees))

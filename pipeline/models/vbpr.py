@@ -1,0 +1,42 @@
+"""VBPR (He and McAuley, 2016): factorisation plus each user's taste for projected features."""
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from pipeline.kernels.rows import normalize, take
+from pipeline.models.common.base import TrainedConfig, TrainedModel
+from pipeline.models.common.batches import Batch, Nodes
+from pipeline.models.common.data import TrainingData
+from pipeline.models.common.layers import Projection, id_table, joined_features, table
+from pipeline.models.common.losses import bpr, squared
+
+
+class VBPRConfig(TrainedConfig):
+    regularization: float = Field(0.01, ge=0)
+
+
+class VBPR(TrainedModel):
+    """s(u, i) = e_u · e_i + θ_u · n(Lin(f_i))."""
+
+    config: VBPRConfig
+    uses_content = True
+
+    def __init__(self, config: VBPRConfig, data: TrainingData) -> None:
+        super().__init__(config, data)
+        self.ids = id_table(data, config.factors)
+        self.tastes = table(data.users, config.factors)
+        self.projection = Projection(joined_features(data.content), config.factors)
+
+    def _parts(self, nodes: Nodes) -> tuple[Tensor, Tensor, Tensor]:
+        e, theta = take(self.ids, nodes.index), take(self.tastes, nodes.users)
+        content = torch.cat([theta, normalize(self.projection(nodes.items))])
+        return torch.cat([e, content], dim=1), e, theta
+
+    def forward(self, nodes: Nodes) -> Tensor:
+        return self._parts(nodes)[0]
+
+    def loss(self, batch: Batch) -> Tensor:
+        z, e, theta = self._parts(batch)
+        size = squared(e, batch) + squared(theta, batch)
+        return bpr(z, batch) + self.config.regularization * size

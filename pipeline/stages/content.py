@@ -1,0 +1,17 @@
+"""Give each model a digest of the features that it reads, so that only those who care retrain."""
+
+from pipeline.extractors.catalogue import MODALITIES
+from pipeline.models import model_class
+from pipeline.stages import paths
+from pipeline.stages.plans import ContentPlan
+from pipeline.store.files import file_digest, write_json
+
+
+def run() -> None:
+    plan = ContentPlan.read("content")
+    digests = {modality: file_digest(paths.features(modality)) for modality in MODALITIES}
+    paths.CONTENT.mkdir(parents=True, exist_ok=True)
+    for name in plan.models:
+        write_json(
+            paths.CONTENT / f"{name}.json", digests if model_class(name).uses_content else {}
+        )

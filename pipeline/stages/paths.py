@@ -1,0 +1,31 @@
+"""Where stages put their files, relative to the project."""
+
+from pathlib import Path
+
+DATA = Path("data")
+PLANS = DATA / "plans"
+RAW = DATA / "raw"
+PREPARED = DATA / "prepared"
+IMAGES = DATA / "images"
+SPLIT = DATA / "split"
+FEATURES = DATA / "features"
+CONTENT = DATA / "content"
+RUNS = DATA / "runs"
+EVALUATION = DATA / "evaluation"
+SUMMARY = EVALUATION / "summary.json"
+METRICS = Path("metrics.json")
+COSTS = Path("costs.json")
+REPORT = Path("report")
+
+
+def features(modality: str) -> Path:
+    return FEATURES / f"{modality}.parquet"
+
+
+def extraction_record(modality: str) -> Path:
+    return FEATURES / f"{modality}.json"
+
+
+def recommendations(model: str, repeat: int = 0) -> Path:
+    """The lists from the first seed, or from a later one."""
+    return RUNS / model / f"recommendations{f'.{repeat + 1}' if repeat else ''}.parquet"

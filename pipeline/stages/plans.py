@@ -1,0 +1,74 @@
+"""What each stage is told.
+
+`check` writes one plan per stage, and a stage reads no other settings. DVC therefore reruns a
+stage exactly when something that it can see has changed.
+"""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pipeline.datasets.options import DownloadOptions, FilterOptions, SourceOptions, SplitOptions
+from pipeline.errors import UserError
+from pipeline.evaluation.options import EvaluationOptions
+from pipeline.extractors.request import Request
+from pipeline.settings import Device, Settings
+from pipeline.stages import paths
+from pipeline.store.files import read_json
+from pipeline.training.options import TrainingOptions
+
+
+def plan_file(stage: str) -> Path:
+    return paths.PLANS / f"{stage}.json"
+
+
+class Plan(Settings):
+    @classmethod
+    def read(cls, stage: str) -> Self:
+        if not plan_file(stage).exists():
+            raise UserError(f"The stage {stage} has no plan yet. Run: dvc repro")
+        return cls.parse(read_json(plan_file(stage))["settings"])
+
+
+class DownloadPlan(Plan):
+    source: SourceOptions
+    download: DownloadOptions
+
+
+class PreparePlan(Plan):
+    filters: FilterOptions
+
+
+class ImagesPlan(Plan):
+    download: DownloadOptions
+
+
+class SplitPlan(Plan):
+    filters: FilterOptions
+    split: SplitOptions
+
+
+class ExtractPlan(Plan):
+    request: Request
+    impute: bool
+
+
+class ContentPlan(Plan):
+    models: list[str]
+
+
+class TrainPlan(Plan):
+    settings: dict[str, Any]
+    training: TrainingOptions
+    seeds: list[int]
+    device: Device
+    list_length: int
+    mask_validation: bool
+    cold_users: bool
+    cold_items: bool
+
+
+class EvaluatePlan(Plan):
+    dataset: str
+    models: list[str]
+    seeds: list[int]
+    evaluation: EvaluationOptions

@@ -1,0 +1,67 @@
+"""Atomic writes, digests, and the places that outlive a DVC experiment's copy."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+
+def cache_folder() -> Path:
+    """Downloads, pictures, features and graphs, shared by all projects and experiments."""
+    chosen = os.environ.get("RECEVAL_CACHE")
+    return user_path(chosen) if chosen else platformdirs.user_cache_path("multimodal-rec-eval")
+
+
+def user_path(path: str) -> Path:
+    """Resolve against the original checkout: an experiment's copy lacks untracked files."""
+    return Path(os.environ.get("DVC_ROOT", ".")).absolute() / Path(path).expanduser()
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A temporary path that replaces `path` once the block has succeeded."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def digest(value: Any) -> str:
+    """The SHA-256 of bytes, or of any other value's JSON."""
+    content = value if isinstance(value, bytes) else json.dumps(value, sort_keys=True).encode()
+    return hashlib.sha256(content).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def files_under(path: Path) -> list[Path]:
+    """The file itself, or a folder's files that are not hidden, in a fixed order."""
+    if not path.is_dir():
+        return [path]
+    found = (file for file in path.rglob("*") if file.is_file())
+    return sorted(file for file in found if "/." not in f"/{file.relative_to(path).as_posix()}")

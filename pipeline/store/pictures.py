@@ -1,0 +1,81 @@
+"""Pictures: how they are decoded, and the shards that they are packed into."""
+
+import io
+import warnings
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from more_itertools import chunked
+from PIL import Image, ImageOps
+
+from pipeline.store.files import atomic
+from pipeline.store.tables import read_metadata, stamped
+
+MAX_PIXELS = 120_000_000
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+_GROUP, _GROUPS_PER_SHARD = 32, 256
+_SCHEMA = stamped(pa.schema({"item_id": pa.string(), "image": pa.binary()}), "images")
+
+# Our own limit applies instead.
+warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+
+
+class BadPictureError(Exception):
+    """Why one item has no usable picture."""
+
+
+def decode(content: bytes) -> Image.Image:
+    """The first frame as a viewer shows it: upright, in RGB, on white where it is transparent."""
+    try:
+        opened = Image.open(io.BytesIO(content), formats=FORMATS)
+        if opened.width * opened.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        picture = ImageOps.exif_transpose(opened)
+        if picture.mode.startswith("I"):  # Converting would clip 16-bit values, not scale them.
+            picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+        if picture.has_transparency_data:
+            white = Image.new("RGBA", picture.size, "white")
+            picture = Image.alpha_composite(white, picture.convert("RGBA"))
+        return picture.convert("RGB")
+    except Image.DecompressionBombError:
+        raise BadPictureError(f"more than {MAX_PIXELS:,} pixels") from None
+    except Image.UnidentifiedImageError:
+        raise BadPictureError(f"not a picture (it starts with {content[:15]!r})") from None
+    except (OSError, ValueError, SyntaxError) as error:
+        raise BadPictureError(f"damaged picture: {error}") from None
+
+
+def write_shards(folder: Path, pictures: Iterable[tuple[str, bytes]]) -> None:
+    """Pack (item id, file content) pairs, holding only a few in memory."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for stale in _shards(folder):
+        stale.unlink()
+    groups = chunked(pictures, _GROUP)
+    for number, first in enumerate(groups):
+        with (
+            atomic(folder / f"shard-{number:05}.parquet") as temporary,
+            pq.ParquetWriter(temporary, _SCHEMA, compression="none", write_statistics=False) as out,
+        ):
+            for group in chain([first], islice(groups, _GROUPS_PER_SHARD - 1)):
+                out.write_table(pa.table(list(zip(*group, strict=True)), schema=_SCHEMA))
+
+
+def read_shards(folder: Path) -> Iterator[tuple[str, bytes]]:
+    for shard in _shards(folder):
+        read_metadata(shard)
+        with pq.ParquetFile(shard) as file:
+            for group in range(file.num_row_groups):
+                yield from zip(*file.read_row_group(group).to_pydict().values(), strict=True)
+
+
+def packed_ids(folder: Path) -> list[str]:
+    columns = (pq.read_table(shard, columns=["item_id"]).column(0) for shard in _shards(folder))
+    return [item for column in columns for item in column.to_pylist()]
+
+
+def _shards(folder: Path) -> list[Path]:
+    return sorted(folder.glob("shard-*.parquet"))

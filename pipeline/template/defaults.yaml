@@ -1,0 +1,60 @@
+# Change a value here, or for one experiment: dvc exp run -S extractor.visual=siglip
+# A key that is null has its default.
+
+dataset:
+  name: demo              # demo (synthetic), office, music, baby, toys, beauty, local
+  interactions: null      # for local: the path of a table with user_id and item_id
+  items: null             # for local: the path of a table with item_id, title, description, image
+  columns: {}             # for local: other column names, as in {user_id: shopper}
+  header: null            # for local: the columns of a file without a header, as in [user, item]
+  encoding: null          # for local: UTF-8 by default
+  date_format: null       # for local: such as '%d/%m/%Y'
+  source: null            # for public datasets: another address, or a folder with their files
+  min_interactions: null  # k of the k-core filter: 5 by default, 0 for none
+  missing: null           # items without picture or text: drop (default), impute
+  text_fields: null       # such as [title, description]; by default the description, else the title
+
+download:
+  workers: 16
+  timeout_seconds: 20
+  retries: 4
+  max_image_megabytes: 50
+  max_failure_share: 0.2
+
+split:
+  method: null            # paper (default), mmrec, given
+  seed: 42
+
+extractor:
+  visual: resnet50        # resnet50, dinov2, clip, siglip, none
+  textual: sbert          # sbert, minilm, clip, siglip, none
+  precision: float32      # float32, bfloat16, float16
+  batch_size: null        # by default, chosen for the device
+
+# A checkpoint is a name on the Hugging Face hub or a local folder.
+extractors:
+  resnet50: {checkpoint: microsoft/resnet-50}
+  dinov2: {checkpoint: facebook/dinov2-small}
+  sbert: {checkpoint: sentence-transformers/all-mpnet-base-v2}
+  minilm: {checkpoint: sentence-transformers/all-MiniLM-L6-v2}
+  clip: {checkpoint: openai/clip-vit-base-patch16}
+  siglip: {checkpoint: google/siglip-base-patch16-224}
+
+models: [pop, itemknn, bprmf, lightgcn, vbpr, freedom]
+model_settings: {}        # as in {freedom: {layers: 3}}
+
+seed: 0                   # the first training seed
+seeds: 1                  # how many seeds to average
+device: auto              # auto, cpu, cuda, mps
+
+training:
+  epochs: null            # the most epochs: 200 by default
+  batch_size: null        # 1024 by default
+  patience: null          # validations without a gain before stopping: 20 by default, 0 for never
+  validate_every: null    # every epoch by default
+  metric: null            # what validation maximises: ndcg@20 by default
+
+evaluation:
+  cutoffs: null           # [20] by default
+  metrics: null           # [recall, ndcg, hr] by default
+  mask_validation: null   # true by default: validation items are left out of the test lists

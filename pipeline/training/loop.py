@@ -1,0 +1,114 @@
+"""Fit one model with one setting and one seed."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import torch
+
+from pipeline.errors import UserError
+from pipeline.kernels.adam import Adam
+from pipeline.kernels.backend import keep_freed_memory
+from pipeline.models.common.base import DirectModel, Model, TrainedModel
+from pipeline.models.common.batches import Batch
+from pipeline.models.common.data import TrainingData
+from pipeline.models.common.scorers import Scorer
+from pipeline.settings import Settings
+from pipeline.training.options import TrainingOptions
+from pipeline.training.sampler import BatchSampler
+from pipeline.training.stopwatch import stopwatch
+from pipeline.training.validation import Validation
+
+
+class DivergedError(UserError):
+    """The loss or the scores stopped being finite."""
+
+
+@dataclass(frozen=True)
+class Epoch:
+    number: int
+    loss: float
+    seconds: float
+    """Without compilation and validation."""
+    validation: float | None
+
+
+@dataclass(frozen=True)
+class Fit:
+    config: Settings
+    scorer: Scorer
+    validation: float
+    best_epoch: int = 0
+    epochs: list[Epoch] = field(default_factory=list)
+
+
+Watcher = Callable[[Epoch], None]
+
+
+def fit(
+    kind: type[Model],
+    config: Settings,
+    data: TrainingData,
+    validation: Validation,
+    options: TrainingOptions,
+    seed: int,
+    watch: Watcher = lambda epoch: None,
+) -> Fit:
+    if kind.uses_content and not data.content.modalities:
+        raise UserError(f"{kind.__name__} needs item features, but there are none.")
+    keep_freed_memory()
+    torch.manual_seed(seed)
+    model = kind(config, data)
+    if isinstance(model, DirectModel):
+        scorer = model.fit()
+        return Fit(config, scorer, validation(scorer))
+    assert isinstance(model, TrainedModel)
+    return _train(model.to(data.device), validation, options, watch)
+
+
+def run_epoch(model: TrainedModel, batches: Iterable[Batch], optimizer: Adam, rate: float) -> float:
+    """The mean loss."""
+    model.start_epoch()
+    losses = []
+    for batch in batches:
+        loss = model.loss(batch)
+        loss.backward()
+        optimizer.step(rate)
+        losses.append(loss.detach())
+    return float(torch.stack(losses).mean())
+
+
+def _train(
+    model: TrainedModel, validation: Validation, options: TrainingOptions, watch: Watcher
+) -> Fit:
+    config = model.config
+    batches = BatchSampler(model.data, config.sampler, options.batch_size, model.uses_negatives)
+    optimizer = Adam(model.parameters())
+    epochs: list[Epoch] = []
+    best, stale = None, 0
+    for number in range(1, options.epochs + 1):
+        rate = config.learning_rate * config.learning_rate_decay ** ((number - 1) / 50)
+        with stopwatch() as elapsed:
+            loss, score = run_epoch(model, batches, optimizer, rate), None
+        if not math.isfinite(loss):
+            raise _diverged(model, number)
+        if number % options.validate_every == 0 or number == options.epochs:
+            scorer = model.scorer()
+            if not (scorer.users.norm() * scorer.items.norm()).isfinite():
+                raise _diverged(model, number)
+            score, stale = validation(scorer), stale + 1
+            if best is None or score > best.validation:
+                best, stale = Fit(config, scorer, score, number, epochs), 0
+        epochs.append(Epoch(number, loss, elapsed.seconds, score))
+        watch(epochs[-1])
+        if options.patience and stale >= options.patience:
+            break
+    assert best is not None
+    return best
+
+
+def _diverged(model: TrainedModel, epoch: int) -> DivergedError:
+    return DivergedError(
+        f"{type(model).__name__} diverged in epoch {epoch}: its loss or scores are not finite. "
+        f"Lower its learning_rate (now {model.config.learning_rate:g}) in model_settings."
+    )
