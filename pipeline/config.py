@@ -123,6 +123,6 @@ def merged(base: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(value, Mapping):
             below = base.get(key)
             result[key] = merged(below if isinstance(below, Mapping) else {}, value)
-        elif value is not None:
+        elif value is not None or key not in base:
             result[key] = value
     return result

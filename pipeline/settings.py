@@ -16,12 +16,14 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _reject_unknown_keys(cls, given: Any) -> Any:
+    def _known_keys(cls, given: Any) -> Any:
         if isinstance(given, Mapping):
             for key in given:
                 if key not in cls.model_fields:
                     valid = ", ".join(cls.model_fields) or "none"
                     raise ValueError(f"unknown key {key!r}. Valid keys: {valid}")
+            # Null leaves a key at its default.
+            return {key: value for key, value in given.items() if value is not None}
         return given
 
     @classmethod

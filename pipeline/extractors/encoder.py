@@ -65,7 +65,7 @@ class Encoder:
             if not self._spec.layer:  # Folding would change what a named layer puts out.
                 sample = Image.radial_gradient("L").convert("RGB")
                 fold_batch_norms(module, lambda: self._read(self._network.prepare([sample])))
-            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            module.to(memory_format=torch.channels_last)
         # CUDA mixes precisions by itself; elsewhere the weights are converted once.
         module.to(self.device, torch.float32 if self.device.type == "cuda" else self._dtype)
         if self.device.type == "cpu":

@@ -84,7 +84,8 @@ class Extraction:
         return Encoder(self._request, self._checkpoint)
 
     def _encode(self, contents: dict[str, bytes], bar: tqdm) -> dict[str, Entry]:
-        encoder, keys, vectors = self._encoder, list(contents), {}
+        encoder, keys = self._encoder, list(contents)
+        vectors: dict[int, np.ndarray] = {}
         start = time.perf_counter()
         for positions, batch in encoder.encode(list(contents.values())):
             vectors.update(zip(positions, batch, strict=True))

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from pipeline.kernels import noise
 from pipeline.kernels.backend import is_compiled, view
 from pipeline.kernels.cpu import sampling
-from pipeline.kernels.noise import next_seed
 from pipeline.kernels.pattern import Pattern
 
 
@@ -14,7 +14,7 @@ def negatives(seen: Pattern, users: Tensor, candidates: Tensor) -> Tensor:
     out = torch.empty_like(users)
     if is_compiled(users):
         operands = map(view, (seen.starts, seen.columns, users, candidates))
-        sampling.negatives(*operands, next_seed(), view(out))
+        sampling.negatives(*operands, noise.next_seed(), view(out))
         return out
     width = seen.shape[1]
     seen_keys = seen.sources * width + seen.targets
@@ -29,7 +29,7 @@ def negatives(seen: Pattern, users: Tensor, candidates: Tensor) -> Tensor:
 
 def weighted_subset(weights: Tensor, size: int) -> Tensor:
     """A mask of `size` entries, drawn by weight without replacement."""
-    arrival_times = torch.empty_like(weights).exponential_() / weights
+    arrival_times = -torch.log1p(-noise.uniform_like(weights)) / weights
     first = arrival_times.topk(size, largest=False, sorted=False).indices
     return torch.zeros_like(weights, dtype=torch.bool).index_fill_(0, first, True)
 

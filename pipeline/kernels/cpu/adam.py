@@ -6,12 +6,13 @@ from pipeline.kernels.cpu.compiler import Array, parallel, prange, serial
 from pipeline.kernels.cpu.rowwise import add_row
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+Real = np.float32
 
 
 @serial
 def updated(
-    weight: float, mean: float, square: float, gradient: float, rate: float, epsilon: float
-) -> tuple[float, float, float]:
+    weight: Real, mean: Real, square: Real, gradient: Real, rate: float, epsilon: float
+) -> tuple[Real, Real, Real]:
     mean = np.float32(BETA1) * mean + np.float32(1 - BETA1) * gradient
     square = np.float32(BETA2) * square + np.float32(1 - BETA2) * gradient * gradient
     return weight - rate * mean / (np.sqrt(square) + epsilon), mean, square

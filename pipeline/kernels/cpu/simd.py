@@ -15,7 +15,7 @@ from numba.extending import intrinsic, models, register_model
 
 
 def _has_avx512() -> bool:
-    features = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+    features = numba.config.CPU_FEATURES
     if features is None:
         features = binding.get_host_cpu_features().flatten()
     return "+avx512f" in features

@@ -42,8 +42,9 @@ class Batch(Nodes):
         nodes = torch.cat([users, positives + user_count, negatives + user_count])
         index, places, counts = distinct(nodes, user_count + item_count)
         first_item = int(torch.searchsorted(index, user_count))
-        triples = places.split([len(users), len(positives), len(negatives)])
-        return cls(index, index[:first_item], index[first_item:] - user_count, *triples, counts)
+        user, positive, negative = places.split([len(users), len(positives), len(negatives)])
+        items = index[first_item:] - user_count
+        return cls(index, index[:first_item], items, user, positive, negative, counts)
 
     @property
     def size(self) -> int:

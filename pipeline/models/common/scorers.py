@@ -42,7 +42,7 @@ class Scorer(ABC):
         """The best k items outside `masked`. Both matrices have one row for each of `users`."""
         found = [
             top_k(self.scores(users[block], history[block]), k, masked[block])
-            for block in row_blocks(*history.shape, self.device)
+            for block in row_blocks(len(users), history.shape[1], self.device)
         ]
         items, scores = (torch.cat(part).cpu().numpy() for part in zip(*found, strict=True))
         return Lists(items, scores)

@@ -1,0 +1,93 @@
+"""Tiny checkpoints of the real classes, with random weights, saved to folders."""
+
+import io
+import string
+
+import numpy as np
+import torch
+import transformers as hf
+from PIL import Image
+
+LAYERS = {
+    "hidden_size": 32,
+    "intermediate_size": 48,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+}
+VISION = {**LAYERS, "image_size": 32, "patch_size": 8}
+SIZE = {"size": {"shortest_edge": 32}, "crop_size": {"height": 32, "width": 32}}
+SQUARE = {"size": {"height": 32, "width": 32}}
+
+
+def picture(seed, size=(40, 48), format="PNG"):
+    pixels = np.random.default_rng(seed).integers(256, size=(4, 4, 3), dtype=np.uint8)
+    file = io.BytesIO()
+    Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC).save(file, format)
+    return file.getvalue()
+
+
+def word_pieces():
+    letters = [*string.ascii_lowercase, *string.digits]
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{c}" for c in letters)]
+    vocabulary = {token: number for number, token in enumerate(tokens)}
+    return hf.BertTokenizer(vocab=vocabulary, model_max_length=64)
+
+
+TEXT = {**LAYERS, "vocab_size": 80, "max_position_embeddings": 64}
+
+
+def with_statistics(model):
+    """Fresh batch norms are the identity, which would hide a wrong fold."""
+    for part in model.modules():
+        if isinstance(part, torch.nn.BatchNorm2d):
+            part.running_mean.normal_(std=0.1)
+            part.running_var.uniform_(0.5, 1.5)
+            part.weight.data.uniform_(0.5, 1.5)
+    return model
+
+
+class Checkpoints:
+    """`checkpoints["clip"]` is a folder, made on first use."""
+
+    def __init__(self, root):
+        self.root = root
+
+    def __getitem__(self, name):
+        folder = self.root / name
+        if not folder.exists():
+            torch.manual_seed(0)
+            for part in getattr(self, name)(folder):
+                part.save_pretrained(str(folder))
+        return str(folder)
+
+    def resnet50(self, _):
+        config = hf.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1])
+        model = with_statistics(hf.ResNetForImageClassification(config))
+        return model, hf.ConvNextImageProcessor(size={"shortest_edge": 32})
+
+    def dinov2(self, _):
+        sizes = {key: value for key, value in VISION.items() if key != "intermediate_size"}
+        return hf.Dinov2Model(hf.Dinov2Config(**sizes)), hf.BitImageProcessor(**SIZE)
+
+    def clip(self, _):
+        letters = list(string.ascii_lowercase)
+        tokens = [*letters, *(f"{c}</w>" for c in letters), "<|startoftext|>", "<|endoftext|>"]
+        vocabulary = {token: number for number, token in enumerate(tokens)}
+        tokenizer = hf.CLIPTokenizer(vocab=vocabulary, merges=[], model_max_length=64)
+        text = {**TEXT, "bos_token_id": 52, "eos_token_id": 53, "pad_token_id": 53}
+        config = hf.CLIPConfig(text_config=text, vision_config=VISION, projection_dim=24)
+        return hf.CLIPModel(config), tokenizer, hf.CLIPImageProcessor(**SIZE)
+
+    def siglip(self, _):
+        config = hf.SiglipConfig(text_config=TEXT, vision_config=VISION)
+        tokenizer = word_pieces()
+        tokenizer.init_kwargs["model_input_names"] = ["input_ids"]
+        return hf.SiglipModel(config), tokenizer, hf.SiglipImageProcessor(**SQUARE)
+
+    def bert(self, _):
+        return hf.BertModel(hf.BertConfig(**TEXT)), word_pieces()
+
+    def sbert(self, _):
+        from sentence_transformers import SentenceTransformer
+
+        return [SentenceTransformer(self["bert"], device="cpu")]

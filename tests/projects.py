@@ -1,0 +1,103 @@
+"""Projects as a user makes them, and small shops to put in them."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from ruamel.yaml import YAML
+
+from pipeline import project
+from pipeline.config import merged
+from tests.checkpoints import picture
+
+REPOSITORY = Path(__file__).parents[1]
+WORDS = ["red mug", "blue lamp", "green boot", "black chair"]
+
+
+def write_shop(folder, users=60, items=48):
+    """Two tables and a folder of pictures. Each user mostly buys one of four kinds."""
+    random = np.random.default_rng(0)
+    (folder / "photos").mkdir(parents=True)
+    for item in range(items):
+        (folder / "photos" / f"{item}.png").write_bytes(picture(item))
+    pd.DataFrame(
+        {
+            "item_id": [f"{item:03}" for item in range(items)],
+            "title": [f"Thing {item}" for item in range(items)],
+            "description": [f"{WORDS[item % 4]} {'ab' * (item // 4)}" for item in range(items)],
+            "image": [f"photos/{item}.png" for item in range(items)],
+        }
+    ).to_csv(folder / "items.csv", index=False)
+    rows = []
+    for user in range(users):
+        appeal = 3 * (np.arange(items) % 4 == user % 4) + random.gumbel(size=items)
+        for item in np.argsort(-appeal)[:10]:
+            rows.append([f"u{user}", f"{item:03}", random.integers(1, 6), random.integers(10**9)])
+    columns = ["user_id", "item_id", "rating", "timestamp"]
+    pd.DataFrame(rows, columns=columns).to_csv(folder / "interactions.csv", index=False)
+    tables = {name: str(folder / f"{name}.csv") for name in ("interactions", "items")}
+    return {"name": "local", **tables}
+
+
+class Project:
+    def __init__(self, folder, **params):
+        self.folder = folder
+        if not (folder / "dvc.yaml").exists():
+            project.create(folder)
+        self.set(**params)
+
+    def set(self, **params):
+        path, yaml = self.folder / "params.yaml", YAML(typ="safe")
+        yaml.dump(merged(yaml.load(path), params), path)
+
+    def environment(self):
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        identity = {
+            f"GIT_{role}_{field}": "tests"
+            for role in ("AUTHOR", "COMMITTER")
+            for field in ("NAME", "EMAIL")
+        }
+        return {**os.environ, **identity, "PATH": path, "PYTHONPATH": str(REPOSITORY)}
+
+    def run(self, *command, fails=False):
+        result = subprocess.run(
+            command, cwd=self.folder, env=self.environment(), capture_output=True, text=True
+        )
+        output = result.stdout + result.stderr
+        assert bool(result.returncode) == fails, output
+        assert "Traceback" not in output, output
+        return output
+
+    def dvc(self, *arguments):
+        """The stages that really ran."""
+        return set(re.findall(r"Running stage '(.+?)'", self.run("dvc", *arguments)))
+
+    def commit(self):
+        self.run("git", "add", "-u")
+        self.run("git", "add", "dvc.lock", "metrics.json")
+        self.run("git", "commit", "-m", "Baseline")
+
+    def run_stages(self, monkeypatch, until="report"):
+        """dvc.yaml's commands in this process, which spares each stage its imports."""
+        from pipeline import cli
+
+        monkeypatch.chdir(self.folder)
+        yaml = YAML(typ="safe")
+        for name, stage in yaml.load(self.folder / "dvc.yaml")["stages"].items():
+            models = yaml.load(self.folder / "params.yaml")["models"] if "do" in stage else [""]
+            for model in models:
+                words = stage.get("do", stage)["cmd"].replace("${item}", model).split()
+                cli.stage(words[4], words[5:])
+            if name == until:
+                break
+
+    def json(self, path):
+        return json.loads((self.folder / path).read_text())
+
+    def table(self, path):
+        return pd.read_parquet(self.folder / path)

@@ -1,0 +1,95 @@
+import subprocess
+import sys
+
+import pytest
+from ruamel.yaml import YAML
+
+from pipeline import project
+from pipeline.config import load_params, parse_params
+from pipeline.errors import UserError
+from pipeline.stages import fingerprints
+from tests.projects import REPOSITORY, Project, write_shop
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"modles": []}, "unknown key 'modles'. Valid keys: .*models"),
+        ({"modles": None}, "unknown key 'modles'"),
+        ({"training": {"epoch": 3}}, "training: unknown key 'epoch'. Valid keys: epochs"),
+        ({"training": {"epochs": 0}}, "training.epochs: .*1, not 0"),
+        ({"dataset": {"name": "ofice"}}, "dataset.name: .*'ofice'. Valid: demo, office"),
+        ({"dataset": {"name": "local"}}, "needs dataset.interactions"),
+        ({"extractor": {"visual": "clpi"}}, "'clpi' is no visual extractor. Valid: resnet50.*clip"),
+        ({"extractor": {"visual": "sbert"}}, "'sbert' is no visual extractor"),
+        ({"split": {"method": "random"}}, "split.method: .*'paper'"),
+        ({"models": ["fredom"]}, "'fredom'. Valid: .*freedom"),
+        ({"models": "pop"}, "models: .*list"),
+        (
+            {"model_settings": {"freedom": {"layer": 2}}},
+            "model_settings.freedom: .*'layer'.*layers",
+        ),
+    ],
+)
+def test_a_mistake_names_the_key_and_what_is_valid(given, message):
+    with pytest.raises(UserError, match=message):
+        parse_params(given)
+
+
+def test_the_template_states_the_defaults():
+    assert load_params(project.TEMPLATE / "defaults.yaml") == parse_params({})
+
+
+def test_this_repository_is_a_project_from_the_template():
+    for name in ("stages.yaml", "dvc-config", "dvcignore"):
+        assert (REPOSITORY / project.FILES[name]).read_text() == (
+            project.TEMPLATE / name
+        ).read_text()
+    # Values may differ: an experiment rewrites them.
+    ours, template = (
+        YAML(typ="safe").load(path)
+        for path in (REPOSITORY / "params.yaml", project.TEMPLATE / "defaults.yaml")
+    )
+    assert ours.keys() == template.keys()
+
+
+def test_init_makes_a_committed_project_and_overwrites_nothing(tmp_path):
+    project.create(tmp_path / "new")
+    assert project.git(tmp_path / "new", "status", "--porcelain").stdout == ""
+    assert project.git(tmp_path / "new", "rev-list", "--count", "HEAD").stdout == "1\n"
+    settings = Project(tmp_path / "new").run("dvc", "config", "--list", "--project")
+    assert {"core.analytics=false", "core.check_update=false"} <= set(settings.split())
+    with pytest.raises(UserError, match="already has dvc.yaml"):
+        project.create(tmp_path / "new")
+
+
+def test_check_imports_nothing_heavy(tmp_path):
+    project.create(tmp_path)
+    code = "import sys, pipeline.cli as c; c.stage('check'); print(*sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert not {"torch", "numba", "transformers", "pandas"} & set(output.split())
+
+
+def test_check_refuses_what_cannot_work(tmp_path, monkeypatch):
+    dataset = write_shop(tmp_path / "shop")
+    del dataset["items"]
+    shop = Project(tmp_path / "p", dataset=dataset)
+    with pytest.raises(UserError, match="extractor.visual is resnet50, but no item has any image"):
+        shop.run_stages(monkeypatch, until="check")
+    shop.set(extractor={"visual": "none", "textual": "none"})
+    with pytest.raises(UserError, match="need item features: vbpr, freedom"):
+        shop.run_stages(monkeypatch, until="check")
+
+
+@pytest.mark.parametrize(
+    ("edited", "noticed"), [("kernels/cpu/sparse.py", True), ("datasets/http.py", False)]
+)
+def test_a_stages_code_is_what_it_imports(monkeypatch, edited, noticed):
+    stage, real = fingerprints.PACKAGE / "stages" / "train.py", fingerprints.file_digest
+    before = fingerprints.code(stage)
+    monkeypatch.setattr(
+        fingerprints,
+        "file_digest",
+        lambda f: "new" if f == fingerprints.PACKAGE / edited else real(f),
+    )
+    assert (fingerprints.code(stage) != before) == noticed

@@ -1,0 +1,117 @@
+import gzip
+import os
+
+import pandas as pd
+import pytest
+
+from pipeline.datasets import amazon
+from pipeline.datasets.http import download
+from pipeline.datasets.options import DownloadOptions, SourceOptions
+from pipeline.datasets.pictures import PictureCollector
+from pipeline.errors import UserError
+from tests.checkpoints import picture
+
+QUICK = {"timeout_seconds": 0.5, "retries": 1, "max_image_megabytes": 1, "max_failure_share": 1}
+
+
+def collect(locations, **options):
+    items = pd.DataFrame({"item_id": map(str, range(len(locations))), "image": locations})
+    collector = PictureCollector(items, DownloadOptions(**QUICK | options))
+    return dict(collector), [failure.cause for failure in collector.failures]
+
+
+@pytest.mark.parametrize("fault", [429, 503, "stall", "cut"])
+def test_a_passing_fault_is_retried(server, fault):
+    server.files["/a"], server.faults["/a"] = picture(0), [fault]
+    assert collect([f"{server.url}/a"]) == ({"0": picture(0)}, [])
+    first, second = server.requests["/a"]
+    assert fault != 429 or second["time"] - first["time"] >= 1
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause", "requests"),
+    [
+        (404, "HTTP 404", 1),
+        (500, "HTTP 500", 2),
+        ("html", "not a picture", 1),
+        ("stall", "timed out", 2),
+        ("drip", "timed out", 2),
+        ("cut", "complete message body", 2),
+        ("endless", "larger than 1 MB", 1),
+    ],
+)
+def test_a_lasting_fault_is_listed_with_its_cause(server, fault, cause, requests):
+    server.files["/a"], server.faults["/a"] = picture(0), [fault] * 9
+    pictures, causes = collect([f"{server.url}/a"])
+    assert (pictures, len(server.requests["/a"])) == ({}, requests)
+    assert cause in causes[0]
+
+
+def test_too_many_failures_stop_with_advice_and_keep_what_came(server):
+    server.files = {f"/{number}": picture(number) for number in range(4)}
+    urls = [f"{server.url}/{number}" for number in [0, 0, *range(1, 10)]]
+    with pytest.raises(UserError, match=r"(?s)HTTP 404.*max_failure_share"):
+        collect(urls, max_failure_share=0.2)
+    assert list(collect(urls)[0]) == list("01234")
+    assert [len(server.requests[path]) for path in server.files] == [1] * 4
+
+
+def test_local_pictures(tmp_path):
+    (tmp_path / "good.png").write_bytes(picture(0))
+    (tmp_path / "cut.jpg").write_bytes(picture(0, format="JPEG")[:-200])
+    pictures, causes = collect([str(tmp_path / name) for name in ("good.png", "cut.jpg", "none")])
+    assert list(pictures) == ["0"]
+    assert [cause.split(":")[0] for cause in causes] == ["damaged picture", "no such file"]
+
+
+def test_a_cut_download_resumes_in_a_later_run(server):
+    server.files["/f.gz"], server.faults["/f.gz"] = os.urandom(10_000), ["cut"]
+    with pytest.raises(UserError, match="Run again to resume"):
+        download(f"{server.url}/f.gz", DownloadOptions(retries=0))
+    for _ in range(2):
+        assert (
+            download(f"{server.url}/f.gz", DownloadOptions()).read_bytes() == server.files["/f.gz"]
+        )
+    assert [request.get("Range") for request in server.requests["/f.gz"]] == [None, "bytes=5000-"]
+
+
+def test_a_file_that_changed_upstream_is_not_spliced(server):
+    server.files["/f.gz"], server.faults["/f.gz"] = os.urandom(10_000), ["cut"]
+    with pytest.raises(UserError):
+        download(f"{server.url}/f.gz", DownloadOptions(retries=0))
+    server.files["/f.gz"] = os.urandom(9_000)
+    assert download(f"{server.url}/f.gz", DownloadOptions()).read_bytes() == server.files["/f.gz"]
+
+
+def load_folder(folder, reviews, metadata):
+    (folder / "reviews_Digital_Music_5.json.gz").write_bytes(reviews)
+    (folder / "meta_Digital_Music.json.gz").write_bytes(metadata)
+    return amazon.load(SourceOptions(name="music", source=str(folder)), DownloadOptions())
+
+
+def test_reads_the_real_files(shared, tmp_path):
+    metadata, reviews = sorted((shared / "amazon/digital_music/raw").glob("*.gz"))
+    raw = load_folder(tmp_path, reviews.read_bytes(), metadata.read_bytes())
+    assert (len(raw.interactions), raw.interactions["user_id"].nunique()) == (2988, 1606)
+    assert len(raw.items) == 178
+    assert raw.items.iloc[0][["item_id", "title"]].tolist() == ["5555991584", "Memory of Trees"]
+
+
+REVIEW = gzip.compress(b'{"reviewerID": "u", "asin": "007", "overall": 5.0}\n')
+
+
+def test_metadata_is_never_executed(tmp_path):
+    line = f"{{'asin': '007', 'title': open({str(tmp_path / 'ran')!r}, 'w')}}"
+    with pytest.raises(UserError, match=r"meta_Digital_Music.json.gz, line 1: not a record"):
+        load_folder(tmp_path, REVIEW, gzip.compress(line.encode()))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_metadata_cannot_name_a_local_file(tmp_path):
+    raw = load_folder(tmp_path, REVIEW, gzip.compress(b"{'asin': '007', 'imUrl': 'photo.png'}"))
+    assert raw.items["image"].tolist() == [""]
+
+
+def test_a_cut_archive_is_named(tmp_path):
+    with pytest.raises(UserError, match=r"reviews_Digital_Music_5.json.gz cannot be read"):
+        load_folder(tmp_path, REVIEW[:-12], b"")

@@ -1,0 +1,57 @@
+"""The commands that users type, through DVC itself."""
+
+import json
+
+from tests.checkpoints import picture
+from tests.projects import Project, write_shop
+
+
+def test_a_users_session(tmp_path, checkpoints):
+    folder = tmp_path / "project"
+    write_shop(folder / "shop")  # Untracked and relative, so experiments' copies lack it.
+    project = Project(
+        folder,
+        dataset={
+            "name": "local",
+            "interactions": "shop/interactions.csv",
+            "items": "shop/items.csv",
+        },
+        extractors={
+            n: {"checkpoint": checkpoints[n]} for n in ("resnet50", "sbert", "clip", "dinov2")
+        },
+        models=["pop", "vbpr"],
+        training={"epochs": 2},
+    )
+    assert "git add params.yaml dvc.lock metrics.json" in project.run("dvc", "repro")
+    assert project.dvc("repro") == {"check"}
+    project.commit()
+    baseline = project.json("metrics.json")
+
+    def changed_models(*revisions):
+        changes = json.loads(project.run("dvc", "metrics", "diff", "--json", *revisions))
+        assert all({"old", "new", "diff"} <= set(row) for row in changes["metrics.json"].values())
+        return {key.split(".")[0] for key in changes["metrics.json"]}
+
+    ran = project.dvc("exp", "run", "-S", "extractor.visual=clip")
+    assert ran == {"check", "extract_visual", "content", "train@vbpr", "evaluate", "report"}
+    assert changed_models() == {"vbpr"}
+
+    assert project.dvc("exp", "run", "-S", "extractor.visual=resnet50") <= {"check", "evaluate"}
+    assert project.json("metrics.json") == baseline
+
+    ran = project.dvc("exp", "run", "--temp", "-n", "temp", "-S", "extractor.visual=dinov2")
+    assert not ran & {"download", "images", "extract_textual", "train@pop"}
+    assert changed_models("HEAD", "temp") == {"vbpr"}
+
+    project.run("dvc", "exp", "run", "--queue", "-n", "queued", "-S", "extractor.textual=clip")
+    project.run("dvc", "exp", "run", "--run-all")
+    assert changed_models("HEAD", "queued") == {"vbpr"}
+    assert project.json("metrics.json") == baseline
+
+    (folder / "shop/photos/5.png").write_bytes(picture(99))
+    output = project.run("dvc", "repro")
+    assert "resnet50: encoded 1 new" in output
+    assert "stage train pop" not in output and "stage extract textual" not in output
+
+    output = project.run("dvc", "exp", "run", "-S", "extractor.visual=clpi", fails=True)
+    assert "Valid: resnet50" in output and "stage download" not in output

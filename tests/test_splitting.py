@@ -1,0 +1,122 @@
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.datasets.filtering import core_mask, prepare
+from pipeline.datasets.options import FilterOptions, SplitOptions
+from pipeline.datasets.raw import RawData
+from pipeline.datasets.splitting import split
+from pipeline.errors import UserError
+
+pairs = st.lists(st.tuples(st.integers(0, 7), st.integers(0, 14)), min_size=40, unique=True)
+
+
+def frame(rows):
+    return pd.DataFrame(rows, columns=["user_id", "item_id"]).astype("str")
+
+
+def test_the_protocols_vector():
+    parts = split(frame(zip("BABCABBABADBABD", range(15), strict=True)), SplitOptions())
+    assert {name: part.index.tolist() for name, part in parts.items()} == {
+        "train": [1, 5, 6, 7, 8, 9, 13],
+        "validation": [2, 12, 14],
+        "test": [0, 3, 4, 10, 11],
+    }
+
+
+@pytest.mark.parametrize("category", ["office", "digital_music", "baby"])
+def test_reproduces_the_authors_files_row_for_row(shared, category):
+    def read(name):
+        path = shared / "amazon" / category / "authors_split" / f"{name}.tsv.gz"
+        return pd.read_csv(path, sep="\t", names=["user_id", "item_id", "rating"], dtype=str)
+
+    parts = split(read("reviews"), SplitOptions())
+    for ours, theirs in (("train", "train"), ("validation", "val"), ("test", "test")):
+        assert parts[ours].to_numpy().tolist() == read(theirs).to_numpy().tolist()
+
+
+@pytest.mark.parametrize("method", ["paper", "mmrec"])
+@given(pairs)
+def test_parts_are_a_partition_in_table_order(method, rows):
+    parts = split(frame(rows), SplitOptions(method=method)).values()
+    assert sorted(row for part in parts for row in part.index) == list(range(len(rows)))
+    assert all(part.index.is_monotonic_increasing for part in parts)
+
+
+def test_mmrec_split_has_mmrecs_counts_for_every_user(shared):
+    theirs = pd.read_csv(shared / "amazon/baby/mmrec/baby.inter.gz", sep="\t", dtype=str)
+    theirs.columns = ["user_id", "item_id", "label"]
+    for label, part in enumerate(split(theirs, SplitOptions(method="mmrec")).values()):
+        expected = theirs[theirs["label"] == str(label)]
+        assert part.groupby("user_id").size().equals(expected.groupby("user_id").size())
+
+
+def test_given_split():
+    rows = frame([(0, 0), (0, 1), (0, 2)])
+    with pytest.raises(UserError, match="no split column"):
+        split(rows, SplitOptions(method="given"))
+    with pytest.raises(UserError, match="no validation rows"):
+        split(rows.assign(split=["train", "test", "test"]), SplitOptions(method="given"))
+    parts = split(rows.assign(split=["test", "train", "validation"]), SplitOptions(method="given"))
+    assert [part["item_id"].item() for part in parts.values()] == ["1", "2", "0"]
+
+
+@given(pairs, st.integers(2, 5))
+def test_core_is_what_peeling_leaves(rows, k):
+    left = list(rows)
+    while weak := [r for r in left if min(sum(r[s] == x[s] for x in left) for s in (0, 1)) < k]:
+        left.remove(weak[0])
+    assert [row for row, kept in zip(rows, core_mask(frame(rows), k), strict=True) if kept] == left
+
+
+def shop():
+    rows = frame(
+        [("a", 1), ("a", 1), ("a", 2), ("a", 3), ("a", 4), ("b", 1), ("b", 4), ("c", 1), ("c", 9)]
+    )
+    items = {
+        "item_id": list("1234"),
+        "title": list("wxyz"),
+        "description": ["mug", "", "lamp", "low maintenance"],
+        "image": ["1.png", "2.png", "", "4.png"],
+    }
+    return RawData(rows, pd.DataFrame(items))
+
+
+def test_each_filter_says_what_it_removed():
+    sieve, items = prepare(shop(), FilterOptions(min_interactions=2))
+    assert [tuple(row.values()) for row in sieve.removed] == [
+        ("repeated user-item pairs", 0, 0, 1),
+        ("items without text", 0, 2, 2),
+        ("items without image", 0, 1, 1),
+        ("2-core", 1, 0, 1),
+    ]
+    assert items["text"].tolist() == ["mug", "low maintenance"]
+
+
+def test_impute_keeps_every_item():
+    options = FilterOptions(
+        min_interactions=0, missing="impute", text_fields=["Title", "description"]
+    )
+    assert prepare(shop(), options)[1]["text"].tolist() == [
+        "w mug",
+        "x",
+        "y lamp",
+        "z low maintenance",
+        "",
+    ]
+
+
+def test_the_papers_substring_filter_is_a_switch():
+    options = FilterOptions(min_interactions=0, drop_nan_substrings=True)
+    assert prepare(shop(), options)[1]["item_id"].tolist() == ["1"]
+
+
+def test_a_modality_that_no_item_has_drops_nothing():
+    raw = RawData(shop().interactions, shop().items[["item_id"]])
+    assert len(prepare(raw, FilterOptions(min_interactions=0))[1]) == 5
+
+
+def test_a_filter_that_leaves_nothing_names_itself_and_the_setting():
+    with pytest.raises(UserError, match=r"'5-core' removed all.*min_interactions"):
+        prepare(shop(), FilterOptions())

@@ -1,0 +1,104 @@
+import gzip
+
+import pandas as pd
+import pytest
+
+from pipeline.datasets import local
+from pipeline.datasets.options import SourceOptions
+from pipeline.errors import UserError
+
+CLEAN = """user_id,item_id,rating,timestamp
+007,1e5,4.5,1700006400
+NA,1234567890123456789,3,1700092800
+"""
+EXPECTED = [["007", "1e5", 4.5, 1700006400], ["NA", "1234567890123456789", 3.0, 1700092800]]
+
+
+def read(folder, content, name="rows.csv", **options):
+    if content is not None:
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    source = SourceOptions(name="local", interactions=str(folder / name), **options)
+    return local.load(source).interactions.to_numpy().tolist()
+
+
+def with_times(first, second):
+    return CLEAN.replace("1700006400", first).replace("1700092800", second)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace("4.5", "4,5"),
+        CLEAN.replace(",", " , "),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "Sales, March\n\n" + CLEAN.replace("\nNA", "\n,,,\n\nNA") + "\n",
+        CLEAN.replace("user_id,item_id,rating", "UserId,MOVIE ID,Stars"),
+        with_times("1700006400000", "1700092800000"),
+        with_times("2023-11-15", "2023-11-16T01:00:00+01:00"),
+        with_times("15/11/2023", "16/11/2023"),
+        with_times("11/15/2023", "11/16/2023"),
+        with_times("15 Nov 2023", "16 Nov 2023"),
+    ],
+)
+def test_a_table_as_people_save_it(tmp_path, text):
+    assert read(tmp_path, text) == EXPECTED
+
+
+def test_other_file_types(tmp_path):
+    assert read(tmp_path, gzip.compress(CLEAN.encode()), "rows.CSV.gz") == EXPECTED
+    frame = pd.DataFrame(EXPECTED, columns=["user", "asin", "overall", "time"])
+    assert read(tmp_path, frame.to_json(orient="records", lines=True), "rows.jsonl") == EXPECTED
+    frame["time"] = pd.to_datetime(frame["time"], unit="s")
+    assert read(tmp_path, frame.to_parquet(), "rows.parquet") == EXPECTED
+
+
+def test_settings_for_unusual_tables(tmp_path):
+    assert (
+        read(tmp_path, CLEAN.replace("user_id", "Shopper"), columns={"user_id": "shopper"})
+        == EXPECTED
+    )
+    assert (
+        read(tmp_path, CLEAN.split("\n", 1)[1], header=["user", "item", "rating", "time"])
+        == EXPECTED
+    )
+    assert read(tmp_path, CLEAN.encode("utf-16"), encoding="utf-16") == EXPECTED
+    dated = read(tmp_path, with_times("01/02/1970", "02/01/1970"), date_format="%d/%m/%Y")
+    assert [row[3] for row in dated] == [31 * 86_400, 86_400]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "does not exist"),
+        ("", "no column for user_id or item_id"),
+        ("user_id,item_id\n", "no rows"),
+        (CLEAN.replace("user_id", "who"), "no column for user_id.*dataset.columns"),
+        (CLEAN.replace(",3,", ",good,"), "row 3: rating 'good' is not a number"),
+        ("Title\n" + CLEAN.replace("NA", ""), "row 4: user_id '' is empty"),
+        (CLEAN + "a,b,1,2,3\n", "row 4: 5 cells"),
+        (CLEAN.replace("007", '"007'), "row 2.*quotation"),
+        (with_times("01/02/2024", "03/04/2024"), "row 2.*day or the month"),
+        (with_times("1700006400", "soon"), "row 3: timestamp 'soon'"),
+        (CLEAN.replace("NA", "Zoë").encode("cp1252"), "not utf-8 text.*dataset.encoding"),
+    ],
+)
+def test_a_faulty_table_names_file_row_and_cause(tmp_path, content, message):
+    with pytest.raises(UserError, match=f"rows.csv.*{message}"):
+        read(tmp_path, content)
+
+
+def test_items_locate_their_pictures(tmp_path):
+    (tmp_path / "items.csv").write_text(
+        'id,Name,photo\n1,"Mug, ""big""\nand red",a\\b.png\n2,Lamp,https://shop.example/2.png\n3,Cup,\n'
+    )
+    items = local.load_items(SourceOptions(items=str(tmp_path / "items.csv")))
+    assert items["title"][0] == 'Mug, "big"\nand red'
+    assert items["image"].tolist() == [str(tmp_path / "a/b.png"), "https://shop.example/2.png", ""]
+
+
+def test_an_item_with_two_different_rows_is_refused(tmp_path):
+    (tmp_path / "items.csv").write_text("item_id,title\n1,Mug\n1,Mug\n1,Lamp\n")
+    with pytest.raises(UserError, match="row 4: item_id '1' has a different row above"):
+        local.load_items(SourceOptions(items=str(tmp_path / "items.csv")))

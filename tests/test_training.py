@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+import torch
+
+from pipeline.errors import UserError
+from pipeline.models import model_class
+from pipeline.training import neighbours
+from pipeline.training.loop import fit
+from pipeline.training.options import TrainingOptions
+from pipeline.training.sampler import BatchSampler
+from tests import planted
+
+
+class Scripted:
+    """A validation that gives these scores in turn."""
+
+    def __init__(self, scores):
+        self.scores, self.seen = iter(scores), []
+
+    def __call__(self, scorer):
+        self.seen.append(scorer)
+        return next(self.scores)
+
+
+def train(validation, settings=None, **options):
+    kind = model_class("bprmf")
+    config = kind.config_class().parse(settings or {})
+    return fit(kind, config, planted.scattered(), validation, TrainingOptions(**options), 0)
+
+
+def triples(batches):
+    roles = ("user", "positive", "negative")
+    return [torch.cat([b.index[getattr(b, role)] for b in batches]).numpy() for role in roles]
+
+
+def test_stops_early_and_keeps_the_first_best_epoch():
+    validation = Scripted([1, 3, 2, 3, 1, 9])
+    result = train(validation, patience=3)
+    assert (result.best_epoch, result.validation, len(result.epochs)) == (2, 3, 5)
+    assert result.scorer is validation.seen[1]
+    assert not torch.equal(result.scorer.items, validation.seen[-1].items)
+
+
+def test_validates_at_intervals_and_at_the_end():
+    result = train(Scripted([3, 2, 1]), epochs=5, validate_every=2, patience=0)
+    assert [epoch.validation for epoch in result.epochs] == [None, 3, None, 2, 1]
+
+
+def test_a_diverging_model_fails_by_name():
+    with pytest.raises(UserError, match=r"BPRMF diverged in epoch \d+.*learning_rate"):
+        train(Scripted(range(9)), {"learning_rate": 1e30})
+
+
+@pytest.mark.parametrize("kind", ["edge", "user", "distinct_user"])
+def test_samplers_draw_seen_positives_and_unseen_negatives(kind):
+    data = planted.scattered()
+    batches, dense = list(BatchSampler(data, kind, 50, True)), data.matrix.toarray()
+    u, i, j = triples(batches)
+    assert len(u) == data.matrix.nnz
+    assert dense[u, i - data.users].all()
+    assert not dense[u, j - data.users].any()
+    assert data.item_degrees[j - data.users].all()
+    assert (len(set(zip(u, i, strict=True))) == len(u)) == (kind == "edge")
+    assert all(len(batch.users) == batch.size for batch in batches) == (kind == "distinct_user")
+
+
+def test_a_user_with_every_item_is_left_out_rather_than_waited_for():
+    data = planted.as_data(np.array([[1, 1, 1], [1, 0, 0]]))
+    assert triples(list(BatchSampler(data, "edge", 8, True)))[0].tolist() == [1]
+
+
+def test_neighbours_are_cached_by_the_features_themselves(monkeypatch):
+    first, second = torch.randn(2, 60, 8)
+    expected = neighbours.cached_neighbours(first, 5)[0]
+    assert not torch.equal(neighbours.cached_neighbours(second, 5)[0], expected)
+    monkeypatch.delattr(neighbours, "nearest_neighbours")
+    assert torch.equal(neighbours.cached_neighbours(first.clone(), 10)[0], expected)
