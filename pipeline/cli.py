@@ -39,6 +39,23 @@ def results() -> None:
     print(Summary.model_validate_json(paths.SUMMARY.read_bytes()).as_text())
 
 
+@app.command()
+def models(name: Annotated[str | None, typer.Argument()] = None) -> None:
+    """List the recommenders, or one recommender's settings."""
+    from pipeline import listings
+
+    print(listings.model_settings(name) if name else listings.models())
+
+
+@app.command()
+def extractors() -> None:
+    """List the encoders, with those that this project's params.yaml adds."""
+    from pipeline import listings
+    from pipeline.config import PARAMS, load_params, parse_params
+
+    print(listings.extractors((load_params() if PARAMS.exists() else parse_params({})).extractors))
+
+
 @app.command(hidden=True)
 def stage(name: str, arguments: Annotated[list[str] | None, typer.Argument()] = None) -> None:
     """Run one stage of dvc.yaml."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 from ruamel.yaml import YAML, YAMLError
@@ -20,10 +20,11 @@ from pipeline.extractors.catalogue import (
 )
 from pipeline.extractors.request import Request
 from pipeline.models import model_class, model_files
-from pipeline.settings import Device, Settings
-from pipeline.training.options import TrainingOptions
+from pipeline.settings import Device, Range, Settings, Space
+from pipeline.training.options import ContentOptions, Fusion, TrainingOptions, TuningOptions
 
 PARAMS = Path("params.yaml")
+PROTOCOLS = Path(__file__).parent / "protocols"
 
 
 class DatasetOptions(FilterOptions, SourceOptions):
@@ -35,9 +36,23 @@ class ExtractorOptions(Settings):
     textual: str = "sbert"
     precision: Precision = "float32"
     batch_size: int | None = Field(None, ge=1)
+    normalize: bool | None = None
+    max_tokens: int | None = Field(None, ge=3)
+    fusion: Fusion = "none"
+    pca: int | None = Field(None, ge=1)
+
+
+class TrainingParams(TrainingOptions):
+    trainable_features: bool = False
+
+
+class TuningParams(TuningOptions):
+    spaces: dict[str, Space] = Field(default_factory=dict)
+    """By model: a space that replaces the model's own, or the protocol's."""
 
 
 class Params(Settings):
+    protocol: Literal["default", "paper", "mmrec"] = "default"
     dataset: DatasetOptions = DatasetOptions()
     download: DownloadOptions = DownloadOptions()
     split: SplitOptions = SplitOptions()
@@ -50,7 +65,8 @@ class Params(Settings):
     seed: int = Field(0, ge=0, lt=2**31)
     seeds: int = Field(1, ge=1, le=100)
     device: Device = "auto"
-    training: TrainingOptions = TrainingOptions()
+    training: TrainingParams = TrainingParams()
+    tuning: TuningParams = TuningParams()
     evaluation: EvaluationOptions = EvaluationOptions()
 
     @field_validator("models", "model_settings")
@@ -78,14 +94,24 @@ class Params(Settings):
                 )
         return self
 
+    @property
+    def content(self) -> ContentOptions:
+        return ContentOptions(
+            trainable_features=self.training.trainable_features,
+            fusion=self.extractor.fusion,
+            pca=self.extractor.pca,
+        )
+
     def request(self, modality: Modality) -> Request:
         options, name = self.extractor, getattr(self.extractor, modality)
         if name in WITHOUT_ENCODER:
             return Request(modality=modality, name=name)
+        shared = {"normalize", "max_tokens"} if modality == "textual" else {"normalize"}
+        changes = options.model_dump(include=shared, exclude_none=True)
         return Request(
             modality=modality,
             name=name,
-            spec=self.extractors[name],
+            spec=self.extractors[name].model_copy(update=changes),
             precision=options.precision,
             batch_size=options.batch_size,
             device=self.device,
@@ -108,12 +134,29 @@ def load_params(path: Path = PARAMS) -> Params:
 def parse_params(given: Any) -> Params:
     if not isinstance(given, Mapping):
         raise UserError("it must hold keys and values, such as 'models: [pop]'.")
-    params = Params.parse(merged({"extractors": BUILT_IN}, given))
+    defaults: dict[str, Any] = {"extractors": BUILT_IN}
+    if given.get("protocol") in ("paper", "mmrec"):
+        defaults = merged(defaults, YAML(typ="safe").load(PROTOCOLS / f"{given['protocol']}.yaml"))
+    params = Params.parse(merged(defaults, given))
+    own_settings = given.get("model_settings") or {}
+    own_spaces = (given.get("tuning") or {}).get("spaces") or {}
+    for name, space in params.tuning.spaces.items():
+        # The user's space replaces the protocol's, and a value that the user fixes is not searched.
+        replaced = own_spaces.get(name) is not None
+        kept = set(own_spaces[name]) if replaced else set(space) - set(own_settings.get(name) or {})
+        params.tuning.spaces[name] = {key: space[key] for key in space if key in kept}
     # A model's settings class costs PyTorch's import, so only the user's own keys are checked.
-    for name in given.get("model_settings") or {}:
-        config = model_class(name).config_class()
-        config.parse(params.model_settings.get(name, {}), f"model_settings.{name}")
+    for name in [*own_settings, *own_spaces]:
+        check_model(params, name)
     return params
+
+
+def check_model(params: Params, name: str) -> None:
+    config, settings = model_class(name).config_class(), params.model_settings.get(name, {})
+    config.parse(settings, f"model_settings.{name}")
+    for key, values in params.tuning.spaces.get(name, {}).items():
+        for value in values.grid() if isinstance(values, Range) else values:
+            config.parse({**settings, key: value}, f"tuning.spaces.{name}")
 
 
 def merged(base: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,9 @@
 """The strict base of every typed setting."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from pipeline.errors import UserError
 
@@ -13,6 +13,9 @@ S = TypeVar("S", bound="Settings")
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    space: ClassVar["Space"] = {}
+    """For a model's settings: what tuning tries."""
 
     @model_validator(mode="before")
     @classmethod
@@ -44,3 +47,36 @@ class Settings(BaseModel):
     def part(self, kind: type[S]) -> S:
         """The fields that `kind` has, as a `kind`."""
         return kind.model_validate(self.model_dump(include=set(kind.model_fields)))
+
+
+class Range(Settings):
+    """Whole numbers if both ends are."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise ValueError("low must lie below high, and above 0 on a log scale")
+        return self
+
+    @property
+    def is_whole(self) -> bool:
+        return isinstance(self.low, int) and isinstance(self.high, int)
+
+    def grid(self) -> list[float]:
+        """The ends and the middle."""
+        middle = (self.low * self.high) ** 0.5 if self.log else (self.low + self.high) / 2
+        return sorted({self.low, round(middle) if self.is_whole else middle, self.high})
+
+    def __str__(self) -> str:
+        return f"{self.low:g} to {self.high:g}{', log' if self.log else ''}"
+
+
+def log_range(low: float, high: float) -> Range:
+    return Range(low=low, high=high, log=True)
+
+
+Space = dict[str, Annotated[list[str | bool | int | float], Field(min_length=1)] | Range]

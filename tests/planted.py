@@ -45,11 +45,11 @@ def groups(users=192, items=96):
     return dense, answers
 
 
-def newcomers(users=192, items=96):
-    """One new item per group. Their only rows come from a user who bought them all."""
-    dense = np.zeros((users + 1, items + GROUPS), bool)
+def newcomers(bought, users=192, items=96):
+    """One new item per group. It has no row, or one from a user who has bought nothing else."""
+    dense = np.zeros((users + GROUPS, items + GROUPS), bool)
     dense[:users, :items] = groups(users, items)[0]
-    dense[users, items:] = True
+    dense[users:, items:] = bought * np.eye(GROUPS)
     return dense, items + np.arange(users) % GROUPS
 
 

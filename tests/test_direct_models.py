@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from pipeline.models import model_class
-from tests.planted import scattered
+from tests.planted import BOTH, scattered
+from tests.twins.plain import dense_knn
 
 
 def scores(name, data, **settings):
@@ -37,3 +38,26 @@ def test_itemknn(use_ratings, k, shrinkage):
         column[np.argsort(-column)[k:]] = 0
     found = scores("itemknn", data, neighbours=k, shrinkage=shrinkage, use_ratings=use_ratings)
     np.testing.assert_allclose(found, r @ w, atol=1e-4)
+
+
+def test_ease_solves_each_items_ridge_regression():
+    data = rated()
+    r = data.matrix.toarray()
+    others = np.delete(r, 5, axis=1)
+    weights = np.linalg.solve(others.T @ others + 3 * np.eye(52), others.T @ r[:, 5])
+    np.testing.assert_allclose(
+        scores("ease", data, regularization=3)[:, 5], others @ weights, atol=1e-5
+    )
+
+
+def test_content_knn():
+    data = rated()
+    visual, textual = (dense_knn(data.content.features(m), 6).numpy() for m in BOTH)
+    expected = data.matrix @ (0.2 * visual + 0.8 * textual)
+    found = scores("content_knn", data, neighbours=6, visual_weight=0.2)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_random_differs_between_users_and_favours_no_item():
+    found = scores("random", rated())
+    assert len(set(found.argmax(1))) > 30

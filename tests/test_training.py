@@ -5,7 +5,7 @@ import torch
 from pipeline.errors import UserError
 from pipeline.models import model_class
 from pipeline.training import neighbours
-from pipeline.training.loop import fit
+from pipeline.training.loop import Job
 from pipeline.training.options import TrainingOptions
 from pipeline.training.sampler import BatchSampler
 from tests import planted
@@ -23,9 +23,8 @@ class Scripted:
 
 
 def train(validation, settings=None, **options):
-    kind = model_class("bprmf")
-    config = kind.config_class().parse(settings or {})
-    return fit(kind, config, planted.scattered(), validation, TrainingOptions(**options), 0)
+    job = Job(model_class("bprmf"), planted.scattered(), validation, TrainingOptions(**options))
+    return job.fit(settings or {}, 0)
 
 
 def triples(batches):

@@ -17,7 +17,15 @@ VARIANTS = [
     ("bprmf", {"penalty": "frobenius"}),
     ("lightgcn", {"penalty": "frobenius", "layers": 1}),
     ("lightgcn", {"factors": 70}),
+    ("vbpr", {"penalty": "frobenius"}),
     ("freedom", {"regularization": 0}),
+    ("dgcf", {"layers": 2, "intents": 2, "independence": 0.5}),
+    ("dgcf", {"iterations": 1}),
+    ("sgl", {"augmentation": "node", "layers": 1}),
+    ("sgl", {"augmentation": "walk"}),
+    ("mmgcn", {"layers": 3}),
+    ("lgmrec", {"hypergraph_layers": 2, "keep": 1}),
+    ("pgl", {"mode": "global", "regularization": 0}),
 ]
 
 

@@ -51,13 +51,20 @@ class ExtractorSpec(Settings):
 
 _VISION = {"library": "transformers", "modalities": ["visual"]}
 _SENTENCES = {"library": "sentence-transformers", "modalities": ["textual"]}
+_TORCHVISION = {"library": "torchvision", "modalities": ["visual"], "architecture": "resnet50"}
 _TWO_TOWERS = {"library": "transformers", "modalities": list(MODALITIES), "normalize": True}
 
 BUILT_IN: dict[str, dict[str, Any]] = {
     "resnet50": {**_VISION, "checkpoint": "microsoft/resnet-50"},
+    "resnet50_torchvision": {**_TORCHVISION, "checkpoint": "IMAGENET1K_V2"},
+    "mmfashion": {**_TORCHVISION, "checkpoint": "mmfashion.pth", "preprocessing": "stretch"},
+    "vit": {**_VISION, "checkpoint": "google/vit-base-patch16-224", "pooling": "cls"},
     "dinov2": {**_VISION, "checkpoint": "facebook/dinov2-small"},
     "sbert": {**_SENTENCES, "checkpoint": "sentence-transformers/all-mpnet-base-v2"},
     "minilm": {**_SENTENCES, "checkpoint": "sentence-transformers/all-MiniLM-L6-v2"},
+    "e5": {**_SENTENCES, "checkpoint": "intfloat/e5-small-v2", "prefix": "query: "},
+    "align": {**_TWO_TOWERS, "checkpoint": "kakaobrain/align-base"},
+    "altclip": {**_TWO_TOWERS, "checkpoint": "BAAI/AltCLIP"},
     "clip": {**_TWO_TOWERS, "checkpoint": "openai/clip-vit-base-patch16"},
     "siglip": {**_TWO_TOWERS, "checkpoint": "google/siglip-base-patch16-224", "pad_to_limit": True},
 }

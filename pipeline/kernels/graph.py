@@ -30,12 +30,19 @@ class Graph:
 
     @classmethod
     def from_edges(
-        cls, sources: Tensor, targets: Tensor, values: Tensor, shape: tuple[int, int]
+        cls,
+        sources: Tensor,
+        targets: Tensor,
+        values: Tensor,
+        shape: tuple[int, int],
+        reduce: str = "sum",
     ) -> "Graph":
-        """The weights of repeated edges add up."""
+        """The weights of repeated edges add up, unless `reduce` says otherwise."""
         keys, edge = torch.unique(sources * shape[1] + targets, return_inverse=True)
-        summed = values.new_zeros(len(keys)).index_add(0, edge, values)
-        return cls(Pattern.from_sorted(keys // shape[1], keys % shape[1], shape), summed)
+        merged = values.new_zeros(len(keys)).scatter_reduce(
+            0, edge, values, reduce, include_self=False
+        )
+        return cls(Pattern.from_sorted(keys // shape[1], keys % shape[1], shape), merged)
 
     def to_scipy(self) -> sparse.csr_array:
         parts = (self.values.detach(), self.pattern.columns, self.pattern.starts)
@@ -47,16 +54,21 @@ class Graph:
     def __matmul__(self, x: Tensor) -> Tensor:
         return _Product.apply(self.values, x, self)
 
-    def __rmul__(self, factor: float | Tensor) -> "Graph":
-        return replace(self, values=factor * self.values)
-
     def __add__(self, other: "Graph") -> "Graph":
-        return Graph.from_edges(
-            torch.cat([self.pattern.sources, other.pattern.sources]),
-            torch.cat([self.pattern.targets, other.pattern.targets]),
-            torch.cat([self.values, other.values]),
-            self.pattern.shape,
-        )
+        return self._union(other, "sum")
+
+    def maximum(self, other: "Graph") -> "Graph":
+        """The larger weight, over the union of the edges."""
+        return self._union(other, "amax")
+
+    def _union(self, other: "Graph", reduce: str) -> "Graph":
+        sources = torch.cat([self.pattern.sources, other.pattern.sources])
+        targets = torch.cat([self.pattern.targets, other.pattern.targets])
+        values = torch.cat([self.values, other.values])
+        return Graph.from_edges(sources, targets, values, self.pattern.shape, reduce)
+
+    def scaled(self, factor: float | Tensor) -> "Graph":
+        return replace(self, values=factor * self.values)
 
     def weighted(self, values: Tensor) -> "Graph":
         """The same edges with other weights."""
@@ -94,9 +106,9 @@ class Graph:
         """D^-1 G."""
         return self.weighted(self.values * self.at_sources(_power(self.degrees(), -1.0)))
 
-    def sym_normalized(self, exponent: float = -0.5) -> "Graph":
+    def sym_normalized(self) -> "Graph":
         """D^-1/2 G D^-1/2, with the row sums on both sides."""
-        scale = _power(self.degrees(), exponent)
+        scale = _power(self.degrees(), -0.5)
         return replace(self, values=self.values * (self.at_sources(scale) * self.at_targets(scale)))
 
     def transposed_times(self, x: Tensor) -> Tensor:

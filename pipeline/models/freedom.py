@@ -1,5 +1,7 @@
 """FREEDOM (Zhou and Shen, 2023): a frozen item graph beside a pruned interaction graph."""
 
+from typing import ClassVar
+
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -10,6 +12,7 @@ from pipeline.models.common.batches import Batch, Nodes
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.layers import id_table, projections
 from pipeline.models.common.losses import bpr
+from pipeline.settings import Space
 
 
 class FreedomConfig(TrainedConfig):
@@ -19,6 +22,11 @@ class FreedomConfig(TrainedConfig):
     edge_dropout: float = Field(0.8, ge=0, lt=1)
     regularization: float = Field(1e-3, ge=0)
     """λ weights the auxiliary loss on features; there is no norm penalty."""
+
+    space: ClassVar[Space] = TrainedConfig.space | {
+        "edge_dropout": [0.5, 0.8, 0.9],
+        "visual_weight": [0, 0.1, 0.5],
+    }
 
 
 class Freedom(TrainedModel):

@@ -1,5 +1,7 @@
 """ItemKNN (Sarwar et al., 2001): items that are bought by the same people."""
 
+from typing import ClassVar
+
 import numpy as np
 import torch
 from pydantic import Field
@@ -8,7 +10,7 @@ from scipy import sparse
 from pipeline.kernels.ranking import row_blocks, top_k
 from pipeline.models.common.base import DirectModel
 from pipeline.models.common.scorers import SparseWeights
-from pipeline.settings import Settings
+from pipeline.settings import Settings, Space, log_range
 
 
 class ItemKNNConfig(Settings):
@@ -17,6 +19,8 @@ class ItemKNNConfig(Settings):
     """Added to the cosine's denominator, to distrust rare items."""
     use_ratings: bool = False
     """Stars in place of ones, where the data has them."""
+
+    space: ClassVar[Space] = {"neighbours": log_range(10, 500), "shrinkage": [0, 3, 10, 30, 100]}
 
 
 class ItemKNN(DirectModel):

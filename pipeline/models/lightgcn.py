@@ -1,5 +1,7 @@
 """LightGCN (He et al., 2020): ID tables averaged over the interaction graph."""
 
+from typing import ClassVar
+
 from pydantic import Field
 from torch import Tensor
 
@@ -10,12 +12,15 @@ from pipeline.models.common.batches import Batch, Nodes
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.layers import Init, id_table
 from pipeline.models.common.losses import Penalty, bpr, penalty
+from pipeline.settings import Space
 
 
 class LightGCNConfig(TrainedConfig):
     layers: int = Field(3, ge=1)
     penalty: Penalty = "squared"
     init: Init = "normal"
+
+    space: ClassVar[Space] = TrainedConfig.space | {"layers": [1, 2, 3, 4]}
 
 
 class LightGCN(TrainedModel):

@@ -9,11 +9,12 @@ from pipeline.models.common.base import TrainedConfig, TrainedModel
 from pipeline.models.common.batches import Batch, Nodes
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.layers import Projection, id_table, joined_features, table
-from pipeline.models.common.losses import bpr, squared
+from pipeline.models.common.losses import Penalty, bpr, frobenius, squared
 
 
 class VBPRConfig(TrainedConfig):
     regularization: float = Field(0.01, ge=0)
+    penalty: Penalty = "squared"
 
 
 class VBPR(TrainedModel):
@@ -38,5 +39,8 @@ class VBPR(TrainedModel):
 
     def loss(self, batch: Batch) -> Tensor:
         z, e, theta = self._parts(batch)
-        size = squared(e, batch) + squared(theta, batch)
+        if self.config.penalty == "squared":
+            size = squared(e, batch) + squared(theta, batch)
+        else:
+            size = frobenius(z, batch)
         return bpr(z, batch) + self.config.regularization * size

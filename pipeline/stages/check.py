@@ -11,6 +11,7 @@ from pipeline.extractors.checkpoints import local_path
 from pipeline.models import model_class, model_files
 from pipeline.stages import fingerprints, plans
 from pipeline.store.files import file_digest, files_under, user_path, write_json
+from pipeline.training.options import TrainingOptions, TuningOptions
 
 # Lists are written at least this long, whatever the cutoffs.
 LIST_LENGTH = 20
@@ -78,16 +79,14 @@ def _plan_extraction(params: Params) -> None:
 def _plan_models(params: Params) -> None:
     evaluation, files = params.evaluation, model_files()
     seeds = list(range(params.seed, params.seed + params.seeds))
-    _write(
-        "content",
-        plans.ContentPlan(models=params.models),
-        None,
-        *(files[name] for name in params.models),
-    )
+    content = plans.ContentPlan(models=params.models, content=params.content)
+    _write("content", content, None, *(files[name] for name in params.models))
     for name in params.models:
         plan = plans.TrainPlan(
             settings=params.model_settings.get(name, {}),
-            training=params.training,
+            tuning=params.tuning.part(TuningOptions),
+            search_space=params.tuning.spaces.get(name),
+            training=params.training.part(TrainingOptions),
             seeds=seeds,
             device=params.device,
             list_length=max(LIST_LENGTH, *evaluation.cutoffs),

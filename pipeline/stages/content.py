@@ -10,8 +10,6 @@ from pipeline.store.files import file_digest, write_json
 def run() -> None:
     plan = ContentPlan.read("content")
     digests = {modality: file_digest(paths.features(modality)) for modality in MODALITIES}
-    paths.CONTENT.mkdir(parents=True, exist_ok=True)
+    content = {"options": plan.content.model_dump(), "features": digests}
     for name in plan.models:
-        write_json(
-            paths.CONTENT / f"{name}.json", digests if model_class(name).uses_content else {}
-        )
+        write_json(paths.content(name), content if model_class(name).uses_content else {})

@@ -26,6 +26,10 @@ def extraction_record(modality: str) -> Path:
     return FEATURES / f"{modality}.json"
 
 
+def content(model: str) -> Path:
+    return CONTENT / f"{model}.json"
+
+
 def recommendations(model: str, repeat: int = 0) -> Path:
     """The lists from the first seed, or from a later one."""
     return RUNS / model / f"recommendations{f'.{repeat + 1}' if repeat else ''}.parquet"

@@ -11,10 +11,10 @@ from pipeline.datasets.options import DownloadOptions, FilterOptions, SourceOpti
 from pipeline.errors import UserError
 from pipeline.evaluation.options import EvaluationOptions
 from pipeline.extractors.request import Request
-from pipeline.settings import Device, Settings
+from pipeline.settings import Device, Settings, Space
 from pipeline.stages import paths
 from pipeline.store.files import read_json
-from pipeline.training.options import TrainingOptions
+from pipeline.training.options import ContentOptions, TrainingOptions, TuningOptions
 
 
 def plan_file(stage: str) -> Path:
@@ -54,10 +54,14 @@ class ExtractPlan(Plan):
 
 class ContentPlan(Plan):
     models: list[str]
+    content: ContentOptions
 
 
 class TrainPlan(Plan):
     settings: dict[str, Any]
+    tuning: TuningOptions
+    search_space: Space | None
+    """Null for the model's own."""
     training: TrainingOptions
     seeds: list[int]
     device: Device

@@ -3,6 +3,8 @@
 import resource
 import statistics
 import sys
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,55 +19,86 @@ from pipeline.models.common.content import Content
 from pipeline.models.common.data import TrainingData
 from pipeline.stages import paths
 from pipeline.stages.inputs import read_catalogue, read_part
-from pipeline.stages.plans import TrainPlan
+from pipeline.stages.plans import TrainPlan, plan_file
 from pipeline.store.features import FeatureStore
-from pipeline.store.files import write_json
+from pipeline.store.files import digest, file_digest, read_json, write_json
 from pipeline.store.tables import write_csv, write_table
-from pipeline.training.loop import Epoch, Fit, fit
-from pipeline.training.neighbours import cached_neighbours
+from pipeline.training.content import build_content
+from pipeline.training.loop import Epoch, Fit, Job
+from pipeline.training.options import ContentOptions
 from pipeline.training.stopwatch import stopwatch
+from pipeline.training.tuning import Study, Trial
 from pipeline.training.validation import Validation
 
 
 def run(name: str) -> None:
     plan, kind = TrainPlan.read(f"train/{name}"), model_class(name)
-    config = kind.config_class().parse(plan.settings, f"model_settings.{name}")
-    train, held_out, device = (
-        read_part("train"),
-        read_part("validation"),
+    train, held_out = read_part("train"), read_part("validation")
+    device, catalogue = (
         choose_device(plan.device),
+        read_catalogue(train, plan.cold_users, plan.cold_items),
     )
-    catalogue = read_catalogue(train, plan.cold_users, plan.cold_items)
-    content = _content(plan, catalogue, device) if kind.uses_content else Content()
+    content = _content(name, catalogue, device) if kind.uses_content else Content()
     data = TrainingData(catalogue.matrix(train), content, device, catalogue.ratings(train))
     validation = Validation(data, catalogue.held_out(held_out), plan.training.metric)
     masked = data.matrix + catalogue.matrix(held_out) if plan.mask_validation else data.matrix
 
     fits = []
     with stopwatch() as elapsed:
-        for repeat, seed in enumerate(plan.seeds):
-            with tqdm(desc=f"{name}, seed {seed}", total=plan.training.epochs, delay=0.5) as bar:
-                fitted = fit(
-                    kind, config, data, validation, plan.training, seed, lambda e: _show(bar, e)
-                )
+        for repeat, fitted in enumerate(
+            _fits(name, plan, Job(kind, data, validation, plan.training))
+        ):
             lists = fitted.scorer.rank(
                 np.arange(data.users), data.history, masked, plan.list_length
             )
             frame = catalogue.to_frame(lists.items, lists.scores)
             write_table(paths.recommendations(name, repeat), frame, "recommendations")
-            print(f"{name}, seed {seed}: validation {validation.metric} {fitted.validation:.2f}")
+            print(f"{name}: validation {validation.metric} {fitted.validation:.2f}")
             fits.append(fitted)
     _record(name, plan, fits, elapsed.seconds, device)
 
 
-def _content(plan: TrainPlan, catalogue: Catalogue, device: torch.device) -> Content:
+def _content(name: str, catalogue: Catalogue, device: torch.device) -> Content:
     stores = {modality: FeatureStore(paths.features(modality)) for modality in MODALITIES}
-    features: dict[str, torch.Tensor] = {
-        modality: torch.from_numpy(store.vectors(catalogue.items)).to(device)
+    matrices: dict[str, np.ndarray] = {
+        modality: store.vectors(catalogue.items)
         for modality, store in stores.items()
         if store.metadata["extractor"] != "none"
     }
-    return Content(features, search=cached_neighbours, trainable=plan.training.trainable_features)
+    options = ContentOptions.parse(read_json(paths.content(name))["options"])
+    return build_content(matrices, options, device)
+
+
+def _fits(name: str, plan: TrainPlan, job: Job) -> Iterator[Fit]:
+    """One for each seed. Settings are tuned with the first, and kept for the others."""
+    settings, seeds = plan.settings, plan.seeds
+    space = plan.search_space
+    if space is None:
+        space = {k: v for k, v in job.kind.config_class().space.items() if k not in settings}
+    if plan.tuning.method != "none" and space:
+        inputs = [plan_file(f"train/{name}"), paths.content(name)]
+        inputs += [
+            paths.SPLIT / f"{part}.parquet" for part in ("train", "validation", "users", "items")
+        ]
+        identity = digest([name, *map(file_digest, inputs)])
+        study = Study(job, settings, plan.tuning, seeds[0], identity, _announce)
+        best = study.run(space)
+        rows = [
+            {**t.settings, "state": t.state, "validation": t.validation, "seconds": t.seconds}
+            for t in study.trials
+        ]
+        write_csv(paths.RUNS / name / "trials.csv", pd.DataFrame(rows))
+        settings, seeds = best.config.model_dump(), seeds[1:]
+        yield best
+    for seed in seeds:
+        with tqdm(desc=f"{name}, seed {seed}", total=plan.training.epochs, delay=0.5) as bar:
+            fitted = job.fit(settings, seed, partial(_show, bar))
+        yield fitted
+
+
+def _announce(trial: Trial) -> None:
+    score = "" if trial.validation is None else f", validation {trial.validation:.2f}"
+    print(f"Trial {trial.settings}: {trial.state}{score}", flush=True)
 
 
 def _show(bar: tqdm, epoch: Epoch) -> None:

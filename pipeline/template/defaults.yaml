@@ -1,5 +1,7 @@
 # Change a value here, or for one experiment: dvc exp run -S extractor.visual=siglip
-# A key that is null has its default.
+# A key that is null has the protocol's value, or else the default that its comment names.
+
+protocol: default         # default, paper, mmrec
 
 dataset:
   name: demo              # demo (synthetic), office, music, baby, toys, beauty, local
@@ -13,6 +15,7 @@ dataset:
   min_interactions: null  # k of the k-core filter: 5 by default, 0 for none
   missing: null           # items without picture or text: drop (default), impute
   text_fields: null       # such as [title, description]; by default the description, else the title
+  drop_nan_substrings: null  # the paper's faulty filter: false by default
 
 download:
   workers: 16
@@ -26,24 +29,35 @@ split:
   seed: 42
 
 extractor:
-  visual: resnet50        # resnet50, dinov2, clip, siglip, none
-  textual: sbert          # sbert, minilm, clip, siglip, none
+  visual: resnet50        # `receval extractors` lists them
+  textual: sbert
   precision: float32      # float32, bfloat16, float16
   batch_size: null        # by default, chosen for the device
+  normalize: null         # scale vectors to unit length; by default, as the extractor says
+  max_tokens: null        # by default, the most that the text encoder reads
+  fusion: none            # make one modality of the two: none, concatenate, sum, product, mean
+  pca: null               # reduce wider features to this width before models project them
 
 # A checkpoint is a name on the Hugging Face hub or a local folder.
 extractors:
   resnet50: {checkpoint: microsoft/resnet-50}
+  resnet50_torchvision: {checkpoint: IMAGENET1K_V2}
+  mmfashion: {checkpoint: mmfashion.pth}  # your copy of the file
+  vit: {checkpoint: google/vit-base-patch16-224}
   dinov2: {checkpoint: facebook/dinov2-small}
   sbert: {checkpoint: sentence-transformers/all-mpnet-base-v2}
   minilm: {checkpoint: sentence-transformers/all-MiniLM-L6-v2}
+  e5: {checkpoint: intfloat/e5-small-v2}
+  align: {checkpoint: kakaobrain/align-base}
+  altclip: {checkpoint: BAAI/AltCLIP}
   clip: {checkpoint: openai/clip-vit-base-patch16}
   siglip: {checkpoint: google/siglip-base-patch16-224}
 
+# `receval models` lists them, and `receval models NAME` one model's settings.
 models: [pop, itemknn, bprmf, lightgcn, vbpr, freedom]
 model_settings: {}        # as in {freedom: {layers: 3}}
 
-seed: 0                   # the first training seed
+seed: null                # the first training seed: 0 by default
 seeds: 1                  # how many seeds to average
 device: auto              # auto, cpu, cuda, mps
 
@@ -53,8 +67,17 @@ training:
   patience: null          # validations without a gain before stopping: 20 by default, 0 for never
   validate_every: null    # every epoch by default
   metric: null            # what validation maximises: ndcg@20 by default
+  trainable_features: null  # false by default
+
+tuning:
+  method: null            # none (default), grid, optuna
+  trials: null            # the most trials for each model
+  seconds: null           # the most seconds for each model
+  spaces: {}              # as in {freedom: {layers: [1, 2], learning_rate: {low: 0.001, high: 0.01}}}
 
 evaluation:
   cutoffs: null           # [20] by default
   metrics: null           # [recall, ndcg, hr] by default
   mask_validation: null   # true by default: validation items are left out of the test lists
+  cold_users: null        # true by default: users without a training row count
+  cold_items: null        # true by default: items without a training row can be recommended

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 
@@ -42,28 +43,31 @@ class Fit:
     epochs: list[Epoch] = field(default_factory=list)
 
 
-Watcher = Callable[[Epoch], None]
+# Shown each epoch; a true answer ends training with the best epoch so far.
+Watcher = Callable[[Epoch], bool | None]
 
 
-def fit(
-    kind: type[Model],
-    config: Settings,
-    data: TrainingData,
-    validation: Validation,
-    options: TrainingOptions,
-    seed: int,
-    watch: Watcher = lambda epoch: None,
-) -> Fit:
-    if kind.uses_content and not data.content.modalities:
-        raise UserError(f"{kind.__name__} needs item features, but there are none.")
-    keep_freed_memory()
-    torch.manual_seed(seed)
-    model = kind(config, data)
-    if isinstance(model, DirectModel):
-        scorer = model.fit()
-        return Fit(config, scorer, validation(scorer))
-    assert isinstance(model, TrainedModel)
-    return _train(model.to(data.device), validation, options, watch)
+@dataclass(frozen=True)
+class Job:
+    """A kind of model, and all that it is fitted on."""
+
+    kind: type[Model]
+    data: TrainingData
+    validation: Validation
+    options: TrainingOptions
+
+    def fit(self, settings: dict[str, Any], seed: int, watch: Watcher = lambda epoch: None) -> Fit:
+        if self.kind.uses_content and not self.data.content.modalities:
+            raise UserError(f"{self.kind.__name__} needs item features, but there are none.")
+        config = self.kind.config_class().parse(settings)
+        keep_freed_memory()
+        torch.manual_seed(seed)
+        model = self.kind(config, self.data)
+        if isinstance(model, DirectModel):
+            scorer = model.fit()
+            return Fit(config, scorer, self.validation(scorer))
+        assert isinstance(model, TrainedModel)
+        return _train(model.to(self.data.device), self.validation, self.options, watch)
 
 
 def run_epoch(model: TrainedModel, batches: Iterable[Batch], optimizer: Adam, rate: float) -> float:
@@ -100,8 +104,7 @@ def _train(
             if best is None or score > best.validation:
                 best, stale = Fit(config, scorer, score, number, epochs), 0
         epochs.append(Epoch(number, loss, elapsed.seconds, score))
-        watch(epochs[-1])
-        if options.patience and stale >= options.patience:
+        if (watch(epochs[-1]) and best is not None) or 0 < options.patience <= stale:
             break
     assert best is not None
     return best

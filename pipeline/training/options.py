@@ -1,9 +1,13 @@
 """The settings that all models share."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from pipeline.evaluation.options import MetricKey
 from pipeline.settings import Settings
+
+Fusion = Literal["none", "concatenate", "sum", "product", "mean"]
 
 
 class TrainingOptions(Settings):
@@ -14,4 +18,17 @@ class TrainingOptions(Settings):
     validate_every: int = Field(1, ge=1)
     metric: MetricKey = "ndcg@20"
     """What picks the epoch and the settings, on validation."""
+
+
+class ContentOptions(Settings):
+    """How features reach the models that use them."""
+
     trainable_features: bool = False
+    fusion: Fusion = "none"
+    pca: int | None = Field(None, ge=1)
+
+
+class TuningOptions(Settings):
+    method: Literal["none", "grid", "optuna"] = "none"
+    trials: int | None = Field(None, ge=1)
+    seconds: float | None = Field(None, gt=0)

@@ -30,6 +30,11 @@ def row_sums(rows, values, size):
     return torch.zeros(size).index_add(0, rows, values)
 
 
+def send(receivers, senders, weights, x, size):
+    """Message passing with learned edge weights, as PyTorch Geometric does it."""
+    return torch.zeros(size, x.shape[1]).index_add(0, receivers, weights[:, None] * x[senders])
+
+
 def scaled(graph, left, right):
     """D^left G D^right, with row sums D."""
     (rows, columns), values = graph.indices(), graph.values()
@@ -98,6 +103,12 @@ class Twin:
     def adjacency(self, users, items):
         rows, columns = torch.cat([users, items + self.U]), torch.cat([items + self.U, users])
         return coo(rows, columns, torch.ones(len(rows)), (self.N, self.N))
+
+    def mean_graph_with_loops(self):
+        nodes = torch.arange(self.N)
+        return scaled(
+            (self.A + coo(nodes, nodes, torch.ones(self.N), self.A.shape)).coalesce(), -1, 0
+        )
 
     def prune(self, share):
         weights = (self.users.bincount()[self.users] * self.items.bincount()[self.items]) ** -0.5

@@ -52,7 +52,8 @@ def normalize(x: Array, inverse_lengths: Array, out: Array) -> None:
 @parallel
 def normalize_gradient(unit: Array, inverse_lengths: Array, upstream: Array, out: Array) -> None:
     for row in prange(len(unit)):
-        along = splat(-dot(unit, row, upstream, row))
+        clamped = inverse_lengths[row] >= np.float32(1) / np.float32(SHORTEST)
+        along = splat(np.float32(0) if clamped else -dot(unit, row, upstream, row))
         for lane in range(0, unit.shape[1], LANES):
             across = multiply_add(along, load(unit, row, lane), load(upstream, row, lane))
             store(out, row, lane, multiply(splat(inverse_lengths[row]), across))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from pipeline.models.common.batches import Batch, Nodes
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import Embeddings, Scorer
-from pipeline.settings import Settings
+from pipeline.settings import Settings, Space, log_range
 
 Sampler = Literal["edge", "user", "distinct_user"]
 
@@ -20,6 +20,8 @@ class Model:
 
     config: Any
     uses_content: ClassVar[bool] = False
+    content_needs_rows: ClassVar[bool] = False
+    """Whether an item's features count only once the item has training rows."""
 
     def __init__(self, config: Settings, data: TrainingData) -> None:
         super().__init__()
@@ -46,6 +48,11 @@ class TrainedConfig(Settings):
     regularization: float = Field(1e-3, ge=0)
     """λ."""
     sampler: Sampler = "edge"
+
+    space: ClassVar[Space] = {
+        "learning_rate": log_range(3e-4, 2e-2),
+        "regularization": log_range(1e-5, 0.1),
+    }
 
 
 class TrainedModel(Model, nn.Module, ABC):

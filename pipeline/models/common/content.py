@@ -19,17 +19,22 @@ class Content:
         neighbours: Mapping[str, Neighbours] | None = None,
         search: NeighbourSearch = nearest_neighbours,
         trainable: bool = False,
+        reduce: Callable[[Tensor], Tensor] = lambda features: features,
     ) -> None:
         """`neighbours` supplies ready lists, best first, in place of a search of the features."""
         self._features = dict(features or {})
         self._neighbours = dict(neighbours or {})
-        self._search = search
+        self._search, self._reduce = search, reduce
+        self._reduced: dict[str, Tensor] = {}
         self.trainable = trainable
         """Whether the models whose papers train the feature tables do so."""
         self.modalities = list(self._features or self._neighbours)
 
     def features(self, modality: str) -> Tensor:
-        return self._features[modality]
+        """What models project. Neighbours always come from the features before `reduce`."""
+        if modality not in self._reduced:
+            self._reduced[modality] = self._reduce(self._features[modality])
+        return self._reduced[modality]
 
     def neighbours(self, modality: str, k: int) -> Neighbours:
         """Each item's k most similar items, itself included, and their cosines."""

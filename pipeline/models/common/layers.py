@@ -65,9 +65,16 @@ def projections(
 ) -> nn.ModuleDict:
     """One for each modality. `may_train` is false where the paper keeps its features frozen."""
     trainable = may_train and content.trainable
-    return nn.ModuleDict(
-        {m: Projection(content.features(m), width, trainable, init) for m in content.modalities}
-    )
+    return per_modality(content, lambda m: Projection(content.features(m), width, trainable, init))
+
+
+def per_modality(content: Content, build: Callable[[str], nn.Module]) -> nn.ModuleDict:
+    return nn.ModuleDict({modality: build(modality) for modality in content.modalities})
+
+
+def gate(width: int) -> nn.Module:
+    """g(X) = sigmoid(Lin(X))."""
+    return nn.Sequential(Linear(width, width), nn.Sigmoid())
 
 
 def joined_features(content: Content) -> Tensor:

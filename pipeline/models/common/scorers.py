@@ -93,3 +93,12 @@ class SameForAll(Scorer):
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
         return self.item_scores.repeat(len(users), 1)
+
+
+@dataclass(frozen=True)
+class RandomScores(Scorer):
+    seed: int
+
+    def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
+        streams = (np.random.default_rng([self.seed, user]) for user in users)
+        return torch.from_numpy(np.stack([s.random(history.shape[1], np.float32) for s in streams]))
