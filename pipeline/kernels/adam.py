@@ -37,14 +37,13 @@ def _compiled_update(
 ) -> None:
     if not weights.is_contiguous():
         raise ValueError("Parameters are updated in place, so they must be contiguous.")
-    state = [view(weights), view(means), view(squares)]
-    scalars = np.float32(rate), np.float32(epsilon)
+    entries = np.empty(0, np.int32)
     if gradient.is_sparse:
-        rows, values = view(gradient._indices()[0]), view(gradient._values())
-        entries = adam.merge_repeats(rows, values, len(weights))
-        adam.sparse_step(*state, entries, values, *scalars)
-    else:
-        adam.dense_step(*(part.ravel() for part in state), view(gradient).ravel(), *scalars)
+        rows, gradient = gradient._indices()[0], gradient._values().contiguous()
+        entries = adam.merge_repeats(view(rows), view(gradient), len(weights))
+    width = weights.shape[-1]
+    tables = (view(x).reshape(-1, width) for x in (weights, means, squares, gradient))
+    adam.step(*tables, entries, rate, epsilon)
 
 
 def _portable_update(

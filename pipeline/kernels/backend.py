@@ -33,7 +33,7 @@ def pytorch_path() -> Iterator[None]:
 
 def view(tensor: Tensor) -> NDArray[Any]:
     """The tensor as a contiguous array; the same memory where it already is contiguous."""
-    return tensor.detach().contiguous().numpy()
+    return tensor.contiguous().numpy(force=True)
 
 
 def choose_device(name: str = "auto") -> torch.device:

@@ -5,8 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pipeline.kernels.dense import linear, transposed_times
-from pipeline.kernels.ranking import row_blocks
+from pipeline.kernels.backend import is_compiled, view
+from pipeline.kernels.cpu import contrast
+from pipeline.kernels.dense import PARTIAL_SUMS
+
+_CPU_ANCHORS, _ACCELERATOR_TERMS = 128, 1 << 26
 
 
 def log_partition(
@@ -20,6 +23,19 @@ def log_partition(
     return _LogPartition.apply(anchors, anchor_weights, candidates, candidate_weights, temperature)
 
 
+def _terms(y: Tensor, shift: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    terms = torch.addmm(shift[:, None], y, anchors).exp_()
+    return terms, terms.sum(0), terms.T @ y
+
+
+def _compiled_terms(y: Tensor, shift: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    width, count = anchors.shape
+    terms = y.new_empty(len(y), count)
+    sums, pulls = y.new_zeros(PARTIAL_SUMS, count), y.new_zeros(PARTIAL_SUMS, count, width)
+    contrast.exponentials(*map(view, (y, shift, anchors, terms, sums, pulls)))
+    return terms, sums.sum(0), pulls.sum(0)
+
+
 class _LogPartition(torch.autograd.Function):
     """The result is a scalar, so each block's gradients are taken while it is still in cache."""
 
@@ -27,15 +43,20 @@ class _LogPartition(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, w: Tensor, y: Tensor, v: Tensor, temperature: float) -> Tensor:
         # Cosines are at most 1, so this shift rules out overflow without a pass for the maximum.
         shift = v.log() - 1 / temperature
-        scaled = (y / temperature).T.contiguous()
+        x, y = x.contiguous(), y.contiguous()
         result, for_x, for_y = w.sum() / temperature, torch.empty_like(x), torch.zeros_like(y)
-        for block in row_blocks(len(x), len(y), x.device):
-            terms = linear(x[block], scaled, shift).exp_()
-            sums = terms.sum(1)
+        compiled = is_compiled(x)
+        size = _CPU_ANCHORS if compiled else max(1, _ACCELERATOR_TERMS // len(y))
+        for block in (slice(start, start + size) for start in range(0, len(x), size)):
+            anchors = (x[block] / temperature).T
+            terms, sums, pulls = (_compiled_terms if compiled else _terms)(y, shift, anchors)
             result += w[block] @ sums.log()
             weights = (w[block] / sums / temperature)[:, None]
-            for_x[block] = weights * linear(terms, y)
-            for_y += transposed_times(terms, weights * x[block])
+            for_x[block] = weights * pulls
+            if compiled:
+                contrast.add_product(view(terms), view(weights * x[block]), view(for_y))
+            else:
+                for_y.addmm_(terms, weights * x[block])
         ctx.save_for_backward(for_x, for_y)
         return result
 

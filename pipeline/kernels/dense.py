@@ -12,7 +12,7 @@ from pipeline.kernels.cpu import dense
 from pipeline.kernels.rows import row_gradient, take
 
 # A fixed number of partial sums keeps the result the same for any number of threads.
-_PARTIAL_SUMS = 8
+PARTIAL_SUMS = 8
 
 
 def linear(
@@ -25,11 +25,8 @@ def linear(
     return product if bias is None else product + bias
 
 
-def transposed_times(x: Tensor, right: Tensor, rows: Tensor | None = None) -> Tensor:
-    """x[rows].T @ right, outside autograd."""
-    if not is_compiled(x):
-        return (x if rows is None else take(x, rows)).T @ right
-    parts = x.new_zeros(_PARTIAL_SUMS if x.shape[1] <= 128 else 1, x.shape[1], right.shape[1])
+def _transposed_times(x: Tensor, right: Tensor, rows: Tensor | None) -> Tensor:
+    parts = x.new_zeros(PARTIAL_SUMS if x.shape[1] <= 1024 else 1, x.shape[1], right.shape[1])
     dense.transposed_rows_times(view(x).ravel(), _starts(x, rows), view(right), view(parts))
     return parts.sum(0) if len(parts) > 1 else parts[0]
 
@@ -66,7 +63,7 @@ class _Linear(torch.autograd.Function):
             if rows is not None:
                 for_x = row_gradient(x, rows, for_x)
         if ctx.needs_input_grad[1]:
-            for_weight = transposed_times(x, upstream, rows)
+            for_weight = _transposed_times(x, upstream, rows)
         if ctx.needs_input_grad[2]:
             for_bias = upstream.sum(0)
         return for_x, for_weight, for_bias, None

@@ -20,6 +20,10 @@ def normalize(x: Tensor) -> Tensor:
     return _Normalize.apply(x) if is_compiled(x) else functional.normalize(x, dim=1)
 
 
+def squared_lengths(x: Tensor) -> Tensor:
+    return _SquaredLengths.apply(x)
+
+
 def margins(z: Tensor, user: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
     """z[user] · (z[positive] - z[negative]) for each triple."""
     if is_compiled(z):
@@ -70,6 +74,19 @@ class _Normalize(torch.autograd.Function):
         out = torch.empty_like(unit)
         rowwise.normalize_gradient(view(unit), view(inverse_lengths), view(upstream), view(out))
         return out
+
+
+class _SquaredLengths(torch.autograd.Function):
+    """One pass each way, where autograd's own product and sum take five."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        ctx.save_for_backward(x)
+        return torch.linalg.vector_norm(x, dim=1).square_()
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> Tensor:
+        return ctx.saved_tensors[0] * (2 * upstream)[:, None]
 
 
 class _Margins(torch.autograd.Function):

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pipeline.kernels import noise
 from pipeline.kernels.graph import light_convolution
-from pipeline.kernels.rows import normalize, take
+from pipeline.kernels.rows import normalize, squared_lengths, take
 from pipeline.models.common.base import TrainedConfig, TrainedModel
 from pipeline.models.common.batches import Batch, Nodes
 from pipeline.models.common.data import TrainingData
@@ -63,5 +63,5 @@ class BM3(TrainedModel):
             online, target = self._views(project(batch.items))
             agreement = counts @ (online * (item_target + target)).sum(1) / batch.size
             loss = loss + self.config.content_weight * (2 - agreement)
-        norms = sum(half.norm() for half in self.data.all_nodes.split(h))
+        norms = sum(half.sum().sqrt() for half in self.data.all_nodes.split(squared_lengths(h)))
         return loss + self.config.regularization * norms / self.data.items

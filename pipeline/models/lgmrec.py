@@ -77,8 +77,8 @@ class LGMRec(TrainedModel):
         q = noise.dropout(q, 1 - self.config.keep, self.training)
         q_items = q[self.data.users :]
         for _ in range(self.config.hypergraph_layers - 1):
-            y = q_items @ (q_items.T @ y)
-        return q @ (q_items.T @ y)
+            y = linear(q_items, linear(q_items.T, y))
+        return linear(q, linear(q_items.T, y))
 
     def forward(self, nodes: Nodes) -> Tensor:
         return self._parts(nodes)[0]

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pipeline.kernels.graph import Graph
-from pipeline.kernels.rows import normalize, take
+from pipeline.kernels.rows import normalize, squared_lengths, take
 from pipeline.models.common.base import TrainedConfig, TrainedModel
 from pipeline.models.common.batches import Batch, Nodes
 from pipeline.models.common.data import TrainingData
@@ -80,5 +80,6 @@ class MMGCN(TrainedModel):
     def loss(self, batch: Batch) -> Tensor:
         size = mean_square(take(self.ids, batch.index), batch)
         if "visual" in self.branches:
-            size = size + self.get_parameter("branches.visual.tastes").square().mean()
+            tastes = self.get_parameter("branches.visual.tastes")
+            size = size + squared_lengths(tastes).sum() / tastes.numel()
         return bpr(self(batch), batch) + self.config.regularization * size

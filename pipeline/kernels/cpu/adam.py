@@ -4,28 +4,63 @@ import numpy as np
 
 from pipeline.kernels.cpu.compiler import Array, parallel, prange, serial
 from pipeline.kernels.cpu.rowwise import add_row
+from pipeline.kernels.cpu.simd import (
+    LANES,
+    add,
+    divide,
+    load,
+    multiply,
+    multiply_add,
+    root,
+    splat,
+    store,
+)
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
-Real = np.float32
 
 
 @serial
-def updated(
-    weight: Real, mean: Real, square: Real, gradient: Real, rate: float, epsilon: float
-) -> tuple[Real, Real, Real]:
-    mean = np.float32(BETA1) * mean + np.float32(1 - BETA1) * gradient
-    square = np.float32(BETA2) * square + np.float32(1 - BETA2) * gradient * gradient
-    return weight - rate * mean / (np.sqrt(square) + epsilon), mean, square
+def update_row(
+    weights: Array,
+    means: Array,
+    squares: Array,
+    row: int,
+    gradient: Array,
+    entry: int,
+    rate: float,
+    epsilon: float,
+) -> None:
+    """The row's gradient is gradient[entry], or zero for a negative entry."""
+    for lane in range(0, weights.shape[1], LANES):
+        mean = multiply(splat(BETA1), load(means, row, lane))
+        square = multiply(splat(BETA2), load(squares, row, lane))
+        if entry >= 0:
+            g = load(gradient, entry, lane)
+            mean = multiply_add(splat(1 - BETA1), g, mean)
+            square = multiply_add(splat(1 - BETA2), multiply(g, g), square)
+        direction = divide(mean, add(root(square), splat(epsilon)))
+        store(weights, row, lane, multiply_add(splat(-rate), direction, load(weights, row, lane)))
+        store(means, row, lane, mean)
+        store(squares, row, lane, square)
 
 
 @parallel
-def dense_step(
-    weights: Array, means: Array, squares: Array, gradient: Array, rate: float, epsilon: float
+def step(
+    weights: Array,
+    means: Array,
+    squares: Array,
+    gradient: Array,
+    entries: Array,
+    rate: float,
+    epsilon: float,
 ) -> None:
-    for k in prange(len(weights)):
-        weights[k], means[k], squares[k] = updated(
-            weights[k], means[k], squares[k], gradient[k], rate, epsilon
-        )
+    """`entries` locates each row in a sparse gradient, and is empty for a dense one.
+
+    Rows without a gradient still move, by their momentum.
+    """
+    for row in prange(len(weights)):
+        entry = np.int64(entries[row]) if len(entries) else np.int64(row)
+        update_row(weights, means, squares, row, gradient, entry, rate, epsilon)
 
 
 @serial
@@ -38,22 +73,3 @@ def merge_repeats(rows: Array, gradient: Array, size: int) -> Array:
         else:
             add_row(gradient, entries[rows[k]], np.float32(1), gradient, k)
     return entries
-
-
-@parallel
-def sparse_step(
-    weights: Array,
-    means: Array,
-    squares: Array,
-    entries: Array,
-    gradient: Array,
-    rate: float,
-    epsilon: float,
-) -> None:
-    """The dense step for a gradient given by rows. Other rows still move, by their momentum."""
-    zeros = np.zeros(weights.shape[1], np.float32)
-    for row in prange(len(weights)):
-        w, m, s = weights[row], means[row], squares[row]
-        g = gradient[entries[row]] if entries[row] >= 0 else zeros
-        for k in range(len(w)):
-            w[k], m[k], s[k] = updated(w[k], m[k], s[k], g[k], rate, epsilon)

@@ -6,22 +6,31 @@ They read chosen rows in place, where a BLAS call needs a copy, and stay in our 
 import numpy as np
 
 from pipeline.kernels.cpu.compiler import Array, parallel, prange, serial
-from pipeline.kernels.cpu.simd import LANES, load, multiply_add, splat, store
+from pipeline.kernels.cpu.simd import LANES, load, multiply_add, prefetch, splat, store
 
 TILE = 6
 # Terms of a sum taken at a time: their slice of the right-hand matrix stays in the L1 cache.
 DEPTH = 96
 ROW_BLOCK = 8 * TILE
-PANEL = 32 * TILE
+PANEL = 128 * TILE
+AHEAD = 32
 
 
 @serial
 def accumulate(
-    left: Array, starts: Array, steps: Array, right: Array, first: int, out: Array, top: int
+    left: Array,
+    starts: Array,
+    steps: Array,
+    right: Array,
+    first: int,
+    out: Array,
+    top: int,
+    ahead: int,
 ) -> None:
     """out[top + i] += Σ_k left[starts[i] + steps[k]] * right[first + k], for a flat `left`.
 
     The two offset lists let one loop serve plain, gathered and transposed left-hand matrices.
+    Memory that lies `ahead` of each term is fetched early, as hardware cannot follow that many rows.
     """
     last = len(starts) - 1
     for column in range(0, out.shape[1], LANES):
@@ -36,6 +45,8 @@ def accumulate(
             s4, s5 = load(out, top + i4, column), load(out, top + i5, column)
             for k in range(len(steps)):
                 b, step = load(right, first + k, column), steps[k]
+                if ahead:
+                    prefetch(left, a0 + step + np.uint64(ahead))
                 s0 = multiply_add(splat(left[a0 + step]), b, s0)
                 s1 = multiply_add(splat(left[a1 + step]), b, s1)
                 s2 = multiply_add(splat(left[a2 + step]), b, s2)
@@ -70,7 +81,7 @@ def rows_times(x: Array, starts: Array, weight: Array, bias: Array, out: Array) 
             for column in range(0, out.shape[1], LANES):
                 store(out, row, column, load(bias, 0, column))
         for first in range(0, len(weight), 16 * DEPTH):
-            accumulate(x, rows, steps[first : first + 16 * DEPTH], weight, first, out, top)
+            accumulate(x, rows, steps[first : first + 16 * DEPTH], weight, first, out, top, 0)
 
 
 @parallel
@@ -84,4 +95,4 @@ def transposed_rows_times(x: Array, starts: Array, right: Array, parts: Array) -
         end = min((part + 1) * share, len(starts))
         for first in range(part * share, end, DEPTH):
             rows = starts[first : min(first + DEPTH, end)]
-            accumulate(x, columns[top : top + PANEL], rows, right, first, parts[part], top)
+            accumulate(x, columns[top : top + PANEL], rows, right, first, parts[part], top, AHEAD)

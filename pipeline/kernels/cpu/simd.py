@@ -130,6 +130,21 @@ def multiply(context: Any, builder: Any, kinds: Any, a: Any, b: Any) -> Any:
 
 
 @_instruction(_VECTOR)
+def add(context: Any, builder: Any, kinds: Any, a: Any, b: Any) -> Any:
+    return builder.fadd(a, b)
+
+
+@_instruction(_VECTOR)
+def divide(context: Any, builder: Any, kinds: Any, a: Any, b: Any) -> Any:
+    return builder.fdiv(a, b)
+
+
+@_instruction(_VECTOR)
+def root(context: Any, builder: Any, kinds: Any, a: Any) -> Any:
+    return _call(builder, f"llvm.sqrt.v{LANES}f32", _FLOATS, a)
+
+
+@_instruction(_VECTOR)
 def multiply_add(context: Any, builder: Any, kinds: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c."""
     return _call(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, a, b, c)
@@ -147,3 +162,32 @@ def lanes_above(context: Any, builder: Any, kinds: Any, vector: Any, bound: Any)
     """A bit for each lane that exceeds the bound's."""
     bits = builder.bitcast(builder.fcmp_ordered(">", vector, bound), ir.IntType(LANES))
     return builder.zext(bits, ir.IntType(64))
+
+
+@_instruction(_VECTOR)
+def exp(context: Any, builder: Any, kinds: Any, x: Any) -> Any:
+    """e^x for x from -87 to 88, to float32 accuracy."""
+
+    def constant(number: float) -> Any:
+        return _FLOATS([number] * LANES)
+
+    def fused(a: Any, b: Any, c: Any) -> Any:
+        return _call(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, a, b, c)
+
+    # e^x = 2^n e^r. Adding 1.5 * 2^23 rounds x / ln 2 and leaves n in the lowest bits.
+    shifted = fused(x, constant(1.4426950408889634), constant(12582912.0))
+    power = builder.shl(builder.bitcast(shifted, _INTS), _INTS([23] * LANES))
+    n = builder.sitofp(builder.ashr(power, _INTS([23] * LANES)), _FLOATS)
+    r = fused(n, constant(-0.6931471805599453), x)
+    series = constant(1 / 720)
+    for coefficient in (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
+        series = fused(series, r, constant(coefficient))
+    return builder.bitcast(builder.add(builder.bitcast(series, _INTS), power), _FLOATS)
+
+
+@_instruction(types.void)
+def prefetch(context: Any, builder: Any, kinds: Any, flat: Any, index: Any) -> Any:
+    """Ask for flat[index] to be brought into the L2 cache. An index past the end does no harm."""
+    address = builder.gep(context.make_array(kinds[0])(context, builder, flat).data, [index])
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
+    return context.get_dummy_value()

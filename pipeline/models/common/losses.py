@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pipeline.kernels.contrast import log_partition
-from pipeline.kernels.rows import margins, normalize, take
+from pipeline.kernels.rows import margins, normalize, squared_lengths, take
 from pipeline.models.common.batches import Batch
 
 Penalty = Literal["squared", "frobenius"]
@@ -21,12 +21,12 @@ def bpr(z: Tensor, batch: Batch) -> Tensor:
 
 def squared(x: Tensor, batch: Batch) -> Tensor:
     """Σ‖x‖² / 2B over the rows u, i and j. An `x` of the users alone covers the rows u."""
-    return batch.counts[: len(x)] @ (x * x).sum(1) / (2 * batch.size)
+    return batch.counts[: len(x)] @ squared_lengths(x) / (2 * batch.size)
 
 
 def frobenius(x: Tensor, batch: Batch, *roles: Tensor) -> Tensor:
     """(‖x_u‖ + ‖x_i‖ + ‖x_j‖) / B with unsquared norms, or over the given roles alone."""
-    squares = (x * x).sum(1)
+    squares = squared_lengths(x)
     rows = torch.stack(roles or (batch.user, batch.positive, batch.negative))
     return squares.index_select(0, rows.flatten()).view_as(rows).sum(1).sqrt().sum() / batch.size
 
@@ -39,7 +39,7 @@ def mean_square(x: Tensor, batch: Batch) -> Tensor:
     """Ω = mean(x_u²) + (mean(x_i²) + mean(x_j²)) / 2; the first term for an `x` of users alone."""
     users, items = batch.split(batch.counts)
     weights = torch.cat([users, items / 2])[: len(x)]
-    return weights @ (x * x).mean(1) / batch.size
+    return weights @ squared_lengths(x) / (batch.size * x.shape[1])
 
 
 def nce(x: Tensor, y: Tensor, counts: Tensor, everyone: Tensor | None = None) -> Tensor:
