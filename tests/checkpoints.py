@@ -84,6 +84,24 @@ class Checkpoints:
         tokenizer.init_kwargs["model_input_names"] = ["input_ids"]
         return hf.SiglipModel(config), tokenizer, hf.SiglipImageProcessor(**SQUARE)
 
+    def align(self, _):
+        vision = {"image_size": 64, "width_coefficient": 0.25, "depth_coefficient": 0.2}
+        config = hf.AlignConfig(text_config=TEXT, vision_config=vision, projection_dim=80)
+        model = hf.AlignModel(config)
+        for part in model.modules():  # Its own tiny start would fade every picture to nothing.
+            if isinstance(part, torch.nn.Conv2d):
+                torch.nn.init.kaiming_normal_(part.weight)
+        processor = hf.EfficientNetImageProcessor(size={"height": 64, "width": 64})
+        return with_statistics(model), word_pieces(), processor
+
+    def altclip(self, _):
+        text = {**TEXT, "max_position_embeddings": 66, "project_dim": 32, "pad_token_id": 0}
+        config = hf.AltCLIPConfig(text_config=text, vision_config=VISION, projection_dim=24)
+        return hf.AltCLIPModel(config), word_pieces(), hf.CLIPImageProcessor(**SIZE)
+
+    def vit(self, _):
+        return hf.ViTForImageClassification(hf.ViTConfig(**VISION)), hf.ViTImageProcessor(**SQUARE)
+
     def bert(self, _):
         return hf.BertModel(hf.BertConfig(**TEXT)), word_pieces()
 

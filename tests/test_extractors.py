@@ -55,7 +55,7 @@ def test_vision_models(checkpoints, name):
     assert_close(extract(name, "visual", checkpoint=checkpoints[name]), expected)
 
 
-@pytest.mark.parametrize("name", ["clip", "siglip"])
+@pytest.mark.parametrize("name", ["clip", "siglip", "align", "altclip"])
 def test_both_towers_give_the_joint_embeddings(checkpoints, name):
     folder = checkpoints[name]
     inputs = {

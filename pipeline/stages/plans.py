@@ -60,7 +60,7 @@ class ContentPlan(Plan):
 class TrainPlan(Plan):
     settings: dict[str, Any]
     tuning: TuningOptions
-    search_space: Space | None
+    search_space: Space | None = None
     """Null for the model's own."""
     training: TrainingOptions
     seeds: list[int]

@@ -30,7 +30,7 @@ def accumulate(
     """out[top + i] += Σ_k left[starts[i] + steps[k]] * right[first + k], for a flat `left`.
 
     The two offset lists let one loop serve plain, gathered and transposed left-hand matrices.
-    Memory that lies `ahead` of each term is fetched early, as hardware cannot follow that many rows.
+    Memory that lies `ahead` of each term is fetched early, as hardware cannot follow so many rows.
     """
     last = len(starts) - 1
     for column in range(0, out.shape[1], LANES):
