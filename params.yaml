@@ -54,7 +54,7 @@ extractors:
   siglip: {checkpoint: google/siglip-base-patch16-224}
 
 # `receval models` lists them, and `receval models NAME` one model's settings.
-models: [pop, itemknn, bprmf, lightgcn, vbpr, freedom]
+models: [pop, itemknn, bprmf, lightgcn, vbpr, freedom, blend]
 model_settings: {}        # as in {freedom: {layers: 3}}
 
 seed: null                # the first training seed: 0 by default

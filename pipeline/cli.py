@@ -18,6 +18,16 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+ModelChoice = Annotated[
+    str | None,
+    typer.Option(
+        "--model",
+        "-m",
+        help="A model of the last run, or a saved file. Default: best on validation.",
+    ),
+]
+Count = Annotated[int, typer.Option("-k", "--k", min=1, help="How many items.")]
+
 
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
@@ -31,12 +41,9 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 @app.command()
 def results() -> None:
     """Print the last run's metrics and costs."""
-    from pipeline.report.summary import Summary
-    from pipeline.stages import paths
+    from pipeline.stages.inputs import read_summary
 
-    if not paths.SUMMARY.exists():
-        raise UserError("There are no results here yet. Run: dvc repro")
-    print(Summary.model_validate_json(paths.SUMMARY.read_bytes()).as_text())
+    print(read_summary().as_text())
 
 
 @app.command()
@@ -54,6 +61,72 @@ def extractors() -> None:
     from pipeline.config import PARAMS, load_params, parse_params
 
     print(listings.extractors((load_params() if PARAMS.exists() else parse_params({})).extractors))
+
+
+@app.command()
+def recommend(
+    user: Annotated[list[str] | None, typer.Option(help="A known user. Repeat for more.")] = None,
+    item: Annotated[
+        list[str] | None, typer.Option(help="A new user's item. Repeat for more.")
+    ] = None,
+    model: ModelChoice = None,
+    k: Count = 10,
+) -> None:
+    """The best items for known users, or for a new user's items."""
+    if bool(user) == bool(item):
+        raise UserError(
+            "Give either --user ID for a known user, or --item ID for a new user's items."
+        )
+    from pipeline import listings
+    from pipeline.stages.use import open_model
+
+    chosen = open_model(model)
+    lists = chosen.recommend_for_items(item, k) if item else chosen.recommend(user, k)
+    print(listings.ranked(chosen.name, lists))
+
+
+@app.command()
+def similar(item: str, model: ModelChoice = None, k: Count = 10) -> None:
+    """An item's nearest neighbours."""
+    from pipeline import listings
+    from pipeline.stages.use import open_model
+
+    chosen = open_model(model)
+    print(listings.ranked(chosen.name, chosen.similar(item, k)))
+
+
+@app.command()
+def export(
+    file: Annotated[Path | None, typer.Argument(help="Ends in .csv, .parquet or .trec.")] = None,
+    embeddings: Annotated[Path | None, typer.Option(help="A folder for the embeddings.")] = None,
+    model: ModelChoice = None,
+    k: Count = 20,
+) -> None:
+    """Write every user's list, or the embeddings."""
+    if not file and not embeddings:
+        raise UserError("Name a file for the lists, such as lists.csv, or give --embeddings DIR.")
+    from pipeline.serving.export import write_embeddings, write_lists
+    from pipeline.stages.use import open_model
+
+    chosen = open_model(model)
+    if embeddings:
+        write_embeddings(chosen, embeddings)
+        print(f"Wrote {chosen.name}'s embeddings to {embeddings}")
+    if file:
+        write_lists(chosen, file, k)
+        print(f"Wrote {chosen.name}'s lists to {file}")
+
+
+@app.command()
+def refit(
+    file: Annotated[Path, typer.Argument()] = Path("model.safetensors"), model: ModelChoice = None
+) -> None:
+    """Fit a model again on all interactions, and save it as one file for production."""
+    from pipeline.stages import use
+
+    refitted = use.refit(use.open_model(model))
+    refitted.save(file)
+    print(f"Saved {refitted.name}, fitted on {refitted.history.nnz:,} interactions, to {file}")
 
 
 @app.command(hidden=True)

@@ -1,12 +1,16 @@
-"""Tables of the models and extractors that there are."""
+"""Tables for the terminal: models, extractors and ranked items."""
 
 import sys
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from tabulate import tabulate
 
 from pipeline.extractors.catalogue import WITHOUT_ENCODER, ExtractorSpec
 from pipeline.models import model_class, model_files
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def models() -> str:
@@ -32,3 +36,11 @@ def extractors(specs: Mapping[str, ExtractorSpec]) -> str:
     rows = [[name, ", ".join(s.modalities), s.library, s.checkpoint] for name, s in specs.items()]
     rows += [[name, "visual, textual", "", ""] for name in WITHOUT_ENCODER]
     return tabulate(rows, ["extractor", "modalities", "library", "checkpoint"])
+
+
+def ranked(model: str, lists: "pd.DataFrame") -> str:
+    # Control characters in a title must not reach the terminal, and the id 007 is no number.
+    shown = lists.replace(r"[\x00-\x1f\x7f-\x9f]", " ", regex=True)
+    shown["score"] = shown["score"].map("{:.3f}".format)
+    table = tabulate(shown.to_dict("list"), "keys", disable_numparse=True)
+    return f"Model: {model}\n{table}"

@@ -1,14 +1,18 @@
 """What every model must do. Adding a model's file enrols it here."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy import sparse
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from pipeline.datasets.catalogue import Catalogue
 from pipeline.errors import UserError
 from pipeline.kernels.adam import Adam
 from pipeline.models import model_class
+from pipeline.serving.recommender import Recommender
+from pipeline.training.fitting import fit_model
 from pipeline.training.loop import Job, run_epoch
 from pipeline.training.options import TrainingOptions
 from pipeline.training.sampler import BatchSampler
@@ -21,11 +25,14 @@ PERSONAL = [name for name in MODELS if name not in ("pop", "random")]
 
 
 def fitted(name, data, epochs=3, seed=0):
-    """Validation runs once, after the last epoch, so it cannot leak the planted answers."""
+    """Validation has one row and runs after the last epoch, so it cannot leak the answers."""
     settings = {"learning_rate": 0.01} if name in TRAINED else {}
     validation = Validation(data, planted.held_out([0], data.matrix.shape), "ndcg@20")
     options = TrainingOptions(epochs=epochs, batch_size=256, validate_every=epochs)
-    return Job(model_class(name), data, validation, options).fit(settings, seed).scorer
+    if name == "auto":  # Its search depends on the clock, and has tests of its own.
+        members = {member: {"settings": {}, "epochs": epochs} for member in ("freedom", "itemknn")}
+        settings = {"members": members, "terms": {member: {} for member in members}}
+    return fit_model(Job(model_class(name), data, validation, options), settings, seed).scorer
 
 
 def lists(scorer, data, k=5, users=None, masked=None):
@@ -88,6 +95,21 @@ def test_lists_are_masked_ordered_and_repeatable(name):
     assert all(len(set(row)) == 5 for row in found.items)
     assert np.array_equal(lists(scorer, data, users=[7]).items[0], found.items[7])
     assert np.array_equal(lists(fitted(name, data), data).scores, found.scores)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_reloaded_model_gives_the_same_lists(name, tmp_path):
+    data = planted.scattered()
+    ids = Catalogue(*(pd.Index([f"{n:03}" for n in range(size)]) for size in data.matrix.shape))
+    model = Recommender(
+        name, {}, 3, fitted(name, data), ids, data.history, data.matrix, {"007": "Mug"}
+    )
+    model.save(tmp_path / "model")
+    loaded = Recommender.load(tmp_path / "model")
+    assert loaded.recommend().equals(model.recommend())
+    assert loaded.recommend_for_items(["001", "002"]).equals(
+        model.recommend_for_items(["001", "002"])
+    )
 
 
 @pytest.mark.parametrize("name", TRAINED)

@@ -12,13 +12,14 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from pipeline.errors import UserError
-from pipeline.kernels import noise
+from pipeline.kernels import item_weights, neighbours, noise
 from pipeline.kernels.adam import Adam
 from pipeline.kernels.backend import choose_device, pytorch_path
 from pipeline.kernels.contrast import log_partition
 from pipeline.kernels.dense import linear
 from pipeline.kernels.graph import Graph, light_convolution
-from pipeline.kernels.ranking import nearest_neighbours, top_k
+from pipeline.kernels.neighbours import nearest_neighbours
+from pipeline.kernels.ranking import top_k
 from pipeline.kernels.rows import normalize, take
 from pipeline.kernels.sampling import negatives, weighted_subset
 
@@ -140,6 +141,27 @@ def test_nearest_neighbours_across_blocks():
     expected = (functional.normalize(x) @ functional.normalize(x).T).topk(6)
     assert_close(cosines, expected.values)
     assert torch.equal(items[:, 0], torch.arange(2500))
+
+
+def test_past_the_limit_an_approximate_index_takes_over(monkeypatch):
+    x = torch.randn(3000, 16)
+    x[:200] = x[0]
+    expected = nearest_neighbours(x, 10)[1]
+    calls, real = [], neighbours.approximate
+    monkeypatch.setattr(neighbours, "MOST_EXACT_ROWS", 2999)
+    monkeypatch.setattr(neighbours, "approximate", lambda *given: calls.append(1) or real(*given))
+    items, cosines = nearest_neighbours(x, 10)
+    assert calls and items.min() >= 0
+    assert (cosines >= expected[:, -1:] - 1e-5).float().mean() > 0.95
+
+
+def test_pruned_product_across_blocks(monkeypatch):
+    monkeypatch.setattr(item_weights, "_BLOCK_ENTRIES", 200)
+    a, b = (sparse.random_array((50, 50), density=0.1, format="csr", rng=seed) for seed in (0, 1))
+    expected = (a @ b).toarray() * (1 + np.arange(50))[:, None]
+    expected[expected < np.sort(expected)[:, [-4]]] = 0
+    found = item_weights.pruned_product(a, b, 4, lambda x: x.data * (1 + x.row))
+    np.testing.assert_allclose(found.toarray(), expected, rtol=1e-5)
 
 
 def test_negatives_are_uniform_over_unseen_candidates():

@@ -104,7 +104,7 @@ def test_amazon_from_a_server_that_misbehaves(tmp_path, monkeypatch, server, tin
     assert failures["item_id"].tolist() == ["000", "001", "002", "003"]
     assert len(project.table("data/split/items.parquet")) == items
     assert len(project.table("data/features/visual.parquet")) == items
-    assert len(project.json("metrics.json")) == 6
+    assert len(project.json("metrics.json")) == 7
 
 
 def test_the_demo_is_repeatable_and_labelled_synthetic(tmp_path, monkeypatch, capsys):

@@ -116,6 +116,7 @@ def test_every_model_runs_on_fused_towers(tmp_path, monkeypatch, checkpoints):
         extractor={"visual": "clip", "textual": "clip", "fusion": "mean", "pca": 8},
         extractors={"clip": {"checkpoint": checkpoints["clip"]}},
         models=MODELS,
+        tuning={"seconds": 2},
         training={"epochs": 1},
     )
     project.run_stages(monkeypatch)

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from scipy import sparse
 
 from pipeline.errors import UserError
 from pipeline.models import model_class
+from pipeline.models.common.data import TrainingData
 from pipeline.training import neighbours
 from pipeline.training.loop import Job
 from pipeline.training.options import TrainingOptions
@@ -74,3 +76,10 @@ def test_neighbours_are_cached_by_the_features_themselves(monkeypatch):
     assert not torch.equal(neighbours.cached_neighbours(second, 5)[0], expected)
     monkeypatch.delattr(neighbours, "nearest_neighbours")
     assert torch.equal(neighbours.cached_neighbours(first.clone(), 10)[0], expected)
+
+
+@pytest.mark.parametrize(("name", "settings"), [("ease", {}), ("lightgcn", {"factors": 10**6})])
+def test_a_model_that_cannot_fit_says_so_first(name, settings):
+    data = TrainingData(sparse.eye_array(10**6, dtype=np.float32, format="csr"))
+    with pytest.raises(UserError, match="needs about .* GB for 1,000,000 users"):
+        Job(model_class(name), data, None, TrainingOptions()).fit(settings, 0)

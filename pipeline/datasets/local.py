@@ -38,12 +38,17 @@ def load_items(source: SourceOptions) -> pd.DataFrame:
     if not source.items:
         return pd.DataFrame({"item_id": []}, dtype="str")
     path = user_path(source.items)
-    items = read_cells(path, ITEMS, source).drop_duplicates()
+    return items_from(read_cells(path, ITEMS, source), str(path), path.parent)
+
+
+def items_from(cells: pd.DataFrame, table: str, folder: Path) -> pd.DataFrame:
+    """Relative picture paths start at `folder`."""
+    items = cells.drop_duplicates()
     ids = items["item_id"]
-    values.refuse(ids == "", ids, str(path), "is empty. Fill in or remove the row.")
-    values.refuse(ids.duplicated(), ids, str(path), "has a different row above. Keep only one.")
+    values.refuse(ids == "", ids, table, "is empty. Fill in or remove the row.")
+    values.refuse(ids.duplicated(), ids, table, "has a different row above. Keep only one.")
     if "image" in items:
-        items["image"] = pd.array([_locate(cell, path.parent) for cell in items["image"]], "str")
+        items["image"] = pd.array([_locate(cell, folder) for cell in items["image"]], "str")
     return items.reset_index(drop=True)
 
 

@@ -23,6 +23,10 @@ def _user_metric_at_cutoff(key: str) -> str:
 MetricKey = Annotated[str, AfterValidator(_user_metric_at_cutoff)]
 
 
+class UserMetrics(Settings):
+    metrics: list[MetricKey] = Field(min_length=1)
+
+
 class EvaluationOptions(Settings):
     cutoffs: list[Annotated[int, Field(ge=1, le=MAX_CUTOFF)]] = Field([20], min_length=1)
     metrics: list[Literal[UserMetric, CatalogueMetric]] = Field(

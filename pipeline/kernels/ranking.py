@@ -1,4 +1,4 @@
-"""Masked top-k, and nearest neighbours through it."""
+"""Masked top-k over blocks of rows."""
 
 from collections.abc import Iterator
 
@@ -9,8 +9,6 @@ from torch import Tensor
 
 from pipeline.kernels.backend import is_compiled, view
 from pipeline.kernels.cpu import ranking
-from pipeline.kernels.dense import linear
-from pipeline.kernels.rows import normalize
 
 # Scores held at a time: few enough for a CPU's cache, and enough to keep an accelerator busy.
 _CPU_SCORES, _ACCELERATOR_SCORES = 1 << 21, 1 << 26
@@ -41,13 +39,3 @@ def top_k(scores: Tensor, k: int, masked: sparse.csr_array | None = None) -> tup
     width = min(k, scores.shape[1])
     best[:, :width], items[:, :width] = ordered[:, :k], order[:, :k]
     return items.masked_fill_(best == -torch.inf, -1), best
-
-
-@torch.no_grad()
-def nearest_neighbours(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """Each row's k most similar rows, itself included, best first, and their cosines."""
-    unit = normalize(x)
-    transposed = unit.T.contiguous()
-    blocks = row_blocks(len(x), len(x), x.device)
-    found = [top_k(linear(unit[block], transposed), min(k, len(x))) for block in blocks]
-    return torch.cat([items for items, _ in found]), torch.cat([cosines for _, cosines in found])

@@ -12,7 +12,7 @@ from pipeline.models.common.losses import Penalty, bpr, penalty
 
 
 class BPRMFConfig(TrainedConfig):
-    regularization: float = Field(0.01, ge=0)
+    regularization: float = Field(0.05, ge=0)
     penalty: Penalty = "squared"
     init: Init = "xavier_uniform"
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from pipeline.kernels.ranking import row_blocks
 from pipeline.models.common.base import DirectModel
+from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import DenseWeights
 from pipeline.settings import Settings, Space, log_range
 
@@ -21,6 +22,10 @@ class Ease(DirectModel):
     """With P = (RᵀR + λI)⁻¹, the weights are B = -P / diag(P), with a zero diagonal."""
 
     config: EaseConfig
+
+    @classmethod
+    def bytes_needed(cls, config: EaseConfig, data: TrainingData) -> int:
+        return 2 * 4 * data.items**2
 
     def fit(self) -> DenseWeights:
         r, by_item, items = self.data.matrix, self.data.matrix.T.tocsr(), self.data.items

@@ -30,6 +30,7 @@ class GRCNConfig(TrainedConfig):
 class GRCN(TrainedModel):
     config: GRCNConfig
     uses_content = True
+    peak_tables = 45
 
     def __init__(self, config: GRCNConfig, data: TrainingData) -> None:
         super().__init__(config, data)

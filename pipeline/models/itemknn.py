@@ -3,11 +3,10 @@
 from typing import ClassVar
 
 import numpy as np
-import torch
 from pydantic import Field
 from scipy import sparse
 
-from pipeline.kernels.ranking import row_blocks, top_k
+from pipeline.kernels.item_weights import pruned_product
 from pipeline.models.common.base import DirectModel
 from pipeline.models.common.scorers import SparseWeights
 from pipeline.settings import Settings, Space, log_range
@@ -29,17 +28,11 @@ class ItemKNN(DirectModel):
     def fit(self) -> SparseWeights:
         rated = self.config.use_ratings and self.data.ratings is not None
         r = sparse.csr_array(self.data.ratings if rated else self.data.matrix)
-        by_item, lengths = r.T.tocsr(), np.sqrt(r.power(2).sum(0))
-        columns = []
-        for block in row_blocks(self.data.items, self.data.items, torch.device("cpu")):
-            overlap = (by_item[block] @ r).tocoo()
-            overlap.data /= (
-                lengths[block][overlap.row] * lengths[overlap.col] + self.config.shrinkage
-            )
-            columns.append(self._strongest(overlap.toarray()))
-        return SparseWeights(sparse.vstack(columns).T.tocsr(), uses_ratings=rated)
+        lengths = np.sqrt(r.power(2).sum(0))
 
-    def _strongest(self, cosines: np.ndarray) -> sparse.coo_array:
-        items, best = (x.numpy() for x in top_k(torch.from_numpy(cosines), self.config.neighbours))
-        kept = best > 0
-        return sparse.coo_array((best[kept], (kept.nonzero()[0], items[kept])), cosines.shape)
+        def cosine(overlap: sparse.coo_array) -> np.ndarray:
+            scale = lengths[overlap.row] * lengths[overlap.col] + self.config.shrinkage
+            return overlap.data / scale
+
+        columns = pruned_product(r.T.tocsr(), r, self.config.neighbours, cosine)
+        return SparseWeights(columns.T.tocsr(), uses_ratings=rated)

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from pipeline.kernels.graph import Graph, light_convolution
-from pipeline.kernels.ranking import nearest_neighbours
+from pipeline.kernels.neighbours import nearest_neighbours
 from pipeline.kernels.rows import normalize
 from pipeline.models.common.base import TrainedConfig, TrainedModel
 from pipeline.models.common.batches import Batch, Nodes

@@ -66,6 +66,7 @@ class Branch(nn.Module):
 class MMGCN(TrainedModel):
     config: MMGCNConfig
     uses_content = True
+    peak_tables = 140
 
     def __init__(self, config: MMGCNConfig, data: TrainingData) -> None:
         super().__init__(config, data)

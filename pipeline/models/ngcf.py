@@ -29,7 +29,7 @@ class NGCFConfig(TrainedConfig):
     message_dropout: float = Field(0.1, ge=0, lt=1)
     node_dropout: float = Field(0.1, ge=0, lt=1)
     """The share of the graph's entries that is dropped in each epoch."""
-    learning_rate: float = Field(0.001, gt=0)
+    learning_rate: float = Field(0.002, gt=0)
     regularization: float = Field(0.01, ge=0)
 
     space: ClassVar[Space] = TrainedConfig.space | {"layers": [1, 2, 3]}

@@ -13,7 +13,7 @@ from pipeline.models.common.losses import Penalty, bpr, frobenius, squared
 
 
 class VBPRConfig(TrainedConfig):
-    regularization: float = Field(0.01, ge=0)
+    regularization: float = Field(0.05, ge=0)
     penalty: Penalty = "squared"
 
 

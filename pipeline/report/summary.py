@@ -39,6 +39,10 @@ class Summary(BaseModel):
             "models": {n: run["cost"] for n, run in self.runs.items()},
         }
 
+    @property
+    def best_on_validation(self) -> str:
+        return max(self.runs, key=lambda name: sum(self.runs[name]["validation"]))
+
     def rows(self) -> list[dict[str, Any]]:
         return [
             {"model": name, **values, "seconds": self.runs[name]["cost"]["seconds"]}

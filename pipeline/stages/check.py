@@ -106,7 +106,8 @@ def _plan_models(params: Params) -> None:
 
 def _require_content_for_models(params: Params) -> None:
     if params.extractor.visual == params.extractor.textual == "none":
-        needy = [name for name in params.models if model_class(name).uses_content]
+        kinds = {name: model_class(name) for name in params.models}
+        needy = [name for name, kind in kinds.items() if kind.uses_content and kind.needs_content]
         if needy:
             raise UserError(
                 f"Both extractors are none, but these models need item features: "

@@ -30,6 +30,10 @@ def content(model: str) -> Path:
     return CONTENT / f"{model}.json"
 
 
+def model(name: str) -> Path:
+    return RUNS / name / "model.safetensors"
+
+
 def recommendations(model: str, repeat: int = 0) -> Path:
     """The lists from the first seed, or from a later one."""
     return RUNS / model / f"recommendations{f'.{repeat + 1}' if repeat else ''}.parquet"

@@ -2,13 +2,13 @@
 
 from pipeline.project import has_baseline
 from pipeline.report.page import render
-from pipeline.report.summary import Summary
 from pipeline.stages import paths
+from pipeline.stages.inputs import read_summary
 from pipeline.store.files import user_path, write_text
 
 
 def run() -> None:
-    summary = Summary.model_validate_json(paths.SUMMARY.read_bytes())
+    summary = read_summary()
     write_text(paths.REPORT / "index.html", render(summary))
     print(f"\n{summary.as_text()}\n\nReport: {paths.REPORT / 'index.html'}")
     if not has_baseline(user_path(".")):

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import torch
+from tabulate import tabulate
 from tqdm import tqdm
 
 from pipeline.datasets.catalogue import Catalogue
@@ -16,7 +17,7 @@ from pipeline.extractors.catalogue import MODALITIES
 from pipeline.kernels.backend import choose_device
 from pipeline.models import model_class
 from pipeline.models.common.content import Content
-from pipeline.models.common.data import TrainingData
+from pipeline.serving.recommender import Recommender
 from pipeline.stages import paths
 from pipeline.stages.inputs import read_catalogue, read_part
 from pipeline.stages.plans import TrainPlan, plan_file
@@ -24,11 +25,10 @@ from pipeline.store.features import FeatureStore
 from pipeline.store.files import digest, file_digest, read_json, write_json
 from pipeline.store.tables import write_csv, write_table
 from pipeline.training.content import build_content
-from pipeline.training.loop import Epoch, Fit, Job
-from pipeline.training.options import ContentOptions
+from pipeline.training.fitting import build_job, fit_model
+from pipeline.training.loop import Epoch, Fit, Job, Trial
+from pipeline.training.options import ContentOptions, TuningOptions
 from pipeline.training.stopwatch import stopwatch
-from pipeline.training.tuning import Study, Trial
-from pipeline.training.validation import Validation
 
 
 def run(name: str) -> None:
@@ -38,27 +38,30 @@ def run(name: str) -> None:
         choose_device(plan.device),
         read_catalogue(train, plan.cold_users, plan.cold_items),
     )
-    content = _content(name, catalogue, device) if kind.uses_content else Content()
-    data = TrainingData(catalogue.matrix(train), content, device, catalogue.ratings(train))
-    validation = Validation(data, catalogue.held_out(held_out), plan.training.metric)
-    masked = data.matrix + catalogue.matrix(held_out) if plan.mask_validation else data.matrix
+    content = read_content(name, catalogue, device)
+    job = build_job(kind, catalogue, train, held_out, content, device, plan.training)
+    seen = catalogue.matrix(pd.concat([train, held_out]) if plan.mask_validation else train)
 
     fits = []
     with stopwatch() as elapsed:
-        for repeat, fitted in enumerate(
-            _fits(name, plan, Job(kind, data, validation, plan.training))
-        ):
-            lists = fitted.scorer.rank(
-                np.arange(data.users), data.history, masked, plan.list_length
+        for repeat, fitted in enumerate(_fits(name, plan, job)):
+            settings, history = fitted.config.model_dump(mode="json"), job.data.history
+            model = Recommender(
+                name, settings, fitted.best_epoch, fitted.scorer, catalogue, history, seen
             )
-            frame = catalogue.to_frame(lists.items, lists.scores)
-            write_table(paths.recommendations(name, repeat), frame, "recommendations")
-            print(f"{name}: validation {validation.metric} {fitted.validation:.2f}")
+            lists = model.recommend(k=plan.list_length).drop(columns="title")
+            write_table(paths.recommendations(name, repeat), lists, "recommendations")
+            if repeat == 0:
+                model.save(paths.model(name))
+                _explain(name, fitted)
+            print(f"{name}: validation {plan.training.metric} {fitted.validation:.2f}")
             fits.append(fitted)
     _record(name, plan, fits, elapsed.seconds, device)
 
 
-def _content(name: str, catalogue: Catalogue, device: torch.device) -> Content:
+def read_content(name: str, catalogue: Catalogue, device: torch.device) -> Content:
+    if not model_class(name).uses_content:
+        return Content()
     stores = {modality: FeatureStore(paths.features(modality)) for modality in MODALITIES}
     matrices: dict[str, np.ndarray] = {
         modality: store.vectors(catalogue.items)
@@ -71,29 +74,34 @@ def _content(name: str, catalogue: Catalogue, device: torch.device) -> Content:
 
 def _fits(name: str, plan: TrainPlan, job: Job) -> Iterator[Fit]:
     """One for each seed. Settings are tuned with the first, and kept for the others."""
-    settings, seeds = plan.settings, plan.seeds
-    space = plan.search_space
-    if space is None:
-        space = {k: v for k, v in job.kind.config_class().space.items() if k not in settings}
-    if plan.tuning.method != "none" and space:
-        inputs = [plan_file(f"train/{name}"), paths.content(name)]
-        inputs += [
-            paths.SPLIT / f"{part}.parquet" for part in ("train", "validation", "users", "items")
-        ]
-        identity = digest([name, *map(file_digest, inputs)])
-        study = Study(job, settings, plan.tuning, seeds[0], identity, _announce)
-        best = study.run(space)
+    parts = ("train", "validation", "users", "items")
+    inputs = [plan_file(f"train/{name}"), paths.content(name)]
+    inputs += [paths.SPLIT / f"{part}.parquet" for part in parts]
+    identity = digest([name, *map(file_digest, inputs)])
+    settings, tuning = plan.settings, plan.tuning
+    for seed in plan.seeds:
+        with tqdm(desc=f"{name}, seed {seed}", total=plan.training.epochs, delay=0.5) as bar:
+            show = partial(_show, bar)
+            fitted = fit_model(
+                job, settings, seed, tuning, plan.search_space, identity, _announce, show
+            )
+        yield fitted
+        settings, tuning = fitted.config.model_dump(), TuningOptions()
+
+
+def _explain(name: str, fitted: Fit) -> None:
+    if fitted.trials:
         rows = [
             {**t.settings, "state": t.state, "validation": t.validation, "seconds": t.seconds}
-            for t in study.trials
+            for t in fitted.trials
         ]
         write_csv(paths.RUNS / name / "trials.csv", pd.DataFrame(rows))
-        settings, seeds = best.config.model_dump(), seeds[1:]
-        yield best
-    for seed in seeds:
-        with tqdm(desc=f"{name}, seed {seed}", total=plan.training.epochs, delay=0.5) as bar:
-            fitted = job.fit(settings, seed, partial(_show, bar))
-        yield fitted
+        chosen = fitted.config.model_dump()
+        print(f"{name} chose: {' + '.join(chosen['members']) if name == 'auto' else chosen}")
+    if fitted.contributions:
+        write_csv(paths.RUNS / name / "contributions.csv", pd.DataFrame(fitted.contributions))
+        headers = ["expert", "share %", "nDCG@20 lost without"]
+        print(tabulate(fitted.contributions, headers, floatfmt=".2f"))
 
 
 def _announce(trial: Trial) -> None:

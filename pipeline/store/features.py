@@ -20,11 +20,13 @@ Matrix = NDArray[np.float32]
 Chunk = tuple[Sequence[str], Matrix]
 
 
-def write_features(path: Path, chunks: Iterable[Chunk], metadata: dict[str, Any]) -> None:
+def write_features(
+    path: Path, chunks: Iterable[Chunk], metadata: dict[str, Any], key: str = "item_id"
+) -> None:
     """Stream (ids, vectors) chunks to disk. No chunk at all gives an empty store."""
 
     def schema(width: int) -> pa.Schema:
-        fields = {"item_id": pa.string(), "embedding": pa.list_(pa.float32(), width)}
+        fields = {key: pa.string(), "embedding": pa.list_(pa.float32(), width)}
         return stamped(pa.schema(fields), "features", **metadata)
 
     with atomic(path) as temporary, ExitStack() as stack:

@@ -5,7 +5,7 @@ import hashlib
 from safetensors.torch import load, save
 from torch import Tensor
 
-from pipeline.kernels.ranking import nearest_neighbours
+from pipeline.kernels.neighbours import nearest_neighbours
 from pipeline.models.common.content import Neighbours
 from pipeline.store.cache import Cache, Entry
 

@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from itertools import islice, product
 from typing import Any
 
@@ -12,7 +12,7 @@ from pipeline.errors import UserError
 from pipeline.settings import Range, Space
 from pipeline.store.cache import Cache, Entry
 from pipeline.store.files import digest
-from pipeline.training.loop import DivergedError, Epoch, Fit, Job
+from pipeline.training.loop import DivergedError, Epoch, Fit, Job, Trial
 from pipeline.training.options import TuningOptions
 
 # Optuna's number of trials where neither trials nor seconds are given.
@@ -20,16 +20,6 @@ DEFAULT_TRIALS = 20
 
 # Shown each validation's epoch and score; true abandons the trial.
 Pruner = Callable[[int, float], bool]
-
-
-@dataclass(frozen=True)
-class Trial:
-    settings: dict[str, Any]
-    state: str
-    """complete, pruned, out of time or diverged."""
-    validation: float | None
-    seconds: float
-    curve: list[tuple[int, float]]
 
 
 class Study:
@@ -41,7 +31,7 @@ class Study:
         fixed: dict[str, Any],
         options: TuningOptions,
         seed: int,
-        identity: str,
+        identity: str | None,
         announce: Callable[[Trial], None] = lambda trial: None,
     ) -> None:
         self._job, self._fixed, self._options, self._seed = job, fixed, options, seed
@@ -51,6 +41,9 @@ class Study:
 
     def run(self, space: Space) -> Fit:
         """The best trial's fit; the first, on ties."""
+        return replace(self._winner(space), trials=self.trials)
+
+    def _winner(self, space: Space) -> Fit:
         if self._options.method == "grid":
             for point in islice(grid_points(space), self._options.trials):
                 if self._seconds_left <= 0:
@@ -101,17 +94,21 @@ class Study:
                 study.tell(asked, trial.validation or 0)
 
     def _try(self, point: dict[str, Any], prune: Pruner) -> Trial:
-        key = digest([self._identity, self._seed, len(self.trials), self._fixed, point])
-        with Cache("trials") as journal:
-            if entry := journal.get([key]).get(key):
-                trial = Trial(**json.loads(entry.value))
-                for epoch, score in trial.curve:
-                    prune(epoch, score)
-            else:
-                trial = self._train(point, prune)
-                journal.put({key: Entry(json.dumps(asdict(trial)).encode())})
+        trial = self._journalled(point, prune) if self._identity else self._train(point, prune)
         self.trials.append(trial)
         self._announce(trial)
+        return trial
+
+    def _journalled(self, point: dict[str, Any], prune: Pruner) -> Trial:
+        key = digest([self._identity, self._seed, len(self.trials), self._fixed, point])
+        with Cache("trials") as journal:
+            if (entry := journal.get([key]).get(key)) is None:
+                trial = self._train(point, prune)
+                journal.put({key: Entry(json.dumps(asdict(trial)).encode())})
+                return trial
+        trial = Trial(**json.loads(entry.value))
+        for epoch, score in trial.curve:
+            prune(epoch, score)
         return trial
 
     def _train(self, point: dict[str, Any], prune: Pruner) -> Trial:

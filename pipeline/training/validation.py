@@ -10,7 +10,7 @@ from pipeline.models.common.scorers import Scorer
 
 class Validation:
     def __init__(self, data: TrainingData, rows: sparse.csr_array, metric: str) -> None:
-        self.metric, self.held_out = metric, HeldOut(rows)
+        self.metric, self.held_out, self.rows = metric, HeldOut(rows), rows
         if not len(self.held_out.users):
             raise UserError("No user who counts has a validation row. Choose another split.method.")
         self.history = data.history[self.held_out.users]

@@ -1,14 +1,17 @@
 """What a model is: fitted directly, or trained by the shared loop."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Literal
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from pydantic import Field
+from scipy import sparse
 from torch import Tensor, nn
 
 from pipeline.models.common.batches import Batch, Nodes
 from pipeline.models.common.data import TrainingData
+from pipeline.models.common.mixture import Contribution
 from pipeline.models.common.scorers import Embeddings, Scorer
 from pipeline.settings import Settings, Space, log_range
 
@@ -20,6 +23,8 @@ class Model:
 
     config: Any
     uses_content: ClassVar[bool] = False
+    needs_content: ClassVar[bool] = True
+    """Whether a model that uses content cannot do without."""
     content_needs_rows: ClassVar[bool] = False
     """Whether an item's features count only once the item has training rows."""
 
@@ -32,12 +37,30 @@ class Model:
         annotations = (vars(base).get("__annotations__", {}) for base in cls.__mro__)
         return next(found["config"] for found in annotations if "config" in found)
 
+    @classmethod
+    def bytes_needed(cls, config: Any, data: TrainingData) -> int:
+        """Roughly the most that fitting adds to the data and the features."""
+        return 100 * data.matrix.nnz
+
 
 class DirectModel(Model, ABC):
     config: Settings
 
     @abstractmethod
     def fit(self) -> Scorer: ...
+
+
+class Blended(NamedTuple):
+    config: Settings
+    """With all that was fitted, so that fitting with it again chooses nothing."""
+    scorer: Scorer
+    contributions: Sequence[Contribution] = ()
+
+
+class BlendedModel(Model, ABC):
+    @abstractmethod
+    def fit(self, validation: sparse.csr_array, deadline: float) -> Blended:
+        """`deadline` is a time on `time.perf_counter`, or infinity."""
 
 
 class TrainedConfig(Settings):
@@ -60,6 +83,15 @@ class TrainedModel(Model, nn.Module, ABC):
 
     config: TrainedConfig
     uses_negatives: ClassVar[bool] = True
+    peak_tables: ClassVar[int] = 18
+    """How many tables of nodes x factors are alive at the peak of a step."""
+
+    @classmethod
+    def bytes_needed(cls, config: TrainedConfig, data: TrainingData) -> int:
+        floats = cls.peak_tables * (data.users + data.items) * config.factors
+        if cls.uses_content:  # A joined copy, or a trainable one with Adam's state.
+            floats += (4 if data.content.trainable else 1) * data.items * data.content.width
+        return 4 * floats + 200 * data.matrix.nnz
 
     @abstractmethod
     def forward(self, nodes: Nodes) -> Tensor:

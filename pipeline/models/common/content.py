@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor
 
+from pipeline.errors import UserError
 from pipeline.kernels.graph import Graph
-from pipeline.kernels.ranking import nearest_neighbours
+from pipeline.kernels.neighbours import nearest_neighbours
 
 Neighbours = tuple[Tensor, Tensor]
 NeighbourSearch = Callable[[Tensor, int], Neighbours]
@@ -33,14 +34,25 @@ class Content:
     def features(self, modality: str) -> Tensor:
         """What models project. Neighbours always come from the features before `reduce`."""
         if modality not in self._reduced:
-            self._reduced[modality] = self._reduce(self._features[modality])
+            self._reduced[modality] = self._reduce(self._extracted(modality))
         return self._reduced[modality]
+
+    @property
+    def width(self) -> int:
+        return sum(self.features(modality).shape[1] for modality in self._features)
+
+    @property
+    def most_neighbours(self) -> int:
+        """The largest k that can be asked for."""
+        if self._features:
+            return min(len(x) for x in self._features.values())
+        return min((items.shape[1] for items, _ in self._neighbours.values()), default=0)
 
     def neighbours(self, modality: str, k: int) -> Neighbours:
         """Each item's k most similar items, itself included, and their cosines."""
         known = self._neighbours.get(modality)
         if known is None or known[0].shape[1] < min(k, len(known[0])):
-            known = self._neighbours[modality] = self._search(self._features[modality], k)
+            known = self._neighbours[modality] = self._search(self._extracted(modality), k)
         return known[0][:, :k], known[1][:, :k]
 
     def knn(self, modality: str, k: int) -> Graph:
@@ -55,6 +67,11 @@ class Content:
             lists.append(items)
             weights.append(torch.full_like(cosines, share / items.shape[1]))
         return neighbour_graph(torch.cat(lists, dim=1), torch.cat(weights, dim=1))
+
+    def _extracted(self, modality: str) -> Tensor:
+        if modality not in self._features:
+            raise UserError(f"The {modality} features themselves are needed, not only their graph.")
+        return self._features[modality]
 
     def shares(self, visual: float) -> dict[str, float]:
         """Weights that sum to 1. A modality on its own takes all."""

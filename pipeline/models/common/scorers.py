@@ -1,6 +1,7 @@
 """What fitting leaves: a rule that scores every item for some users."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +12,10 @@ from torch import Tensor
 
 from pipeline.kernels.dense import linear
 from pipeline.kernels.graph import Graph
+from pipeline.kernels.item_weights import add_scaled_, dense_product
 from pipeline.kernels.ranking import row_blocks, top_k
+
+NEW_USER = -1
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,11 @@ class Scorer(ABC):
     @abstractmethod
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
         """A fresh users x items matrix. `history` holds these users' training rows, as stars."""
+
+    def personal_scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
+        """What the history adds to the scores of someone who has none."""
+        nothing = sparse.csr_array(history.shape, dtype=np.float32)
+        return self.scores(users, history) - self.scores(users, nothing)
 
     @property
     def device(self) -> torch.device:
@@ -62,6 +71,9 @@ class Embeddings(Scorer):
         return self.items.T.contiguous()
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
+        if (users == NEW_USER).all():  # They stand at the mean of their items.
+            means = Graph.from_scipy(ones_like(history), self.device).row_normalized() @ self.items
+            return linear(means, self._columns)
         return linear(self.users, self._columns, rows=torch.as_tensor(users, device=self.device))
 
 
@@ -74,7 +86,7 @@ class SparseWeights(Scorer):
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
         r = history if self.uses_ratings else ones_like(history)
-        return torch.from_numpy((r @ self.weights).toarray().astype(np.float32, copy=False))
+        return dense_product(r, self.weights)
 
 
 @dataclass(frozen=True)
@@ -100,5 +112,40 @@ class RandomScores(Scorer):
     seed: int
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
-        streams = (np.random.default_rng([self.seed, user]) for user in users)
+        streams = (np.random.default_rng([self.seed, user - NEW_USER]) for user in users)
         return torch.from_numpy(np.stack([s.random(history.shape[1], np.float32) for s in streams]))
+
+
+@dataclass(frozen=True)
+class LowRank(Scorer):
+    """R A B."""
+
+    left: Tensor
+    right: Tensor
+
+    def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
+        return linear(Graph.from_scipy(ones_like(history), self.device) @ self.left, self.right)
+
+
+@dataclass(frozen=True)
+class WeightedSum(Scorer):
+    """Σ_k (1 + d_u)^user_exponents[k] · item_factors[k] ⊙ experts[k]."""
+
+    experts: list[Scorer]
+    user_exponents: list[float]
+    item_factors: Tensor
+
+    def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
+        return self.total((expert.scores(users, history).cpu() for expert in self.experts), history)
+
+    def personal_scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
+        return self.total((x.personal_scores(users, history).cpu() for x in self.experts), history)
+
+    def total(self, parts: Iterable[Tensor], history: sparse.csr_array) -> Tensor:
+        """The sum, given the experts' own scores."""
+        degrees, out = 1.0 + torch.tensor(np.diff(history.indptr)), torch.zeros(history.shape)
+        for part, exponent, items in zip(
+            parts, self.user_exponents, self.item_factors, strict=True
+        ):
+            add_scaled_(out, part, degrees**exponent, items)
+        return out

@@ -1,0 +1,51 @@
+"""Sparse items x items matrices, made and applied in memory that grows with the data."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from pipeline.kernels.backend import view
+from pipeline.kernels.cpu import item_weights
+
+_BLOCK_ENTRIES = 1 << 24
+
+
+def pruned_product(
+    left: sparse.csr_array,
+    right: sparse.csr_array,
+    keep: int,
+    adjust: Callable[[sparse.coo_array], np.ndarray] | None = None,
+) -> sparse.csr_array:
+    """The `keep` largest entries in each row of left @ right, after `adjust` has revalued them."""
+    terms = np.concatenate([[0], np.cumsum(np.diff(right.indptr)[left.indices], dtype=np.int64)])
+    most_entries = np.minimum(np.diff(terms[left.indptr]), right.shape[1])
+    cuts = np.flatnonzero(np.diff(np.cumsum(most_entries) // _BLOCK_ENTRIES)) + 1
+    blocks = []
+    for start, end in zip([0, *cuts], [*cuts, left.shape[0]], strict=True):
+        block = sparse.csr_array(left[start:end] @ right, dtype=np.float32)
+        if adjust:
+            entries = block.tocoo()
+            place = (entries.row + start, entries.col)
+            shape = (left.shape[0], right.shape[1])
+            block.data = adjust(sparse.coo_array((entries.data, place), shape)).astype(np.float32)
+        kept = np.empty(block.nnz, bool)
+        item_weights.mark_largest(block.indptr.astype(np.int64), block.data, keep, kept)
+        block.data *= kept
+        block.eliminate_zeros()
+        blocks.append(block.copy())
+    return sparse.vstack(blocks, format="csr")
+
+
+def dense_product(rows: sparse.csr_array, weights: sparse.csr_array) -> Tensor:
+    out = torch.empty(rows.shape[0], weights.shape[1])
+    left = rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data
+    item_weights.dense_product(*left, weights.indptr, weights.indices, weights.data, view(out))
+    return out
+
+
+def add_scaled_(out: Tensor, x: Tensor, by_row: Tensor, by_column: Tensor) -> None:
+    """out += diag(by_row) x diag(by_column), in one pass."""
+    item_weights.add_scaled(*map(view, (out, x, by_row, by_column)))

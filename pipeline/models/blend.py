@@ -1,0 +1,85 @@
+"""Blend: linear experts from co-occurrence and content, weighted on validation."""
+
+import time
+
+from pydantic import Field
+from scipy import sparse
+
+from pipeline.errors import UserError
+from pipeline.models.common.base import Blended, BlendedModel
+from pipeline.models.common.data import TrainingData
+from pipeline.models.common.experts import Experts
+from pipeline.models.common.mixture import Mixer, Term
+from pipeline.models.common.scorers import Scorer
+from pipeline.settings import Settings
+
+NEIGHBOUR_COUNTS = (10, 5, 20)
+
+
+class BlendConfig(Settings):
+    neighbours: int | None = Field(None, ge=2)
+    """Fitted unless given."""
+    visual_weight: float | None = Field(None, ge=0, le=1)
+    """The pictures' share of the graph behind the spectral experts. Fitted unless given."""
+    terms: dict[str, Term] | None = None
+    """Each expert's weight and exponents. Fitted unless given."""
+    row_entries: int | None = Field(None, ge=1)
+    """Entries kept in a row of an items x items matrix: by default 500, or fewer on large data."""
+
+
+class Blend(BlendedModel):
+    config: BlendConfig
+    uses_content = True
+    needs_content = False
+
+    @classmethod
+    def bytes_needed(cls, config: BlendConfig, data: TrainingData) -> int:
+        return data.items * (150 * _row_entries(config, data) + 8000) + 100 * data.matrix.nnz
+
+    def fit(self, validation: sparse.csr_array, deadline: float) -> Blended:
+        config, content = self.config, self.data.content
+        self._experts = Experts(self.data, _row_entries(config, self.data))
+        if config.terms is None:
+            config = self._choose_graphs(validation, deadline)
+        k, visual_weight = config.neighbours or NEIGHBOUR_COUNTS[0], config.visual_weight
+        shares = content.shares(0.5 if visual_weight is None else visual_weight)
+        experts = self._sparse_experts(k) | self._experts.spectral(self._experts.graphs(k), shares)
+        mixer, terms = Mixer(experts, self.data, deadline), config.terms or {}
+        if self.config.terms is not None:
+            if not any(t.weight for t in terms.values()) or terms.keys() - experts.keys():
+                raise UserError(f"blend's terms must give weight to some of: {'; '.join(experts)}")
+            return Blended(config, mixer.scorer(terms))
+        terms, candidates = mixer.fit(validation, terms)
+        contributions = candidates.contributions(terms, content.modalities)
+        return Blended(
+            config.model_copy(update={"terms": terms}), mixer.scorer(terms), contributions
+        )
+
+    def _sparse_experts(self, neighbours: int) -> dict[str, Scorer]:
+        experts = self._experts.behaviour()
+        for modality, graph in self._experts.graphs(neighbours).items():
+            experts |= self._experts.content(modality, graph)
+        return experts
+
+    def _choose_graphs(self, validation: sparse.csr_array, deadline: float) -> BlendConfig:
+        """The spectral experts are costly, so the others decide the graph behind them."""
+        content, best = self.data.content, (-1.0, self.config)
+        if not content.modalities:
+            return self.config
+        possible = [k for k in NEIGHBOUR_COUNTS if k <= content.most_neighbours]
+        halfway = (time.perf_counter() + deadline) / 2
+        for k in [self.config.neighbours] if self.config.neighbours else possible or [2]:
+            mixer = Mixer(self._sparse_experts(k), self.data, halfway)
+            terms, candidates = mixer.fit(validation, {}, rounds=1)
+            found = {"neighbours": k, "terms": terms}
+            if self.config.visual_weight is None and len(content.modalities) == 2:
+                found["visual_weight"] = candidates.share(terms, "visual", among="textual")
+            if (score := candidates.ndcg(terms)) > best[0]:
+                best = score, self.config.model_copy(update=found)
+            if time.perf_counter() > (mixer.started + halfway) / 2:
+                break
+        return best[1]
+
+
+def _row_entries(config: BlendConfig, data: TrainingData) -> int:
+    return config.row_entries or min(500, max(100, 10_000_000 // data.items))

@@ -1,0 +1,1 @@
+"""Fitted models in use: saved, loaded, asked and exported."""

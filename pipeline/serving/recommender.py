@@ -1,0 +1,112 @@
+"""A fitted model that speaks in the user's own ids."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pipeline.datasets.catalogue import Catalogue
+from pipeline.errors import UserError
+from pipeline.kernels.ranking import top_k
+from pipeline.kernels.rows import normalize
+from pipeline.models.common.scorers import NEW_USER, Embeddings, Scorer
+from pipeline.store.arrays import load_tree, save_tree
+
+Ids = str | int | Iterable[str | int]
+
+
+@dataclass(frozen=True, repr=False)
+class Recommender:
+    name: str
+    settings: dict[str, Any]
+    """As fitted, with all that tuning or blending chose."""
+    epochs: int
+    """How many it was trained for; 0 for a model without a training loop."""
+    scorer: Scorer
+    catalogue: Catalogue
+    history: sparse.csr_array
+    """The rows that it was fitted on."""
+    seen: sparse.csr_array
+    """What a user is never recommended."""
+    titles: Mapping[str, str] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        users, items = self.history.shape
+        return f"Recommender({self.name}, {users:,} users, {items:,} items)"
+
+    def recommend(self, users: Ids | None = None, k: int = 20) -> pd.DataFrame:
+        """`user_id, item_id, rank, score, title` for known users, or for all of them."""
+        known = self.catalogue.users
+        rows = np.arange(len(known)) if users is None else self._positions(known, users, "user")
+        lists = self.scorer.rank(rows, self.history[rows], self.seen[rows], self._length(k))
+        return self._frame(known[rows], lists.items, lists.scores)
+
+    def recommend_for_items(self, items: Ids, k: int = 20) -> pd.DataFrame:
+        """`item_id, rank, score, title` for a new user who has these items."""
+        history = self._basket(items)
+        lists = self.scorer.rank(np.array([NEW_USER]), history, history, self._length(k))
+        return self._frame(pd.Index([""]), lists.items, lists.scores).drop(columns="user_id")
+
+    def similar(self, item: str | int, k: int = 20) -> pd.DataFrame:
+        """By cosine where there are embeddings; else by what having the item adds to each score."""
+        alone, user = self._basket(item), np.array([NEW_USER])
+        if isinstance(self.scorer, Embeddings):
+            unit = normalize(self.scorer.items)
+            scores = unit[alone.indices] @ unit.T
+        else:
+            scores = self.scorer.personal_scores(user, alone)
+        items, best = (x.cpu().numpy() for x in top_k(scores, self._length(k), alone))
+        if not (best > 0).any():
+            raise UserError(f"{self.name} knows no item that is similar to {item!r}.")
+        items[best <= 0] = -1
+        return self._frame(pd.Index([""]), items, best).drop(columns="user_id")
+
+    def embeddings(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The users' and the items' vectors, indexed by id. A score is their inner product."""
+        if not isinstance(self.scorer, Embeddings):
+            raise UserError(f"{self.name} has no embeddings. Trained models have, such as freedom.")
+        return (
+            pd.DataFrame(self.scorer.users.cpu().numpy(), self.catalogue.users.rename("user_id")),
+            pd.DataFrame(self.scorer.items.cpu().numpy(), self.catalogue.items.rename("item_id")),
+        )
+
+    def save(self, path: str | Path) -> None:
+        ids = {"users": self.catalogue.users.tolist(), "items": self.catalogue.items.tolist()}
+        save_tree(Path(path), "model", vars(self) | {"catalogue": ids, "titles": dict(self.titles)})
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Recommender":
+        parts = load_tree(Path(path), "model", Scorer.__subclasses__())
+        ids = (pd.Index(parts["catalogue"][side], dtype="str") for side in ("users", "items"))
+        return cls(**parts | {"catalogue": Catalogue(*ids)})
+
+    def _length(self, k: int) -> int:
+        if k < 1:
+            raise UserError(f"k must be at least 1, not {k}.")
+        return min(k, len(self.catalogue.items))
+
+    def _positions(self, known: pd.Index, given: Ids, side: str) -> np.ndarray:
+        ids = [str(x) for x in (given if pd.api.types.is_list_like(given) else [given])]  # type: ignore[union-attr]
+        if not ids:
+            raise UserError(f"Name at least one {side}.")
+        positions = known.get_indexer(pd.Index(ids, dtype="str"))
+        if unknown := [repr(x) for x, position in zip(ids, positions, strict=True) if position < 0]:
+            advice = " For a new user, give their items instead." if side == "user" else ""
+            raise UserError(
+                f"{self.name} knows no {side} {', '.join(unknown[:5])}. Its ids look like "
+                f"{known[0]!r}, and those that a filter removed are unknown.{advice}"
+            )
+        return positions
+
+    def _basket(self, items: Ids) -> sparse.csr_array:
+        columns = np.unique(self._positions(self.catalogue.items, items, "item"))
+        parts = np.ones(len(columns), np.float32), columns, [0, len(columns)]
+        return sparse.csr_array(parts, (1, len(self.catalogue.items)))
+
+    def _frame(self, users: pd.Index, items: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
+        frame = Catalogue(users, self.catalogue.items).to_frame(items, scores)
+        return frame.assign(title=frame["item_id"].map(dict(self.titles)).astype("str").fillna(""))
