@@ -18,10 +18,9 @@ from tabulate import tabulate
 from tests.checkpoints import Checkpoints
 from tests.projects import Project
 
-# Users, items and rows.
+# Users, items and rows. The large shop has at least ten times Baby's of each.
 SIZES = {
     "baby": (19_445, 7_050, 160_792),
-    "tenfold": (194_450, 70_500, 1_607_920),
     "large": (200_000, 100_000, 2_000_000),
 }
 

@@ -42,7 +42,10 @@ def save_tree(path: Path, kind: str, tree: Any) -> None:
 
     content = json.dumps({"format": kind, "format_version": FORMAT_VERSION, "tree": encode(tree)})
     with atomic(path) as temporary:
+        temporary.touch()
+        usual = temporary.stat().st_mode  # safetensors would leave it to its owner alone.
         save_file(arrays, temporary, {"content": content})
+        temporary.chmod(usual)
 
 
 def load_tree(path: Path, kind: str, classes: Iterable[type]) -> Any:

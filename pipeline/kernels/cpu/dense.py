@@ -9,6 +9,8 @@ from pipeline.kernels.cpu.compiler import Array, parallel, prange, serial
 from pipeline.kernels.cpu.simd import LANES, load, multiply_add, prefetch, splat, store
 
 TILE = 6
+# Columns that are finished while a tile's left-hand rows are in the L1 cache.
+SPAN = 64
 # Terms of a sum taken at a time: their slice of the right-hand matrix stays in the L1 cache.
 DEPTH = 96
 ROW_BLOCK = 8 * TILE
@@ -33,32 +35,33 @@ def accumulate(
     Memory that lies `ahead` of each term is fetched early, as hardware cannot follow so many rows.
     """
     last = len(starts) - 1
-    for column in range(0, out.shape[1], LANES):
+    for span in range(0, out.shape[1], SPAN):
         for i in range(0, len(starts), TILE):
             # A short last tile repeats its final row, which writes the same value again.
             i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
             i4, i5 = min(i + 4, last), min(i + 5, last)
             a0, a1, a2 = starts[i], starts[i1], starts[i2]
             a3, a4, a5 = starts[i3], starts[i4], starts[i5]
-            s0, s1 = load(out, top + i, column), load(out, top + i1, column)
-            s2, s3 = load(out, top + i2, column), load(out, top + i3, column)
-            s4, s5 = load(out, top + i4, column), load(out, top + i5, column)
-            for k in range(len(steps)):
-                b, step = load(right, first + k, column), steps[k]
-                if ahead:
-                    prefetch(left, a0 + step + np.uint64(ahead))
-                s0 = multiply_add(splat(left[a0 + step]), b, s0)
-                s1 = multiply_add(splat(left[a1 + step]), b, s1)
-                s2 = multiply_add(splat(left[a2 + step]), b, s2)
-                s3 = multiply_add(splat(left[a3 + step]), b, s3)
-                s4 = multiply_add(splat(left[a4 + step]), b, s4)
-                s5 = multiply_add(splat(left[a5 + step]), b, s5)
-            store(out, top + i, column, s0)
-            store(out, top + i1, column, s1)
-            store(out, top + i2, column, s2)
-            store(out, top + i3, column, s3)
-            store(out, top + i4, column, s4)
-            store(out, top + i5, column, s5)
+            for column in range(span, min(span + SPAN, out.shape[1]), LANES):
+                s0, s1 = load(out, top + i, column), load(out, top + i1, column)
+                s2, s3 = load(out, top + i2, column), load(out, top + i3, column)
+                s4, s5 = load(out, top + i4, column), load(out, top + i5, column)
+                for k in range(len(steps)):
+                    b, step = load(right, first + k, column), steps[k]
+                    if ahead:
+                        prefetch(left, a0 + step + np.uint64(ahead))
+                    s0 = multiply_add(splat(left[a0 + step]), b, s0)
+                    s1 = multiply_add(splat(left[a1 + step]), b, s1)
+                    s2 = multiply_add(splat(left[a2 + step]), b, s2)
+                    s3 = multiply_add(splat(left[a3 + step]), b, s3)
+                    s4 = multiply_add(splat(left[a4 + step]), b, s4)
+                    s5 = multiply_add(splat(left[a5 + step]), b, s5)
+                store(out, top + i, column, s0)
+                store(out, top + i1, column, s1)
+                store(out, top + i2, column, s2)
+                store(out, top + i3, column, s3)
+                store(out, top + i4, column, s4)
+                store(out, top + i5, column, s5)
 
 
 @serial
@@ -80,8 +83,8 @@ def rows_times(x: Array, starts: Array, weight: Array, bias: Array, out: Array) 
         for row in range(top, top + len(rows)):
             for column in range(0, out.shape[1], LANES):
                 store(out, row, column, load(bias, 0, column))
-        for first in range(0, len(weight), 16 * DEPTH):
-            accumulate(x, rows, steps[first : first + 16 * DEPTH], weight, first, out, top, 0)
+        for first in range(0, len(weight), 8 * DEPTH):
+            accumulate(x, rows, steps[first : first + 8 * DEPTH], weight, first, out, top, 0)
 
 
 @parallel

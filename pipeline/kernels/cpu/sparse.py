@@ -3,6 +3,7 @@
 import numpy as np
 
 from pipeline.kernels.cpu.compiler import Array, parallel, prange
+from pipeline.kernels.cpu.rowwise import add_row
 from pipeline.kernels.cpu.simd import LANES, load, multiply, multiply_add, splat, store, total
 
 # Threads take runs of rows in turn, because item rows are far longer than user rows.
@@ -41,16 +42,13 @@ def transposed_product(
     """out = G[rows].T @ x. Each part owns a range of the output, so no two threads collide."""
     for part in prange(parts):
         low, high = len(out) * part // parts, len(out) * (part + 1) // parts
-        for lane in range(0, x.shape[1], LANES):
-            for target in range(low, high):
+        for target in range(low, high):
+            for lane in range(0, x.shape[1], LANES):
                 store(out, target, lane, splat(0))
-            for k in range(len(rows)):
-                message = load(x, k, lane)
-                for edge in range(np.uint64(starts[rows[k]]), np.uint64(starts[rows[k] + 1])):
-                    target = columns[edge]
-                    if low <= target < high:
-                        before = load(out, target, lane)
-                        store(out, target, lane, multiply_add(splat(values[edge]), message, before))
+        for k in range(len(rows)):
+            for edge in range(np.uint64(starts[rows[k]]), np.uint64(starts[rows[k] + 1])):
+                if low <= columns[edge] < high:
+                    add_row(out, columns[edge], values[edge], x, k)
 
 
 @parallel

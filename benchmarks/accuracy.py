@@ -1,0 +1,90 @@
+"""Does speed cost accuracy? Models beside their twins, and with and without PCA.
+
+It reads the split and the features of a project in which `dvc repro` has run.
+"""
+
+import argparse
+import contextlib
+import statistics
+from pathlib import Path
+
+import torch
+from tabulate import tabulate
+
+from benchmarks.epochs import twin_step
+from pipeline.evaluation.metrics import HeldOut
+from pipeline.extractors.catalogue import MODALITIES
+from pipeline.models import model_class
+from pipeline.models.common.scorers import Embeddings, Scorer
+from pipeline.stages import paths
+from pipeline.stages.inputs import read_catalogue, read_part
+from pipeline.store.features import FeatureStore
+from pipeline.training.content import build_content
+from pipeline.training.fitting import build_job
+from pipeline.training.loop import Job
+from pipeline.training.options import ContentOptions, TrainingOptions
+from pipeline.training.sampler import BatchSampler
+from tests.twins import TWINS
+
+OPTIONS = TrainingOptions(batch_size=2048, patience=10)
+WAYS = {
+    "ours": ContentOptions(),
+    "pca": ContentOptions(pca=128),
+    "twin": ContentOptions(trainable_features=True),
+}
+
+
+def train_twin(name: str, job: Job, seed: int) -> Scorer:
+    """With stock Adam, and the loop's own rule for stopping."""
+    torch.manual_seed(seed)
+    model = job.kind(job.kind.config_class()(), job.data)
+    twin = TWINS[name](model)
+    step, results = twin_step(twin, model.config.learning_rate), []
+    for epoch in range(OPTIONS.epochs):
+        twin.training = True
+        twin.start_epoch()
+        for batch in BatchSampler(job.data, "edge", OPTIONS.batch_size, model.uses_negatives):
+            step(batch)
+        twin.training = False
+        scorer = Embeddings(*job.data.all_nodes.split(twin.table().detach().clone()))
+        results.append((job.validation(scorer), -epoch, scorer))
+        if epoch + max(results)[1] >= OPTIONS.patience:
+            break
+    return max(results)[2]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("project", type=Path)
+    parser.add_argument(
+        "--models", nargs="+", default=["lightgcn", "bm3", "freedom"], choices=TWINS
+    )
+    parser.add_argument("--ways", nargs="+", default=["ours", "twin"], choices=WAYS)
+    parser.add_argument("--seeds", type=int, default=3)
+    options = parser.parse_args()
+    with contextlib.chdir(options.project):
+        train, validation, test = map(read_part, ("train", "validation", "test"))
+        catalogue = read_catalogue(train, True, True)
+        stores = {modality: FeatureStore(paths.features(modality)) for modality in MODALITIES}
+        features = {
+            m: store.vectors(catalogue.items) for m, store in stores.items() if len(store.ids)
+        }
+    held_out, cpu = HeldOut(catalogue.held_out(test)), torch.device("cpu")
+    seen = (catalogue.matrix(train) + catalogue.matrix(validation))[held_out.users]
+    rows = []
+    for name in options.models:
+        rows.append({"model": name})
+        for way in options.ways:
+            content, scores = build_content(features, WAYS[way], cpu), []
+            job = build_job(model_class(name), catalogue, train, validation, content, cpu, OPTIONS)
+            for seed in range(options.seeds):
+                scorer = train_twin(name, job, seed) if way == "twin" else job.fit({}, seed).scorer
+                lists = scorer.rank(held_out.users, seen, seen, 20)
+                scores.append(held_out.mean(lists.items, "ndcg@20"))
+            rows[-1][way] = f"{statistics.mean(scores):.2f} ± {statistics.stdev(scores):.2f}"
+        print(rows[-1], flush=True)
+    print(f"Test nDCG@20, mean ± deviation over seeds\n{tabulate(rows, 'keys', 'pipe')}")
+
+
+if __name__ == "__main__":
+    main()
