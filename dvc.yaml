@@ -48,6 +48,7 @@ stages:
     deps:
       - data/plans/extract_visual.json
       - data/prepared/items.parquet
+      - data/prepared/item_order.parquet
       - data/images
     outs:
       - data/features/visual.parquet
@@ -58,6 +59,7 @@ stages:
     deps:
       - data/plans/extract_textual.json
       - data/prepared/items.parquet
+      - data/prepared/item_order.parquet
     outs:
       - data/features/textual.parquet
       - data/features/textual.json
@@ -90,13 +92,15 @@ stages:
     cmd: python -m pipeline stage evaluate
     deps:
       - data/plans/evaluate.json
-      - data/prepared/filters.json
+      - data/prepared
+      - data/images
       - data/split
-      - data/features/visual.json
-      - data/features/textual.json
+      - data/features
       - data/runs
     outs:
       - data/evaluation
+      - data/per_user.parquet
+      - data/plots
       - costs.json
     metrics:
       - metrics.json:
@@ -107,5 +111,16 @@ stages:
     deps:
       - data/plans/report.json
       - data/evaluation
+      - data/per_user.parquet
     outs:
-      - report
+      - report/index.html
+      - report/tables
+
+plots:
+  - data/plots/leaderboard.csv:
+      template: bar_horizontal
+      x: test
+      y: model
+  - data/plots/curves:
+      x: epoch
+      y: validation

@@ -82,7 +82,8 @@ def main() -> None:
     # Two processes, because our encoder changes the allocator's settings. They take turns.
     we, they = (ProcessPoolExecutor(1, get_context("spawn")) for _ in range(2))
     ways = [("float32", "cpu")]
-    ways += [("bfloat16", "cpu")] if torch.cpu._is_avx512_bf16_supported() else []
+    if any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name):
+        ways.append(("bfloat16", "cpu"))
     ways += [("float32", "cuda"), ("float16", "cuda")] if torch.cuda.is_available() else []
     rows = []
     for name, modality, contents, eager, sizes in (

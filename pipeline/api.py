@@ -114,7 +114,7 @@ def evaluate(
     if not len(users := held_out.users):
         raise UserError("The model knows none of the test rows' users.")
     length = max(int(key.split("@")[1]) for key in keys)
-    lists = model.scorer.rank(users, model.history[users], model.seen[users], length)
+    lists = model.rank(users, length)
     return {key: held_out.mean(lists.items, key) for key in keys}
 
 

@@ -2,7 +2,9 @@
 
 import errno
 import importlib
+import json
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +20,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+STAGES = "check download prepare images split extract content train evaluate report"
+
 ModelChoice = Annotated[
     str | None,
     typer.Option(
@@ -27,6 +31,8 @@ ModelChoice = Annotated[
     ),
 ]
 Count = Annotated[int, typer.Option("-k", "--k", min=1, help="How many items.")]
+Names = Annotated[list[str] | None, typer.Option(metavar="A,B,...")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 
 @app.command()
@@ -44,6 +50,73 @@ def results() -> None:
     from pipeline.stages.inputs import read_summary
 
     print(read_summary().as_text())
+
+
+@app.command()
+def compare(
+    a: Annotated[str, typer.Argument(help="An experiment, a git revision, or workspace.")] = "HEAD",
+    b: Annotated[str, typer.Argument(help="The same.")] = "workspace",
+    metric: Annotated[str | None, typer.Option(help="Default: what validation maximised.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Is B better than A? For each model, the difference with its interval and a verdict."""
+    from pipeline.experiments import compare
+
+    result = compare.compare(a, b, metric)
+    print(json.dumps(result, indent=2) if as_json else compare.as_text(result))
+
+
+@app.command()
+def sweep(
+    datasets: Names = None,
+    splits: Names = None,
+    visual: Names = None,
+    textual: Names = None,
+    controls: Annotated[
+        bool, typer.Option("--controls", help="Add noise to each modality.")
+    ] = False,
+    vary: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=A,B", help="One more axis.")
+    ] = None,
+    fixed: Annotated[
+        list[str] | None,
+        typer.Option("--set-param", "-S", metavar="KEY=VALUE", help="For every cell."),
+    ] = None,
+    preset: Annotated[str | None, typer.Option(help="paper: the paper's whole grid.")] = None,
+    out: Annotated[Path, typer.Option(help="The report's folder.")] = Path("report/sweep"),
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the cells.")] = False,
+) -> None:
+    """Run every combination as a DVC experiment, and write one report. Resumes if run again."""
+    from pipeline.experiments import sweep
+    from pipeline.experiments.grid import Grid, names, setting
+
+    grid = Grid.preset(preset) if preset else Grid()
+    grid.fixed |= map(setting, fixed or [])
+    given = {"dataset.name": datasets, "split.method": splits}
+    given |= {"extractor.visual": visual, "extractor.textual": textual}
+    given |= {key: [values] for key, values in map(setting, vary or [])}
+    grid.vary({key: names(values) for key, values in given.items() if values})
+    if controls:
+        sweep.add_controls(grid)
+    if dry_run:
+        print(*(sweep.describe(grid.fixed | cell) for cell in grid.cells()), sep="\n")
+    else:
+        sweep.sweep(grid, out)
+
+
+@app.command()
+def screen(visual: Names = None, textual: Names = None, as_json: AsJson = False) -> None:
+    """Rank extractors with Blend alone, at little more than the cost of extraction."""
+    if not visual and not textual:
+        raise UserError("Name the extractors, as in --visual resnet50,dinov2 --textual minilm.")
+    from pipeline.experiments import screen
+    from pipeline.experiments.grid import names
+
+    with redirect_stdout(sys.stderr):
+        result = screen.screen({"visual": names(visual), "textual": names(textual)})
+    print(json.dumps(result, indent=2) if as_json else screen.as_text(result))
+    if result["failures"]:
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -132,7 +205,7 @@ def refit(
 @app.command(hidden=True)
 def stage(name: str, arguments: Annotated[list[str] | None, typer.Argument()] = None) -> None:
     """Run one stage of dvc.yaml."""
-    if not name.isalpha() or not (Path(__file__).parent / "stages" / f"{name}.py").exists():
+    if name not in STAGES.split():
         raise UserError(f"Unknown stage {name!r}. dvc.yaml lists the stages.")
     importlib.import_module(f"pipeline.stages.{name}").run(*arguments or [])
 

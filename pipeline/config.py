@@ -21,7 +21,13 @@ from pipeline.extractors.catalogue import (
 from pipeline.extractors.request import Request
 from pipeline.models import model_class, model_files
 from pipeline.settings import Device, Range, Settings, Space
-from pipeline.training.options import ContentOptions, Fusion, TrainingOptions, TuningOptions
+from pipeline.training.options import (
+    ContentOptions,
+    Fusion,
+    Shuffle,
+    TrainingOptions,
+    TuningOptions,
+)
 
 PARAMS = Path("params.yaml")
 PROTOCOLS = Path(__file__).parent / "protocols"
@@ -34,6 +40,10 @@ class DatasetOptions(FilterOptions, SourceOptions):
 class ExtractorOptions(Settings):
     visual: str = "resnet50"
     textual: str = "sbert"
+    visual_file: str | None = None
+    textual_file: str | None = None
+    noise_width: int = Field(384, ge=1, le=16_384)
+    shuffle: Shuffle = "none"
     precision: Precision = "float32"
     batch_size: int | None = Field(None, ge=1)
     normalize: bool | None = None
@@ -92,6 +102,14 @@ class Params(Settings):
                     f"extractor.{modality}: {chosen!r} is no {modality} extractor. "
                     f"Valid: {', '.join(valid)}"
                 )
+            if chosen == "precomputed" and not getattr(self.extractor, f"{modality}_file"):
+                raise ValueError(f"precomputed features need extractor.{modality}_file")
+        return self
+
+    @model_validator(mode="after")
+    def _cold_items_can_be_listed(self) -> Self:
+        if self.split.method == "cold_items" and not self.evaluation.cold_items:
+            raise ValueError("the cold_items split needs evaluation.cold_items to be true")
         return self
 
     @property
@@ -100,12 +118,15 @@ class Params(Settings):
             trainable_features=self.training.trainable_features,
             fusion=self.extractor.fusion,
             pca=self.extractor.pca,
+            shuffle=self.extractor.shuffle,
         )
 
     def request(self, modality: Modality) -> Request:
         options, name = self.extractor, getattr(self.extractor, modality)
         if name in WITHOUT_ENCODER:
-            return Request(modality=modality, name=name)
+            file = getattr(options, f"{modality}_file") if name == "precomputed" else None
+            width = options.noise_width if name == "noise" else None
+            return Request(modality=modality, name=name, file=file, width=width)
         shared = {"normalize", "max_tokens"} if modality == "textual" else {"normalize"}
         changes = options.model_dump(include=shared, exclude_none=True)
         return Request(
@@ -118,7 +139,7 @@ class Params(Settings):
         )
 
 
-def load_params(path: Path = PARAMS) -> Params:
+def load_params(path: Path = PARAMS, changes: Mapping[str, Any] | None = None) -> Params:
     try:
         given = YAML(typ="safe").load(path) or {}
     except FileNotFoundError:
@@ -126,7 +147,7 @@ def load_params(path: Path = PARAMS) -> Params:
     except YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {error}") from None
     try:
-        return parse_params(given)
+        return parse_params(merged(given, changes) if changes else given)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
 

@@ -1,6 +1,8 @@
-"""Make a new DVC project from the installed package."""
+"""Make a new DVC project from the installed package, and call git and DVC in one."""
 
+import os
 import subprocess
+import sys
 from pathlib import Path
 
 from pipeline.errors import UserError
@@ -40,6 +42,18 @@ def has_baseline(folder: Path) -> bool:
 def git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
     command = ["git", "-C", str(folder), *arguments]
     return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def dvc_command(*arguments: str) -> list[str]:
+    return [sys.executable, "-m", "dvc", *arguments]
+
+
+def environment() -> dict[str, str]:
+    """In which the stages' `python` is this one, even if no environment was activated."""
+    return {
+        **os.environ,
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
+    }
 
 
 def _require(result: subprocess.CompletedProcess[str]) -> None:

@@ -44,6 +44,13 @@ def write_shop(folder, users=60, items=48):
     return {"name": "local", **tables}
 
 
+def write_kinds(folder, items=48):
+    """Features that reveal the shop's kinds, as a matrix."""
+    jitter = 0.05 * np.random.default_rng(0).random((items, 4))
+    np.save(folder / "kinds.npy", np.eye(4)[np.arange(items) % 4] + jitter)
+    return str(folder / "kinds.npy")
+
+
 class Project:
     def __init__(self, folder, **params):
         self.folder = folder

@@ -13,7 +13,8 @@ from pipeline.errors import UserError
 from pipeline.extractors import extraction
 from pipeline.extractors.acceleration import fold_batch_norms
 from pipeline.extractors.catalogue import BUILT_IN, ExtractorSpec
-from pipeline.extractors.extraction import Extraction, with_imputed
+from pipeline.extractors.extraction import Extraction
+from pipeline.extractors.imputation import Imputer
 from pipeline.extractors.request import Request
 from tests.checkpoints import picture, with_statistics
 
@@ -159,5 +160,7 @@ def test_batch_norms_are_folded_only_where_that_changes_nothing(second_reader):
 
 def test_imputed_items_get_the_mean():
     chunks = [(["a"], np.float32([[1, 2]])), (["b", "c"], np.float32([[2, 4], [6, 0]]))]
-    ids, imputed = list(with_imputed(chunks, ["d"]))[-1]
+    imputer = Imputer("abcd")
+    assert len(list(imputer.watch(chunks))) == 2
+    ((ids, imputed),) = imputer.means()
     assert (ids, imputed.tolist()) == (["d"], [[3, 2]])

@@ -75,8 +75,11 @@ class DownloadOptions(Settings):
 
 
 class SplitOptions(Settings):
-    method: Literal["paper", "mmrec", "given"] = "paper"
+    method: Literal["paper", "mmrec", "temporal", "cold_items", "given"] = "paper"
     seed: int = Field(42, ge=0, lt=2**32)
+    validation_share: float = Field(0.1, gt=0, lt=0.5)
+    test_share: float = Field(0.2, gt=0, lt=0.5)
+    """Both are shares of the rows for `temporal`, and of the items for `cold_items`."""
 
 
 def is_url(location: str) -> bool:

@@ -11,3 +11,13 @@ class RawData:
     """`user_id`, `item_id` and, where known, `rating`, `timestamp` and `split`; in file order."""
     items: pd.DataFrame
     """`item_id` and any text columns, such as `title`, `description` and `image`; "" if absent."""
+
+    def item_order(self) -> pd.DataFrame:
+        """Whose row is which in a bare matrix: as in the items table, or else by numeric id."""
+        if len(self.items):
+            return self.items[["item_id"]]
+        ids = self.interactions["item_id"].drop_duplicates()
+        largest = ids.astype(int).max() if ids.str.fullmatch(r"0|[1-9][0-9]{0,8}").all() else -1
+        # Numbers far beyond the count of items are ids that only look like row numbers.
+        count = largest + 1 if largest < 100 * len(ids) else 0
+        return pd.DataFrame({"item_id": range(count)}).astype("str")

@@ -14,17 +14,21 @@ TRAIN, VALIDATION, TEST = range(3)
 
 def split(rows: pd.DataFrame, options: SplitOptions) -> dict[str, pd.DataFrame]:
     """Each part keeps the table's order."""
-    # The legacy generator: the paper's split depends on its stream, which NumPy keeps frozen.
-    labels = _METHODS[options.method](rows, np.random.RandomState(options.seed))
+    method, remedy = _METHODS[options.method]
+    labels = method(rows, options)
     rows = rows.drop(columns="split", errors="ignore")
     parts = {name: rows[labels == label] for label, name in enumerate(PARTS)}
     for name, part in parts.items():
         if part.empty:
-            remedy = "Users need more rows each: raise dataset.min_interactions, or add data."
-            if options.method == "given":
-                remedy = f"Label some rows {name} in the split column."
-            raise UserError(f"The {options.method} split leaves no {name} rows. {remedy}")
+            raise UserError(
+                f"The {options.method} split leaves no {name} rows. {remedy.format(part=name)}"
+            )
     return parts
+
+
+def _generator(options: SplitOptions) -> np.random.RandomState:
+    # The legacy generator: the paper's split depends on its stream, which NumPy keeps frozen.
+    return np.random.RandomState(options.seed)
 
 
 def _histories(rows: pd.DataFrame, among: np.ndarray) -> Iterator[np.ndarray]:
@@ -34,9 +38,9 @@ def _histories(rows: pd.DataFrame, among: np.ndarray) -> Iterator[np.ndarray]:
     return iter(np.split(among[order], np.flatnonzero(np.diff(users[order])) + 1))
 
 
-def _paper(rows: pd.DataFrame, random: np.random.RandomState) -> np.ndarray:
+def _paper(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
     """Elliot's: a fifth of each user's rows for test, then a tenth of the rest, both rounded up."""
-    labels = np.full(len(rows), TRAIN)
+    labels, random = np.full(len(rows), TRAIN), _generator(options)
     for label, kept_tenths in ((TEST, 8), (VALIDATION, 9)):
         for history in _histories(rows, np.flatnonzero(labels == TRAIN)):
             held_out = random.permutation(len(history)) >= kept_tenths * len(history) // 10
@@ -50,8 +54,8 @@ def _mmrec_sizes(count: int) -> tuple[int, int]:
     return held_out // 2, held_out - held_out // 2
 
 
-def _mmrec(rows: pd.DataFrame, random: np.random.RandomState) -> np.ndarray:
-    labels = np.full(len(rows), TRAIN)
+def _mmrec(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
+    labels, random = np.full(len(rows), TRAIN), _generator(options)
     for history in _histories(rows, np.arange(len(rows))):
         validation, test = _mmrec_sizes(len(history))
         shuffled = random.permutation(history)
@@ -60,7 +64,32 @@ def _mmrec(rows: pd.DataFrame, random: np.random.RandomState) -> np.ndarray:
     return labels
 
 
-def _given(rows: pd.DataFrame, _: np.random.RandomState) -> np.ndarray:
+def _labels_by_place(places: np.ndarray, count: int, options: SplitOptions) -> np.ndarray:
+    """The last of `count` places go to test, and those before them to validation."""
+    test = count - round(options.test_share * count)
+    return np.digitize(places, [test - round(options.validation_share * count), test])
+
+
+def _temporal(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
+    """Two cuts in time for all users, so that no model learns from anyone's future."""
+    lacking = rows["timestamp"].isna().sum() if "timestamp" in rows else len(rows)
+    if lacking:
+        raise UserError(
+            f"split.method is temporal, but {lacking:,} rows have no timestamp. Give every row "
+            "one, or choose another method."
+        )
+    # Rows of one moment share a place, and so a part.
+    places = rows["timestamp"].rank(method="min").to_numpy(int) - 1
+    return _labels_by_place(places, len(rows), options)
+
+
+def _cold_items(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
+    """All of an item's rows go to one part."""
+    item, ids = pd.factorize(rows["item_id"], sort=True)
+    return _labels_by_place(_generator(options).permutation(len(ids))[item], len(ids), options)
+
+
+def _given(rows: pd.DataFrame, _: SplitOptions) -> np.ndarray:
     if "split" not in rows:
         raise UserError(
             "split.method is given, but the interactions have no split column. Add one that "
@@ -69,8 +98,12 @@ def _given(rows: pd.DataFrame, _: np.random.RandomState) -> np.ndarray:
     return pd.Index(PARTS).get_indexer(rows["split"])
 
 
-_METHODS: dict[str, Callable[[pd.DataFrame, np.random.RandomState], np.ndarray]] = {
-    "paper": _paper,
-    "mmrec": _mmrec,
-    "given": _given,
+_MORE_ROWS = "Users need more rows each: raise dataset.min_interactions, or add data."
+# Each with its remedy for an empty part.
+_METHODS: dict[str, tuple[Callable[[pd.DataFrame, SplitOptions], np.ndarray], str]] = {
+    "paper": (_paper, _MORE_ROWS),
+    "mmrec": (_mmrec, _MORE_ROWS),
+    "temporal": (_temporal, "Too many rows share one timestamp. Choose another method."),
+    "cold_items": (_cold_items, "There are too few items. Choose another method."),
+    "given": (_given, "Label some rows {part} in the split column."),
 }

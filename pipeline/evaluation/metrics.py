@@ -73,6 +73,11 @@ class HeldOut:
         return self._sum(self._owners[top], ordered[top] * discounts[rank[top]])
 
 
+def is_head(popularity: np.ndarray) -> np.ndarray:
+    places = np.argsort(np.argsort(-popularity, kind="stable"))
+    return places < np.ceil(HEAD_SHARE * len(popularity))
+
+
 def catalogue_metric(lists: np.ndarray, key: str, popularity: np.ndarray) -> float:
     """In percent. `popularity` is the number of training rows of each item in the catalogue."""
     name, cutoff = key.split("@")
@@ -86,6 +91,5 @@ def catalogue_metric(lists: np.ndarray, key: str, popularity: np.ndarray) -> flo
             weights = 2 * np.arange(1, size + 1) - size - 1
             return 100 * float(weights @ np.sort(exposure) / (size * total))
         case "long_tail":
-            tail = np.argsort(-popularity, kind="stable")[int(np.ceil(HEAD_SHARE * size)) :]
-            return 100 * float(exposure[tail].sum() / total)
+            return 100 * float(exposure[~is_head(popularity)].sum() / total)
     raise ValueError(f"unknown metric {key}")

@@ -11,7 +11,7 @@ Precision = Literal["float32", "bfloat16", "float16"]
 MODALITIES: tuple[Modality, ...] = ("visual", "textual")
 
 # Choices for `extractor.visual` and `extractor.textual` that run no encoder.
-WITHOUT_ENCODER = ("none",)
+WITHOUT_ENCODER = ("precomputed", "noise", "none")
 
 
 class ExtractorSpec(Settings):

@@ -59,6 +59,12 @@ class Encoder:
                     yield self._finish(*ahead.popleft())
             yield from (self._finish(*waiting) for waiting in ahead)
 
+    def are_truncated(self, contents: Sequence[bytes]) -> list[bool]:
+        limit = self._network.token_limit or 0
+        texts = self._texts(contents)
+        tokens = self._network.tokenizer(texts, truncation=True, max_length=limit + 1)
+        return [len(ids) > limit for ids in tokens["input_ids"]]
+
     def _accelerate(self) -> None:
         module = self._network.module
         if self._request.modality == "visual":

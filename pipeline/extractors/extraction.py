@@ -12,7 +12,7 @@ from tqdm import tqdm
 from pipeline.extractors.checkpoints import resolve
 from pipeline.extractors.request import Request
 from pipeline.store.cache import Cache, Entry
-from pipeline.store.features import Chunk
+from pipeline.store.features import CHUNK_ITEMS, Chunk
 from pipeline.store.files import digest
 
 if TYPE_CHECKING:
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 # Raise this when a change of code changes the vectors; older cache entries are then left unused.
 RECIPE_VERSION = 1
-# What is encoded between two writes to the cache, and so the most that an interruption loses.
-CHUNK_ITEMS, CHUNK_BYTES = 512, 128_000_000
+# The cache is written after each chunk, which is so the most that an interruption loses.
+CHUNK_BYTES = 128_000_000
 
 
 class Extraction:
@@ -68,6 +68,21 @@ class Extraction:
                 vectors = [np.frombuffer(found[key].value, "<f4") for key in keys]
                 yield [item for item, _ in chunk], np.stack(vectors)
 
+    def count_truncated(self, texts: Iterable[str]) -> int:
+        """Cached too, or a run that encodes nothing would still load the model."""
+        count = 0
+        with Cache(f"truncated/{self._identity}") as cache:
+            for some in chunked((text.encode() for text in texts), CHUNK_ITEMS):
+                keys = [digest(content) for content in some]
+                found = cache.get(keys)
+                if new := {k: text for k, text in zip(keys, some, strict=True) if k not in found}:
+                    flags = self._encoder.are_truncated(list(new.values()))
+                    made = {k: Entry(bytes([cut])) for k, cut in zip(new, flags, strict=True)}
+                    cache.put(made)
+                    found |= made
+                count += sum(found[key].value[0] for key in keys)
+        return count
+
     @property
     def _identity(self) -> str:
         """Names and paths are left out: the same weights give the same vectors."""
@@ -93,14 +108,3 @@ class Extraction:
         each = (time.perf_counter() - start) / len(keys)
         self.encoded += len(keys)
         return {k: Entry(vectors[i].astype("<f4").tobytes(), each) for i, k in enumerate(keys)}
-
-
-def with_imputed(chunks: Iterable[Chunk], lacking: list[str]) -> Iterator[Chunk]:
-    """The chunks, then their mean vector for each item that had no input."""
-    total: Any = 0.0
-    count = 0
-    for ids, vectors in chunks:
-        total, count = total + vectors.sum(0, dtype=np.float64), count + len(ids)
-        yield ids, vectors
-    for some in chunked(lacking, CHUNK_ITEMS):
-        yield some, np.tile((total / count).astype(np.float32), (len(some), 1))

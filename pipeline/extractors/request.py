@@ -11,3 +11,7 @@ class Request(Settings):
     precision: Precision = "float32"
     batch_size: int | None = None
     device: Device = "auto"
+    file: str | None = None
+    """For `precomputed`."""
+    width: int | None = None
+    """For `noise`."""

@@ -21,11 +21,15 @@ def row_blocks(rows: int, columns: int, device: torch.device) -> Iterator[slice]
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
 
 
-def top_k(scores: Tensor, k: int, masked: sparse.csr_array | None = None) -> tuple[Tensor, Tensor]:
-    """Each row's best k columns and their scores. May overwrite `scores`.
+def top_k(
+    scores: Tensor, k: int, masked: sparse.csr_array | None = None, unlisted: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Each row's best k columns that are not masked or unlisted. May overwrite `scores`.
 
     Ties go to the lower column. A row with too few columns left is padded with -1 and -inf.
     """
+    if unlisted is not None:
+        scores.masked_fill_(unlisted.to(scores.device), -torch.inf)
     masked = sparse.csr_array(tuple(scores.shape)) if masked is None else masked
     items = torch.full((len(scores), k), -1, device=scores.device)
     best = scores.new_full((len(scores), k), -torch.inf)

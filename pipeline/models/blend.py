@@ -29,6 +29,7 @@ class BlendConfig(Settings):
 
 class Blend(BlendedModel):
     config: BlendConfig
+    uses_seed = False
     uses_content = True
     needs_content = False
 

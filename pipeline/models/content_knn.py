@@ -24,6 +24,7 @@ class ContentKNN(DirectModel):
     """Scores are R Σ_m share_m knn_k(F_m)."""
 
     config: ContentKNNConfig
+    uses_seed = False
     uses_content = True
 
     def fit(self) -> SparseWeights:

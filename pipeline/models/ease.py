@@ -22,6 +22,7 @@ class Ease(DirectModel):
     """With P = (RᵀR + λI)⁻¹, the weights are B = -P / diag(P), with a zero diagonal."""
 
     config: EaseConfig
+    uses_seed = False
 
     @classmethod
     def bytes_needed(cls, config: EaseConfig, data: TrainingData) -> int:

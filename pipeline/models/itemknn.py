@@ -24,6 +24,7 @@ class ItemKNNConfig(Settings):
 
 class ItemKNN(DirectModel):
     config: ItemKNNConfig
+    uses_seed = False
 
     def fit(self) -> SparseWeights:
         rated = self.config.use_ratings and self.data.ratings is not None

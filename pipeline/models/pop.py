@@ -7,5 +7,7 @@ from pipeline.models.common.scorers import SameForAll
 
 
 class Popularity(DirectModel):
+    uses_seed = False
+
     def fit(self) -> SameForAll:
         return SameForAll(torch.tensor(self.data.item_degrees))

@@ -1,15 +1,74 @@
-"""The report as one page that works offline."""
+"""The report: one page that works offline, and its tables as files."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
 
 import jinja2
 
-from pipeline.report.summary import Summary
+from pipeline.report import charts
+from pipeline.report.answer import answer
+from pipeline.report.formats import as_cell, write_formats
+from pipeline.report.study import Run, Study, studies
+from pipeline.report.tables import Rows, tables
+from pipeline.store.files import write_text
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("pipeline.report"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
 )
+_TEMPLATES.filters["cell"] = as_cell
 
 
-def render(summary: Summary) -> str:
-    return _TEMPLATES.get_template("index.html").render(summary=summary)
+def write_report(folder: Path, runs: Iterable[Run], failures: Mapping[str, str]) -> list[str]:
+    """`failures` gives the cause for each cell of a sweep that has no result. Gives the answers."""
+    sections = [_section(study) for study in studies(runs)]
+    joined: dict[str, Rows] = {}
+    for section in sections:
+        label = {"study": section["study"].title, "metric": section["study"].summary.metric}
+        for name, rows in section["tables"].items():
+            joined.setdefault(name, []).extend(label | row for row in rows)
+    (folder / "tables").mkdir(parents=True, exist_ok=True)
+    for name, rows in joined.items():
+        if rows:
+            write_formats(folder / "tables" / name, rows)
+        else:
+            for stale in (folder / "tables").glob(f"{name}.*"):
+                stale.unlink()
+    page = _TEMPLATES.get_template("index.html").render(sections=sections, failures=failures)
+    write_text(folder / "index.html", page)
+    return [f"On {section['study'].title}: {section['answer']}" for section in sections]
+
+
+def _section(study: Study) -> dict[str, Any]:
+    costs = {
+        "extraction seconds": lambda entry: entry.extraction_seconds,
+        "training seconds for one seed": lambda entry: entry.training_seconds,
+    }
+    return {
+        "study": study,
+        "answer": answer(study),
+        "tables": tables(study),
+        "costs": {label: charts.cost_chart(study, cost, label) for label, cost in costs.items()},
+        "curves": charts.learning_curves(study),
+        "samples": _samples(study),
+    }
+
+
+def _samples(study: Study) -> list[dict[str, Any]]:
+    """Each sample item, with a strip of neighbours for each extractor."""
+    samples: dict[str, dict[str, Any]] = {}
+    for run in study.runs:
+        gallery = run.summary.gallery
+        for modality, lists in gallery.neighbours.items():
+            for item, near in lists.items():
+                strips = samples.setdefault(item, {"card": gallery.card(item), "strips": {}})[
+                    "strips"
+                ]
+                strips[f"{modality}: {run.summary.extractor(modality)}"] = [
+                    *map(gallery.card, near)
+                ]
+    return list(samples.values())

@@ -1,9 +1,19 @@
 """Everything that is known about one run, and its table of results."""
 
+import statistics
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 from tabulate import tabulate
+
+from pipeline.report.gallery import Gallery
+
+BLIND = "cannot score unseen items"
+
+
+def dataset_label(name: str) -> str:
+    return "demo (synthetic data)" if name == "demo" else name
 
 
 class Summary(BaseModel):
@@ -16,16 +26,43 @@ class Summary(BaseModel):
     extractors: dict[str, dict[str, Any]]
     runs: dict[str, dict[str, Any]]
     metrics: dict[str, dict[str, float]]
+    metric: str = "ndcg@20"
+    """The one that validation maximised, and that the report leads with."""
+    spreads: dict[str, dict[str, float]] = {}
+    """Standard deviations over seeds."""
+    shuffled: list[str] = []
+    slices: list[dict[str, Any]] = []
+    curves: dict[str, list[tuple[int, float]]] = {}
+    gallery: Gallery = Gallery()
+    versions: dict[str, str] = {}
+
+    @classmethod
+    def read(cls, path: Path) -> "Summary":
+        return cls.model_validate_json(path.read_bytes())
 
     @property
     def dataset_label(self) -> str:
-        return "demo (synthetic data)" if self.dataset == "demo" else self.dataset
+        return dataset_label(self.dataset)
+
+    def extractor(self, modality: str) -> str:
+        name = self.extractors[modality]["extractor"]
+        return f"shuffled {name}" if modality in self.shuffled else name
+
+    @property
+    def pair(self) -> str:
+        return ", ".join(f"{modality} {self.extractor(modality)}" for modality in self.extractors)
+
+    @property
+    def blind(self) -> list[str]:
+        """The models whose scores under this split are chance."""
+        if self.split != "cold_items":
+            return []
+        return [name for name, run in self.runs.items() if not run["scores_unseen_items"]]
 
     @property
     def heading(self) -> str:
-        names = ", ".join(f"{m} {record['extractor']}" for m, record in self.extractors.items())
         seeds = "one seed" if len(self.seeds) == 1 else f"mean of {len(self.seeds)} seeds"
-        return f"Dataset {self.dataset_label}; {names}. Test metrics in percent, {seeds}."
+        return f"Dataset {self.dataset_label}; {self.pair}. Test metrics in percent, {seeds}."
 
     @property
     def costs(self) -> dict[str, Any]:
@@ -39,15 +76,19 @@ class Summary(BaseModel):
             "models": {n: run["cost"] for n, run in self.runs.items()},
         }
 
+    def validation(self, model: str) -> float:
+        return statistics.fmean(self.runs[model]["validation"])
+
     @property
     def best_on_validation(self) -> str:
-        return max(self.runs, key=lambda name: sum(self.runs[name]["validation"]))
-
-    def rows(self) -> list[dict[str, Any]]:
-        return [
-            {"model": name, **values, "seconds": self.runs[name]["cost"]["seconds"]}
-            for name, values in self.metrics.items()
-        ]
+        return max(self.runs, key=self.validation)
 
     def as_text(self) -> str:
-        return f"{self.heading}\n\n{tabulate(self.rows(), 'keys', 'pipe', floatfmt='.2f')}"
+        rows = []
+        for name, values in self.metrics.items():
+            row: dict[str, Any] = {"model": name, **values}
+            if self.metric in self.spreads.get(name, {}):
+                row[f"{self.metric} seed deviation"] = self.spreads[name][self.metric]
+            row["seconds"] = self.runs[name]["cost"]["seconds"]
+            rows.append(row | ({"note": BLIND} if name in self.blind else {}))
+        return f"{self.heading}\n\n{tabulate(rows, 'keys', 'pipe', floatfmt='.2f')}"

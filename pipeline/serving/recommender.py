@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from torch import Tensor
 
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.errors import UserError
 from pipeline.kernels.ranking import top_k
 from pipeline.kernels.rows import normalize
-from pipeline.models.common.scorers import NEW_USER, Embeddings, Scorer
+from pipeline.models.common.scorers import NEW_USER, Embeddings, Lists, Scorer
 from pipeline.store.arrays import load_tree, save_tree
 
 Ids = str | int | Iterable[str | int]
@@ -33,6 +34,8 @@ class Recommender:
     seen: sparse.csr_array
     """What a user is never recommended."""
     titles: Mapping[str, str] = field(default_factory=dict)
+    unlisted: Tensor | None = None
+    """True for items that no known user's list holds: under `cold_items`, those already seen."""
 
     def __repr__(self) -> str:
         users, items = self.history.shape
@@ -42,8 +45,12 @@ class Recommender:
         """`user_id, item_id, rank, score, title` for known users, or for all of them."""
         known = self.catalogue.users
         rows = np.arange(len(known)) if users is None else self._positions(known, users, "user")
-        lists = self.scorer.rank(rows, self.history[rows], self.seen[rows], self._length(k))
+        lists = self.rank(rows, self._length(k))
         return self._frame(known[rows], lists.items, lists.scores)
+
+    def rank(self, rows: np.ndarray, k: int) -> Lists:
+        """By row number in the catalogue."""
+        return self.scorer.rank(rows, self.history[rows], self.seen[rows], k, self.unlisted)
 
     def recommend_for_items(self, items: Ids, k: int = 20) -> pd.DataFrame:
         """`item_id, rank, score, title` for a new user who has these items."""

@@ -1,56 +1,166 @@
-"""Score the listed models' recommendations on test."""
+"""Score the listed models' recommendations on test, and gather all that the report shows."""
 
+import importlib.metadata
+import platform
 import statistics
-from typing import get_args
+from typing import Any, get_args
 
+import numpy as np
+import pandas as pd
+
+from pipeline.datasets.catalogue import Catalogue
 from pipeline.errors import UserError
+from pipeline.evaluation.evidence import Evidence
 from pipeline.evaluation.metrics import HeldOut, catalogue_metric
 from pipeline.evaluation.options import CatalogueMetric
+from pipeline.evaluation.slices import slices
 from pipeline.extractors.catalogue import MODALITIES
+from pipeline.report.gallery import Gallery, build_gallery
 from pipeline.report.summary import Summary
 from pipeline.stages import paths
 from pipeline.stages.inputs import read_catalogue, read_part
 from pipeline.stages.plans import EvaluatePlan
-from pipeline.store.files import read_json, write_json
-from pipeline.store.tables import read_table
+from pipeline.store.features import FeatureStore
+from pipeline.store.files import digest, read_json, write_json
+from pipeline.store.pictures import read_shards
+from pipeline.store.tables import read_table, write_csv
+
+_PACKAGES = (
+    "multimodal-rec-eval torch torchvision transformers sentence-transformers timm numba numpy dvc"
+)
 
 
 def run() -> None:
     plan = EvaluatePlan.read("evaluate")
-    metrics = _metrics(plan)
-    split = read_json(paths.SPLIT / "split.json")
-    summary = Summary(
+    runs = {name: read_json(paths.RUNS / name / "run.json") for name in plan.models}
+    test = _Test(plan)
+    for name, record in runs.items():
+        for repeat in range(len(record["validation"])):
+            test.score(name, repeat)
+    summary = _summary(plan, test, runs)
+    Evidence(
+        pd.concat(test.per_user),
+        test.identity,
+        summary.dataset_label,
+        summary.pair,
+        plan.metric,
+        seeded=[name for name, record in runs.items() if record["uses_seed"]],
+        blind=summary.blind,
+    ).write(paths.PER_USER)
+    _write_plots(summary, test)
+    write_json(paths.SUMMARY, summary.model_dump(mode="json"))
+    write_csv(paths.EVALUATION / "seeds.csv", pd.DataFrame(test.per_seed).round(5))
+    write_json(paths.COSTS, summary.costs)
+    write_json(paths.METRICS, summary.metrics)
+
+
+class _Test:
+    """Scores one list at a time, and collects the results."""
+
+    def __init__(self, plan: EvaluatePlan) -> None:
+        options, train, test = plan.evaluation, read_part("train"), read_part("test")
+        self.catalogue = read_catalogue(train, options.cold_users, options.cold_items)
+        matrix, answers = self.catalogue.matrix(train), self.catalogue.held_out(test)
+        self._held_out, self.slices = HeldOut(answers), slices(matrix, answers)
+        if not len(self._held_out.users):
+            raise UserError(
+                "No user with a test row has a training row. Set evaluation.cold_users."
+            )
+        self._plan, self.popularity = plan, matrix.sum(0)
+        self._users = self.catalogue.users[self._held_out.users]
+        parts = [part[["user_id", "item_id"]] for part in (train, read_part("validation"), test)]
+        self.identity = digest(
+            [int(pd.util.hash_pandas_object(x, index=False).sum()) for x in (*parts, self._users)]
+        )
+        self.per_user: list[pd.DataFrame] = []
+        self.per_seed: list[dict[str, Any]] = []
+        self.per_slice: list[dict[str, Any]] = []
+
+    def score(self, name: str, repeat: int) -> None:
+        plan, frame = self._plan, read_table(paths.recommendations(name, repeat))
+        length = max(*plan.evaluation.cutoffs, int(plan.metric.split("@")[1]))
+        everyone = self.catalogue.to_lists(frame, length)
+        lists, means, by_user = everyone[self._held_out.users], {}, {}
+        for key in dict.fromkeys([*plan.evaluation.keys, plan.metric]):
+            if key.split("@")[0] in get_args(CatalogueMetric):
+                means[key] = catalogue_metric(lists, key, self.popularity)
+            else:
+                by_user[key] = 100 * self._held_out.per_user(lists, key)
+                means[key] = float(by_user[key].mean())
+        label = {"model": name, "seed": plan.seeds[repeat]}
+        self.per_user.append(pd.DataFrame({**label, "user_id": self._users, **by_user}))
+        self.per_seed.append(label | means)
+        self.per_slice.append(
+            {"model": name}
+            | {
+                key: part.mean(everyone[part.users], plan.metric)
+                for key, part in self.slices.items()
+            }
+        )
+
+    def over_seeds(self, name: str, key: str) -> list[float]:
+        return [row[key] for row in self.per_seed if row["model"] == name]
+
+
+def _summary(plan: EvaluatePlan, test: _Test, runs: dict[str, Any]) -> Summary:
+    split, keys = read_json(paths.SPLIT / "split.json"), plan.evaluation.keys
+    values = {name: {key: test.over_seeds(name, key) for key in keys} for name in runs}
+    extractors = {m: read_json(paths.extraction_record(m)) for m in MODALITIES}
+    shuffled = [m for m in MODALITIES if plan.content.shuffles(m) and "items" in extractors[m]]
+    by_slice = pd.DataFrame(test.per_slice).groupby("model", sort=False).mean()
+    return Summary(
         dataset=plan.dataset,
         split=split["method"],
         sizes=split["sizes"],
         removed=read_json(paths.PREPARED / "filters.json") + split["removed"],
         seeds=plan.seeds,
-        extractors={m: read_json(paths.extraction_record(m)) for m in MODALITIES},
-        runs={name: read_json(paths.RUNS / name / "run.json") for name in plan.models},
-        metrics=metrics,
+        extractors=extractors,
+        shuffled=shuffled,
+        runs=runs,
+        metric=plan.metric,
+        metrics={
+            name: {key: round(statistics.fmean(found), 5) for key, found in by_key.items()}
+            for name, by_key in values.items()
+        },
+        spreads={
+            name: {key: round(statistics.stdev(found), 5) for key, found in by_key.items()}
+            for name, by_key in values.items()
+            if len(runs[name]["validation"]) > 1
+        },
+        slices=[
+            {"slice": key, "users": len(part.users), **by_slice[key].to_dict()}
+            for key, part in test.slices.items()
+        ],
+        curves={name: _curve(name, plan.seeds[0]) for name in runs},
+        gallery=_gallery(test.catalogue, test.popularity, extractors, shuffled),
+        versions={"python": platform.python_version()}
+        | {package: importlib.metadata.version(package) for package in _PACKAGES.split()},
     )
-    write_json(paths.METRICS, metrics)
-    write_json(paths.COSTS, summary.costs)
-    write_json(paths.SUMMARY, summary.model_dump(mode="json"))
 
 
-def _metrics(plan: EvaluatePlan) -> dict[str, dict[str, float]]:
-    options, train = plan.evaluation, read_part("train")
-    catalogue = read_catalogue(train, options.cold_users, options.cold_items)
-    test = HeldOut(catalogue.held_out(read_part("test")))
-    if not len(test.users):
-        raise UserError("No user with a test row has a training row. Set evaluation.cold_users.")
-    popularity = catalogue.matrix(train).sum(0)
-    results = {}
-    for name in plan.models:
-        values: dict[str, list[float]] = {key: [] for key in options.keys}
-        for repeat in range(len(plan.seeds)):
-            frame = read_table(paths.recommendations(name, repeat))
-            lists = catalogue.to_lists(frame, max(options.cutoffs))[test.users]
-            for key, found in values.items():
-                if key.split("@")[0] in get_args(CatalogueMetric):
-                    found.append(catalogue_metric(lists, key, popularity))
-                else:
-                    found.append(test.mean(lists, key))
-        results[name] = {key: round(statistics.fmean(found), 5) for key, found in values.items()}
-    return results
+def _curve(name: str, seed: int) -> list[tuple[int, float]]:
+    rows = pd.read_csv(paths.RUNS / name / "curve.csv").dropna()
+    rows = rows[rows["seed"] == seed]
+    return list(zip(rows["epoch"].tolist(), rows["validation"].tolist(), strict=True))
+
+
+def _gallery(
+    catalogue: Catalogue, popularity: np.ndarray, extractors: dict[str, Any], shuffled: list[str]
+) -> Gallery:
+    stores = {
+        modality: FeatureStore(paths.features(modality))
+        for modality, record in extractors.items()
+        if record["extractor"] not in ("none", "noise") and modality not in shuffled
+    }
+    titles = read_table(paths.PREPARED / "items.parquet").set_index("item_id")["title"]
+    return build_gallery(catalogue.items, popularity, stores, titles, read_shards(paths.IMAGES))
+
+
+def _write_plots(summary: Summary, test: _Test) -> None:
+    """For `dvc plots`, which needs fixed paths and column names."""
+    scores = [(n, statistics.fmean(test.over_seeds(n, summary.metric))) for n in summary.runs]
+    write_csv(paths.PLOTS / "leaderboard.csv", pd.DataFrame(scores, columns=["model", "test"]))
+    for name, record in summary.runs.items():
+        points = summary.curves[name] or [(0, record["validation"][0])]
+        frame = pd.DataFrame(points, columns=["epoch", "validation"])
+        write_csv(paths.PLOTS / "curves" / f"{name}.csv", frame)

@@ -1,44 +1,94 @@
 """Write one modality's feature store."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from pipeline.errors import UserError
-from pipeline.extractors.extraction import Extraction, with_imputed
+from pipeline.extractors.extraction import Extraction
+from pipeline.extractors.health import Health, findings
+from pipeline.extractors.imputation import Imputer
+from pipeline.extractors.noise import noise
+from pipeline.extractors.precomputed import precomputed
+from pipeline.extractors.request import Request
 from pipeline.stages import paths
 from pipeline.stages.plans import ExtractPlan
-from pipeline.store.features import write_features
-from pipeline.store.files import write_json
+from pipeline.store.features import Chunk, write_features
+from pipeline.store.files import user_path, write_json
 from pipeline.store.pictures import packed_ids, read_shards
 from pipeline.store.tables import read_table
 
 
 def run(modality: str) -> None:
-    plan = ExtractPlan.read(f"extract_{modality}")
-    request, store = plan.request, paths.features(modality)
+    record = extract(ExtractPlan.read(f"extract_{modality}"), paths.features(modality))
+    write_json(paths.extraction_record(modality), record)
+
+
+def extract(plan: ExtractPlan, store: Path) -> dict[str, Any]:
+    """Gives the store's metadata, with its cost and what its checks found."""
+    request = plan.request
     if request.name == "none":
         write_features(store, [], {"extractor": "none"})
-        write_json(paths.extraction_record(modality), {"extractor": "none", "seconds": 0})
-        return
+        return {"extractor": "none", "seconds": 0}
 
     items = read_table(paths.PREPARED / "items.parquet", ["item_id", "text"])
-    inputs: Iterable[tuple[str, bytes]]
-    if modality == "visual":
-        present, inputs = packed_ids(paths.IMAGES), read_shards(paths.IMAGES)
+    health, imputer = Health(), Imputer(items["item_id"])
+    extraction = Extraction(request) if request.spec else None
+    if extraction:
+        chunks = extraction.run(*_inputs(request, items, health))
+        metadata = extraction.metadata
     else:
-        written = items[items["text"] != ""]
-        present = written["item_id"].tolist()
-        inputs = ((item, text.encode()) for item, text in written.itertuples(index=False))
-    if not present:
-        raise UserError(f"No item has {modality} input. Set extractor.{modality} to none.")
-    lacking = items.loc[~items["item_id"].isin(present), "item_id"].tolist() if plan.impute else []
+        chunks = _without_encoder(request, pd.Index(items["item_id"]))
+        metadata = {"extractor": request.name, "checkpoint": request.file or ""}
+    write_features(store, _completed(health.watch_vectors(chunks), imputer, plan), metadata)
 
-    extraction = Extraction(request)
-    chunks = with_imputed(extraction.run(inputs, len(present)), lacking)
-    write_features(store, chunks, extraction.metadata)
-    record = {
-        "items": len(present),
-        "imputed": len(lacking),
-        "seconds": round(extraction.seconds, 3),
+    imputed = len(imputer.lacking) if plan.impute else 0
+    checks = {"missing": imputed, **health.counts()}
+    if extraction:
+        if request.modality == "textual":
+            checks["truncated"] = extraction.count_truncated(filter(None, items["text"]))
+        new, present = extraction.encoded, imputer.present
+        print(f"{request.name}: encoded {new:,} new inputs for {present:,} items.")
+    for finding in findings(checks, imputer.present + imputed):
+        print(f"{request.name}: {finding}")
+    seconds = round(extraction.seconds, 3) if extraction else 0
+    return metadata | {
+        "items": imputer.present,
+        "imputed": imputed,
+        "seconds": seconds,
+        "checks": checks,
     }
-    write_json(paths.extraction_record(modality), extraction.metadata | record)
-    print(f"{request.name}: encoded {extraction.encoded:,} new inputs for {len(present):,} items.")
+
+
+def _inputs(
+    request: Request, items: pd.DataFrame, health: Health
+) -> tuple[Iterable[tuple[str, bytes]], int]:
+    if request.modality == "visual":
+        return health.watch_pictures(read_shards(paths.IMAGES)), len(packed_ids(paths.IMAGES))
+    written = items[items["text"] != ""]
+    return ((item, text.encode()) for item, text in written.itertuples(index=False)), len(written)
+
+
+def _without_encoder(request: Request, ids: pd.Index) -> Iterator[Chunk]:
+    if request.file:
+        row_ids = pd.Index(read_table(paths.ITEM_ORDER)["item_id"])
+        return precomputed(user_path(request.file), ids, row_ids)
+    return noise(ids, request.modality, request.width or 1)
+
+
+def _completed(chunks: Iterable[Chunk], imputer: Imputer, plan: ExtractPlan) -> Iterator[Chunk]:
+    yield from imputer.watch(chunks)
+    request = plan.request
+    if request.file and imputer.lacking and not (plan.impute and imputer.present):
+        raise UserError(
+            f"{request.file} has features for {imputer.present:,} items and lacks "
+            f"{len(imputer.lacking):,}, such as {next(iter(imputer.lacking))!r}. Check that its "
+            "ids are the dataset's. To give the others the mean, set dataset.missing to impute."
+        )
+    if not imputer.present:
+        modality = request.modality
+        raise UserError(f"No item has {modality} input. Set extractor.{modality} to none.")
+    if plan.impute:
+        yield from imputer.means()

@@ -24,4 +24,4 @@ def read_catalogue(train: pd.DataFrame, cold_users: bool, cold_items: bool) -> C
 def read_summary() -> Summary:
     if not paths.SUMMARY.exists():
         raise UserError("There are no results here yet. Run: dvc repro")
-    return Summary.model_validate_json(paths.SUMMARY.read_bytes())
+    return Summary.read(paths.SUMMARY)

@@ -69,6 +69,7 @@ class TrainPlan(Plan):
     mask_validation: bool
     cold_users: bool
     cold_items: bool
+    only_unseen_items: bool = False
 
 
 class EvaluatePlan(Plan):
@@ -76,3 +77,5 @@ class EvaluatePlan(Plan):
     models: list[str]
     seeds: list[int]
     evaluation: EvaluationOptions
+    metric: str
+    content: ContentOptions

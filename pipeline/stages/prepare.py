@@ -16,4 +16,5 @@ def run() -> None:
     print(sieve.as_text())
     write_table(paths.PREPARED / "interactions.parquet", sieve.rows, "interactions")
     write_table(paths.PREPARED / "items.parquet", items, "items")
+    write_table(paths.ITEM_ORDER, raw.item_order(), "items")
     write_json(paths.PREPARED / "filters.json", sieve.removed)

@@ -39,15 +39,25 @@ def run(name: str) -> None:
         read_catalogue(train, plan.cold_users, plan.cold_items),
     )
     content = read_content(name, catalogue, device)
-    job = build_job(kind, catalogue, train, held_out, content, device, plan.training)
+    unseen = plan.only_unseen_items
+    job = build_job(kind, catalogue, train, held_out, content, device, plan.training, unseen)
     seen = catalogue.matrix(pd.concat([train, held_out]) if plan.mask_validation else train)
+    unlisted = torch.tensor(seen.sum(0) > 0) if unseen else None
 
     fits = []
     with stopwatch() as elapsed:
         for repeat, fitted in enumerate(_fits(name, plan, job)):
             settings, history = fitted.config.model_dump(mode="json"), job.data.history
             model = Recommender(
-                name, settings, fitted.best_epoch, fitted.scorer, catalogue, history, seen
+                name,
+                settings,
+                fitted.best_epoch,
+                fitted.scorer,
+                catalogue,
+                history,
+                seen,
+                {},
+                unlisted,
             )
             lists = model.recommend(k=plan.list_length).drop(columns="title")
             write_table(paths.recommendations(name, repeat), lists, "recommendations")
@@ -56,7 +66,7 @@ def run(name: str) -> None:
                 _explain(name, fitted)
             print(f"{name}: validation {plan.training.metric} {fitted.validation:.2f}")
             fits.append(fitted)
-    _record(name, plan, fits, elapsed.seconds, device)
+    _record(name, plan, job, fits, elapsed.seconds)
 
 
 def read_content(name: str, catalogue: Catalogue, device: torch.device) -> Content:
@@ -73,13 +83,13 @@ def read_content(name: str, catalogue: Catalogue, device: torch.device) -> Conte
 
 
 def _fits(name: str, plan: TrainPlan, job: Job) -> Iterator[Fit]:
-    """One for each seed. Settings are tuned with the first, and kept for the others."""
+    """One for each seed that matters. The others keep the settings that the first one tuned."""
     parts = ("train", "validation", "users", "items")
     inputs = [plan_file(f"train/{name}"), paths.content(name)]
     inputs += [paths.SPLIT / f"{part}.parquet" for part in parts]
     identity = digest([name, *map(file_digest, inputs)])
     settings, tuning = plan.settings, plan.tuning
-    for seed in plan.seeds:
+    for seed in plan.seeds if job.kind.uses_seed else plan.seeds[:1]:
         with tqdm(desc=f"{name}, seed {seed}", total=plan.training.epochs, delay=0.5) as bar:
             show = partial(_show, bar)
             fitted = fit_model(
@@ -115,12 +125,10 @@ def _show(bar: tqdm, epoch: Epoch) -> None:
     bar.update()
 
 
-def _record(
-    name: str, plan: TrainPlan, fits: list[Fit], seconds: float, device: torch.device
-) -> None:
+def _record(name: str, plan: TrainPlan, job: Job, fits: list[Fit], seconds: float) -> None:
     curve = [
         (name, seed, epoch.number, epoch.loss, epoch.validation)
-        for seed, fitted in zip(plan.seeds, fits, strict=True)
+        for seed, fitted in zip(plan.seeds, fits, strict=False)
         for epoch in fitted.epochs
     ]
     columns = ["model", "seed", "epoch", "loss", "validation"]
@@ -129,7 +137,10 @@ def _record(
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     record = {
         "settings": fits[0].config.model_dump(mode="json"),
-        "device": device.type,
+        "device": job.data.device.type,
+        "uses_content": bool(job.data.content.modalities),
+        "uses_seed": job.kind.uses_seed,
+        "scores_unseen_items": job.kind.scores_unseen_items(job.data),
         "validation": [fitted.validation for fitted in fits],
         "best_epoch": [fitted.best_epoch for fitted in fits],
         "cost": {

@@ -40,5 +40,10 @@ def refit(model: Recommender) -> Recommender:
     job = build_job(kind, catalogue, rows, read_part("validation"), content, device, plan.training)
     scorer = refit_model(job, model.settings, model.epochs, plan.seeds[0]).scorer
     return replace(
-        model, scorer=scorer, catalogue=catalogue, history=job.data.history, seen=job.data.matrix
+        model,
+        scorer=scorer,
+        catalogue=catalogue,
+        history=job.data.history,
+        seen=job.data.matrix,
+        unlisted=None,
     )

@@ -18,6 +18,7 @@ from pipeline.store.tables import read_metadata, stamped
 
 Matrix = NDArray[np.float32]
 Chunk = tuple[Sequence[str], Matrix]
+CHUNK_ITEMS = 512
 
 
 def write_features(

@@ -25,12 +25,18 @@ download:
   max_failure_share: 0.2
 
 split:
-  method: null            # paper (default), mmrec, given
+  method: null            # paper (default), mmrec, temporal, cold_items, given
   seed: 42
+  validation_share: 0.1   # of the rows for temporal, of the items for cold_items
+  test_share: 0.2
 
 extractor:
   visual: resnet50        # `receval extractors` lists them
   textual: sbert
+  visual_file: null       # for precomputed: a feature store, a .npy matrix or a folder of .npy files
+  textual_file: null
+  shuffle: none           # a control that deals real features to the wrong items: visual, textual, both
+  noise_width: 384        # for the control extractor noise
   precision: float32      # float32, bfloat16, float16
   batch_size: null        # by default, chosen for the device
   normalize: null         # scale vectors to unit length; by default, as the extractor says

@@ -16,11 +16,21 @@ from pipeline.training.options import ContentOptions, Fusion
 def build_content(
     matrices: Mapping[str, np.ndarray], options: ContentOptions, device: torch.device
 ) -> Content:
-    features = {modality: torch.from_numpy(x).to(device) for modality, x in matrices.items()}
+    features = {
+        modality: torch.from_numpy(shuffled(x, modality) if options.shuffles(modality) else x).to(
+            device
+        )
+        for modality, x in matrices.items()
+    }
     if options.fusion != "none" and len(features) == 2:
         features = {"fused": fuse(features["visual"], features["textual"], options.fusion)}
     reduce = partial(principal_components, width=options.pca)
     return Content(features, None, cached_neighbours, options.trainable_features, reduce)
+
+
+def shuffled(x: np.ndarray, modality: str) -> np.ndarray:
+    """The same vectors on the wrong items, in an order that differs between modalities."""
+    return np.random.default_rng(list(modality.encode())).permutation(x)
 
 
 def principal_components(x: Tensor, width: int | None) -> Tensor:

@@ -27,8 +27,14 @@ def build_job(
     content: Content,
     device: torch.device,
     options: TrainingOptions,
+    only_unseen_items: bool = False,
 ) -> Job:
-    data = TrainingData(catalogue.matrix(train), content, device, catalogue.ratings(train))
+    """With `only_unseen_items`, the validation rows' items are ranked among themselves."""
+    others = ~catalogue.items.isin(validation["item_id"])
+    unlisted = torch.tensor(others) if only_unseen_items else None
+    data = TrainingData(
+        catalogue.matrix(train), content, device, catalogue.ratings(train), unlisted
+    )
     return Job(
         kind, data, Validation(data, catalogue.held_out(validation), options.metric), options
     )

@@ -8,6 +8,7 @@ from pipeline.evaluation.options import MetricKey
 from pipeline.settings import Settings
 
 Fusion = Literal["none", "concatenate", "sum", "product", "mean"]
+Shuffle = Literal["none", "visual", "textual", "both"]
 
 
 class TrainingOptions(Settings):
@@ -26,6 +27,10 @@ class ContentOptions(Settings):
     trainable_features: bool = False
     fusion: Fusion = "none"
     pca: int | None = Field(None, ge=1)
+    shuffle: Shuffle = "none"
+
+    def shuffles(self, modality: str) -> bool:
+        return self.shuffle in (modality, "both")
 
 
 class TuningOptions(Settings):

@@ -1,5 +1,6 @@
 """The score by which epochs and settings are chosen."""
 
+import numpy as np
 from scipy import sparse
 
 from pipeline.errors import UserError
@@ -14,8 +15,12 @@ class Validation:
         if not len(self.held_out.users):
             raise UserError("No user who counts has a validation row. Choose another split.method.")
         self.history = data.history[self.held_out.users]
-        self.cutoff = int(metric.split("@")[1])
+        self.cutoff, self._unlisted = int(metric.split("@")[1]), data.unlisted
 
     def __call__(self, scorer: Scorer) -> float:
-        lists = scorer.rank(self.held_out.users, self.history, self.history, self.cutoff)
-        return self.held_out.mean(lists.items, self.metric)
+        return 100 * float(self.per_user(scorer).mean())
+
+    def per_user(self, scorer: Scorer) -> np.ndarray:
+        users, history = self.held_out.users, self.history
+        lists = scorer.rank(users, history, history, self.cutoff, self._unlisted)
+        return self.held_out.per_user(lists.items, self.metric)

@@ -27,6 +27,8 @@ class Model:
     """Whether a model that uses content cannot do without."""
     content_needs_rows: ClassVar[bool] = False
     """Whether an item's features count only once the item has training rows."""
+    uses_seed: ClassVar[bool] = True
+    """Whether another seed can give another result."""
 
     def __init__(self, config: Settings, data: TrainingData) -> None:
         super().__init__()
@@ -36,6 +38,10 @@ class Model:
     def config_class(cls) -> type[Settings]:
         annotations = (vars(base).get("__annotations__", {}) for base in cls.__mro__)
         return next(found["config"] for found in annotations if "config" in found)
+
+    @classmethod
+    def scores_unseen_items(cls, data: TrainingData) -> bool:
+        return cls.uses_content and bool(data.content.modalities) and not cls.content_needs_rows
 
     @classmethod
     def bytes_needed(cls, config: Any, data: TrainingData) -> int:

@@ -23,6 +23,8 @@ class TrainingData:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     ratings: sparse.csr_array | None = None
     """R with stars in place of ones, where they are known."""
+    unlisted: Tensor | None = None
+    """True for items that validation lists leave out."""
 
     @property
     def history(self) -> sparse.csr_array:

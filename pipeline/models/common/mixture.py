@@ -147,12 +147,13 @@ class Mixer:
         users = _sample(sizes.nonzero()[0], min(_MOST_USERS, int(_MOST_SCORES / data.items) + 1))
         ideal = np.cumsum(1 / np.log2(np.arange(CUTOFF) + 2))[np.minimum(sizes, CUTOFF) - 1]
         mixture, found = self.scorer(terms), []
+        listed = data.items if data.unlisted is None else int((~data.unlisted).sum())
         deviations = torch.tensor([self._deviations[name] for name in terms])[:, None, None]
         for block in row_blocks(len(users), 4 * data.items, torch.device("cpu")):
             some, history = users[block], data.history[users[block]]
             parts = [self._experts[name].scores(some, history).cpu() for name in terms]
             total = mixture.total(parts, history)
-            items = top_k(total, min(CANDIDATES, data.items), history)[0]
+            items = top_k(total, min(CANDIDATES, listed), history, data.unlisted)[0]
             real, items = items >= 0, items.clamp(min=0)
             wanted = torch.tensor(ones_like(validation[some]).toarray())
             hits = wanted.gather(1, items) * real / torch.tensor(ideal[some]).float()[:, None]

@@ -46,11 +46,19 @@ class Scorer(ABC):
         return torch.device("cpu")
 
     def rank(
-        self, users: np.ndarray, history: sparse.csr_array, masked: sparse.csr_array, k: int
+        self,
+        users: np.ndarray,
+        history: sparse.csr_array,
+        masked: sparse.csr_array,
+        k: int,
+        unlisted: Tensor | None = None,
     ) -> Lists:
-        """The best k items outside `masked`. Both matrices have one row for each of `users`."""
+        """The best k items outside `masked`. Both matrices have one row for each of `users`.
+
+        `unlisted` is true for items that no list may hold.
+        """
         found = [
-            top_k(self.scores(users[block], history[block]), k, masked[block])
+            top_k(self.scores(users[block], history[block]), k, masked[block], unlisted)
             for block in row_blocks(len(users), history.shape[1], self.device)
         ]
         items, scores = (torch.cat(part).cpu().numpy() for part in zip(*found, strict=True))

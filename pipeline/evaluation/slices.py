@@ -1,0 +1,34 @@
+"""A metric on parts of the test rows: by the items' popularity and by the users' activity."""
+
+import numpy as np
+from scipy import sparse
+
+from pipeline.evaluation.metrics import HeldOut, is_head
+
+
+def slices(train: sparse.csr_array, test: sparse.csr_array) -> dict[str, HeldOut]:
+    """By name, without empty ones. Lists stay as they are; only the answers are narrowed."""
+    # Items outside the catalogue have further columns in `test`.
+    popularity = np.pad(train.sum(0), (0, test.shape[1] - train.shape[1]))
+    head = np.pad(is_head(train.sum(0)), (0, test.shape[1] - train.shape[1])) & (popularity > 0)
+    entries = test.tocoo()
+    user, item = entries.coords
+    masks = {
+        "unseen items": popularity[item] == 0,
+        "long-tail items": (popularity[item] > 0) & ~head[item],
+        "popular items": head[item],
+    }
+    activity = np.diff(train.indptr)
+    masks["users with no rows"] = activity[user] == 0
+    low, known = 1, activity[np.unique(user[activity[user] > 0])]
+    for high in np.unique(
+        np.quantile(known, [1 / 3, 2 / 3, 1], method="lower") if len(known) else []
+    ):
+        span = f"{low}–{high}" if high > low else f"{low}"
+        masks[f"users with {span} rows"] = (low <= activity[user]) & (activity[user] <= high)
+        low = high + 1
+    return {
+        name: HeldOut(sparse.csr_array((entries.data[kept], (user[kept], item[kept])), test.shape))
+        for name, kept in masks.items()
+        if kept.any()
+    }

@@ -1,0 +1,1 @@
+"""Work across DVC experiments: comparing two, sweeping many, and screening extractors."""

@@ -1,0 +1,63 @@
+"""A few items with their nearest neighbours, to show what an extractor takes for alike."""
+
+import base64
+import io
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from pipeline.store.features import FeatureStore
+from pipeline.store.pictures import decode
+
+# Where the samples stand in the order of popularity.
+SAMPLE_PLACES = (0, 0.05, 0.3)
+NEIGHBOURS, THUMBNAIL_PIXELS = 4, 128
+
+
+class Gallery(BaseModel):
+    neighbours: dict[str, dict[str, list[str]]] = {}
+    """By modality, then by sample item."""
+    titles: dict[str, str] = {}
+    thumbnails: dict[str, str] = {}
+    """JPEG files in base 64."""
+
+    def card(self, item: str) -> dict[str, str | None]:
+        return {"title": self.titles[item], "picture": self.thumbnails.get(item)}
+
+
+def build_gallery(
+    items: pd.Index,
+    popularity: np.ndarray,
+    stores: Mapping[str, FeatureStore],
+    titles: pd.Series,
+    pictures: Iterable[tuple[str, bytes]],
+) -> Gallery:
+    if not stores:
+        return Gallery()
+    order = np.argsort(-popularity, kind="stable")
+    samples = [order[int(place * len(items))] for place in SAMPLE_PLACES]
+    neighbours = {m: _nearest(store.vectors(items), samples, items) for m, store in stores.items()}
+    shown = {x for lists in neighbours.values() for k, near in lists.items() for x in (k, *near)}
+    return Gallery(
+        neighbours=neighbours,
+        titles={item: titles[item][:200] or item for item in sorted(shown)},
+        thumbnails={item: _thumbnail(content) for item, content in pictures if item in shown},
+    )
+
+
+def _nearest(x: np.ndarray, samples: list[int], items: pd.Index) -> dict[str, list[str]]:
+    closeness = x[samples] @ x.T / np.sqrt(np.einsum("ij,ij->i", x, x)).clip(1e-12)
+    orders = np.argsort(-closeness, kind="stable")
+    return {
+        items[sample]: items[order[order != sample][:NEIGHBOURS]].tolist()
+        for sample, order in zip(samples, orders, strict=True)
+    }
+
+
+def _thumbnail(content: bytes) -> str:
+    picture, file = decode(content), io.BytesIO()
+    picture.thumbnail((THUMBNAIL_PIXELS, THUMBNAIL_PIXELS))
+    picture.save(file, "JPEG")
+    return base64.b64encode(file.getvalue()).decode()

@@ -1,0 +1,103 @@
+"""The page, in a real browser too, and the exported tables."""
+
+import shutil
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+from playwright.sync_api import sync_playwright
+
+from pipeline.evaluation.evidence import Evidence
+from pipeline.report.charts import pareto_front
+from pipeline.report.formats import write_formats
+from pipeline.report.page import write_report
+from pipeline.report.study import Run, Study
+from pipeline.report.summary import Summary
+from pipeline.stages import paths
+from tests.projects import Project, write_kinds, write_shop
+
+TITLE = '<img src=x onerror="document.title=1"></figure><script>document.title=1</script> & co'
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """Real features, then shuffled ones."""
+    folder, found = tmp_path_factory.mktemp("report"), []
+    dataset = write_shop(folder / "shop")
+    pd.read_csv(dataset["items"], dtype=str).assign(title=TITLE).to_csv(
+        dataset["items"], index=False
+    )
+    project = Project(
+        folder / "p",
+        dataset=dataset,
+        extractor={"visual": "precomputed", "visual_file": write_kinds(folder), "textual": "none"},
+        models=["pop", "content_knn", "vbpr"],
+        training={"epochs": 3},
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RECEVAL_CACHE", str(folder / "cache"))
+        for shuffle in ("none", "visual"):
+            project.set(extractor={"shuffle": shuffle})
+            project.run_stages(patch, until="evaluate")
+            found.append(Run(Summary.read(paths.SUMMARY), Evidence.read(paths.PER_USER)))
+    return found
+
+
+def test_a_study_pairs_each_extractor_with_its_control(runs):
+    study = Study(runs)
+    assert [entry.model for entry in study.entries].count("pop") == 1
+    gains = {gain.model: gain for gain in study.gains}
+    real, shuffled = (run.summary.metrics["content_knn"]["ndcg@20"] for run in runs)
+    assert gains["content_knn"].control == "shuffled precomputed"
+    assert gains["content_knn"].estimate.value == pytest.approx(real - shuffled, abs=1e-4)
+    assert [gains[model].estimate.verdict for model in gains] == ["better", "needs more seeds"]
+
+
+def test_the_choice_follows_validation_and_is_never_a_control(runs):
+    changed = [run._replace(summary=run.summary.model_copy(deep=True)) for run in runs]
+    changed[0].summary.runs["pop"]["validation"] = [99]
+    changed[1].summary.runs["vbpr"]["validation"] = [100]
+    assert Study(changed).choice.model == "pop"
+
+
+def test_the_pareto_front():
+    points = [(1, 5), (1, 4), (2, 5), (3, 7), (9, 6)]
+    entries = [SimpleNamespace(cost=x, test=SimpleNamespace(value=y)) for x, y in points]
+    assert pareto_front(entries, lambda entry: entry.cost) == [entries[0], entries[3]]
+
+
+def test_text_stays_text_in_every_format(tmp_path):
+    write_formats(
+        tmp_path / "t", [{"name": "=a|*b*_\\x{1}%<i>\n007", "score": 1.234}, {"name": "007"}]
+    )
+    assert r"=a\|\*b\*\_\\x{1}%\<i\> 007" in (tmp_path / "t.md").read_text()
+    assert r"\_\textbackslash{}x\{1\}\%" in (tmp_path / "t.tex").read_text()
+    assert pd.read_csv(tmp_path / "t.csv", dtype=str)["name"].str[:3].tolist() == ["'=a", "007"]
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_the_page_in_a_browser(runs, tmp_path, width):
+    if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs chromium on the PATH")
+    write_report(tmp_path, runs, {"a cell": TITLE})
+    requests, faults = [], []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=browser).new_page(
+            viewport={"width": width, "height": 800}, offline=True
+        )
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: faults.append(message.text))
+        page.goto((tmp_path / "index.html").as_uri())
+        assert "is best on validation" in page.inner_text(".answer")
+        assert page.locator(".answer").bounding_box()["y"] < 200
+        assert len(page.locator("h3").all()) == 10
+        assert page.locator("tr.choice").count() == 1
+        assert set(page.locator(".card figcaption").all_text_contents()) == {TITLE}
+        assert page.title() == "Results on local"
+        widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+        assert len(widths) == 3 + 3 * 5 and all(widths)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert not faults
+    assert [url for url in requests if not url.startswith("data:")] == [
+        (tmp_path / "index.html").as_uri()
+    ]
