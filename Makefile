@@ -8,12 +8,13 @@ run: .venv/installed
 	@.venv/bin/receval results
 
 test: .venv/installed-dev
-	.venv/bin/pytest
+	.venv/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache
 
 .venv/bin/pip:
 	$(PYTHON) -m venv .venv

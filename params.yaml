@@ -4,15 +4,18 @@
 protocol: default         # default, paper, mmrec
 
 dataset:
-  name: demo              # demo (synthetic), office, music, baby, toys, beauty, local
-  interactions: null      # for local: the path of a table with user_id and item_id
-  items: null             # for local: the path of a table with item_id, title, description, image
+  name: demo              # demo (synthetic), local, office, music, baby, toys, beauty,
+                          # amazon2018/<Category> (or 2014, 2023), ml-100k, ml-1m, ml-latest-small
+  interactions: null      # for local: a table with user_id and item_id, or another tool's folder
+  items: null             # for local: a table with item_id, title, description, image
   columns: {}             # for local: other column names, as in {user_id: shopper}
   header: null            # for local: the columns of a file without a header, as in [user, item]
   encoding: null          # for local: UTF-8 by default
   date_format: null       # for local: such as '%d/%m/%Y'
   source: null            # for public datasets: another address, or a folder with their files
   min_interactions: null  # k of the k-core filter: 5 by default, 0 for none
+  min_rating: null        # drop rows that are rated lower; by default every row counts
+  strip_html: null        # true by default: tags and entities in titles and text are resolved
   missing: null           # items without picture or text: drop (default), impute
   text_fields: null       # such as [title, description]; by default the description, else the title
   drop_nan_substrings: null  # the paper's faulty filter: false by default
@@ -22,7 +25,9 @@ download:
   timeout_seconds: 20
   retries: 4
   max_image_megabytes: 50
+  max_file_gigabytes: 50
   max_failure_share: 0.2
+  allow_private_addresses: false  # true lets the data name pictures on your own network
 
 split:
   method: null            # paper (default), mmrec, temporal, cold_items, given

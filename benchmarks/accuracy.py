@@ -13,12 +13,9 @@ from tabulate import tabulate
 
 from benchmarks.epochs import twin_step
 from pipeline.evaluation.metrics import HeldOut
-from pipeline.extractors.catalogue import MODALITIES
 from pipeline.models import model_class
 from pipeline.models.common.scorers import Embeddings, Scorer
-from pipeline.stages import paths
-from pipeline.stages.inputs import read_catalogue, read_part
-from pipeline.store.features import FeatureStore
+from pipeline.stages.inputs import read_catalogue, read_features, read_part
 from pipeline.training.content import build_content
 from pipeline.training.fitting import build_job
 from pipeline.training.loop import Job
@@ -65,10 +62,7 @@ def main() -> None:
     with contextlib.chdir(options.project):
         train, validation, test = map(read_part, ("train", "validation", "test"))
         catalogue = read_catalogue(train, True, True)
-        stores = {modality: FeatureStore(paths.features(modality)) for modality in MODALITIES}
-        features = {
-            m: store.vectors(catalogue.items) for m, store in stores.items() if len(store.ids)
-        }
+        features = read_features(catalogue)
     held_out, cpu = HeldOut(catalogue.held_out(test)), torch.device("cpu")
     seen = (catalogue.matrix(train) + catalogue.matrix(validation))[held_out.users]
     rows = []

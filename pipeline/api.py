@@ -12,7 +12,7 @@ import pandas as pd
 from pipeline.config import parse_params
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.columns import INTERACTIONS, ITEMS, Layout
-from pipeline.datasets.filtering import describe_items
+from pipeline.datasets.describing import describe_items
 from pipeline.datasets.local import interactions_from, items_from
 from pipeline.datasets.options import SplitOptions
 from pipeline.datasets.pictures import PictureCollector
@@ -40,7 +40,7 @@ def encode(items: pd.DataFrame, modality: Modality, extractor: str, **params: An
     Further keywords are sections of params.yaml, such as `extractors` or `device`.
     """
     settings = parse_params({**params, "extractor": {modality: extractor}})
-    table = describe_items(_items(items), settings.dataset.text_fields)
+    table = describe_items(_items(items), settings.dataset.text_fields, settings.dataset.strip_html)
     table = table[table["image" if modality == "visual" else "text"] != ""]
     request, pictures = settings.request(modality), PictureCollector(table, settings.download)
     if table.empty or request.spec is None:

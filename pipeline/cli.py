@@ -45,6 +45,14 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 
 
 @app.command()
+def check() -> None:
+    """Read params.yaml and the data, and say what a run would use, drop and cost."""
+    from pipeline.experiments import preview
+
+    preview.preview()
+
+
+@app.command()
 def results() -> None:
     """Print the last run's metrics and costs."""
     from pipeline.stages.inputs import read_summary
@@ -172,21 +180,30 @@ def similar(item: str, model: ModelChoice = None, k: Count = 10) -> None:
 def export(
     file: Annotated[Path | None, typer.Argument(help="Ends in .csv, .parquet or .trec.")] = None,
     embeddings: Annotated[Path | None, typer.Option(help="A folder for the embeddings.")] = None,
+    mmrec: Annotated[Path | None, typer.Option(help="A new folder for split and features.")] = None,
+    elliot: Annotated[Path | None, typer.Option(help="The same, in Elliot's layout.")] = None,
     model: ModelChoice = None,
     k: Count = 20,
 ) -> None:
-    """Write every user's list, or the embeddings."""
-    if not file and not embeddings:
-        raise UserError("Name a file for the lists, such as lists.csv, or give --embeddings DIR.")
+    """Write every user's list, the embeddings, or the split and features for another tool."""
+    if not (file or embeddings or mmrec or elliot):
+        raise UserError(
+            "Name a file for the lists, such as lists.csv, or give a folder to --embeddings, "
+            "--mmrec or --elliot."
+        )
+    from pipeline.datasets.layouts import write_elliot, write_mmrec
     from pipeline.serving.export import write_embeddings, write_lists
-    from pipeline.stages.use import open_model
+    from pipeline.stages.use import export_data, open_model
 
-    chosen = open_model(model)
+    for folder, write in ((mmrec, write_mmrec), (elliot, write_elliot)):
+        if folder:
+            export_data(write, folder)
+            print(f"Wrote the split and the features to {folder}")
     if embeddings:
-        write_embeddings(chosen, embeddings)
+        write_embeddings(chosen := open_model(model), embeddings)
         print(f"Wrote {chosen.name}'s embeddings to {embeddings}")
     if file:
-        write_lists(chosen, file, k)
+        write_lists(chosen := open_model(model), file, k)
         print(f"Wrote {chosen.name}'s lists to {file}")
 
 
@@ -216,5 +233,6 @@ def main() -> None:
     except UserError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:
-        remedy = " Free some space and run again." if error.errno == errno.ENOSPC else ""
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = " Free some space and run again: finished work is kept." if is_full else ""
         sys.exit(f"Error: {error}.{remedy}")

@@ -1,5 +1,6 @@
 """Projects as a user makes them, and small shops to put in them."""
 
+import gzip
 import json
 import os
 import re
@@ -42,6 +43,19 @@ def write_shop(folder, users=60, items=48):
     pd.DataFrame(rows, columns=columns).to_csv(folder / "interactions.csv", index=False)
     tables = {name: str(folder / f"{name}.csv") for name in ("interactions", "items")}
     return {"name": "local", **tables}
+
+
+def serve_amazon(server, tmp_path):
+    rows = pd.read_csv(write_shop(tmp_path / "shop")["interactions"], dtype={"item_id": str})
+    rows.columns = ["reviewerID", "asin", "overall", "unixReviewTime"]
+    reviews = [json.dumps({**row, "helpful": [0, 1]}) for row in rows.to_dict("records")]
+    products = [
+        repr({"asin": f"{i:03}", "imUrl": f"{server.url}/{i}.jpg", "description": WORDS[i % 4]})
+        for i in range(60)
+    ]
+    for name, lines in (("reviews_Baby_5", reviews), ("meta_Baby", products)):
+        server.files[f"/{name}.json.gz"] = gzip.compress("\n".join(lines).encode())
+    server.files |= {f"/{i}.jpg": picture(i, format="JPEG") for i in range(60)}
 
 
 def write_kinds(folder, items=48):

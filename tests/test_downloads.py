@@ -4,19 +4,22 @@ import os
 import pandas as pd
 import pytest
 
-from pipeline.datasets import amazon
+from pipeline.datasets import addresses, amazon
 from pipeline.datasets.http import download
 from pipeline.datasets.options import DownloadOptions, SourceOptions
 from pipeline.datasets.pictures import PictureCollector
 from pipeline.errors import UserError
 from tests.checkpoints import picture
+from tests.server import Server
 
 QUICK = {"timeout_seconds": 0.5, "retries": 1, "max_image_megabytes": 1, "max_failure_share": 1}
 
 
 def collect(locations, **options):
     items = pd.DataFrame({"item_id": map(str, range(len(locations))), "image": locations})
-    collector = PictureCollector(items, DownloadOptions(**QUICK | options))
+    collector = PictureCollector(
+        items, DownloadOptions(**QUICK | {"allow_private_addresses": True} | options)
+    )
     return dict(collector), [failure.cause for failure in collector.failures]
 
 
@@ -62,6 +65,55 @@ def test_local_pictures(tmp_path):
     pictures, causes = collect([str(tmp_path / name) for name in ("good.png", "cut.jpg", "none")])
     assert list(pictures) == ["0"]
     assert [cause.split(":")[0] for cause in causes] == ["damaged picture", "no such file"]
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "2130706433"])
+def test_a_loopback_picture_is_refused_unless_allowed(server, host):
+    server.files["/a"] = picture(0)
+    url = f"{server.url}/a".replace("127.0.0.1", host)
+    pictures, (cause,) = collect([url], allow_private_addresses=False)
+    assert not pictures and not server.requests and "allow_private_addresses" in cause
+    assert collect([url])[0] == {"0": picture(0)}
+
+
+def test_a_redirect_is_checked_too(server, monkeypatch):
+    """The first server passes for public, until it has redirected."""
+    monkeypatch.setattr(addresses, "is_public", lambda address: not server.requests)
+    with Server() as inner:
+        inner.files["/b"], server.faults["/a"] = picture(0), [("redirect", f"{inner.url}/b")] * 2
+        _, (cause,) = collect([f"{server.url}/a"], allow_private_addresses=False)
+        assert "private" in cause and server.requests and not inner.requests
+        assert collect([f"{server.url}/a"])[0] == {"0": picture(0)}
+
+
+def test_a_name_that_turns_private_after_its_check_gets_no_request(server, monkeypatch):
+    monkeypatch.setattr(addresses, "_require_public_name", lambda host: None)
+    _, (cause,) = collect([f"{server.url}/a"], allow_private_addresses=False)
+    assert "private" in cause and not server.requests
+
+
+def test_only_http_and_few_redirects(server, tmp_path):
+    (tmp_path / "a.png").write_bytes(picture(0))
+    file = f"file://localhost{tmp_path}/a.png"
+    server.faults |= {"/a": [("redirect", file)], "/b": [("redirect", "/b")] * 99}
+    _, causes = collect([file, f"{server.url}/a", f"{server.url}/b"])
+    assert causes == ["not an http or https address"] * 2 + ["more than 10 redirects"]
+
+
+def test_which_addresses_are_public():
+    """Only classifies text; nothing is contacted."""
+    private = "10.0.0.1 192.168.1.1 169.254.1.1 100.64.0.1 0.0.0.0 224.0.0.1 ::1 fe80::1 fc00::1"
+    wrapped = "::ffff:127.0.0.1 64:ff9b::a00:1 2002:a00:1::"
+    assert not any(map(addresses.is_public, f"{private} {wrapped}".split()))
+    assert all(map(addresses.is_public, ["11.0.0.1", "2600::1", "::ffff:11.0.0.1"]))
+
+
+@pytest.mark.parametrize("faults", [[], ["endless"]])
+def test_a_download_past_the_limit_is_refused(server, own_cache, faults):
+    server.files["/f.gz"], server.faults["/f.gz"] = bytes(2_000_000), faults
+    with pytest.raises(UserError, match="max_file_gigabytes"):
+        download(f"{server.url}/f.gz", DownloadOptions(max_file_gigabytes=0.001))
+    assert sum(file.stat().st_size for file in own_cache.rglob("partial")) <= 1_000_000
 
 
 def test_a_cut_download_resumes_in_a_later_run(server):

@@ -1,6 +1,7 @@
 """Each family's output against its library's own documented call."""
 
 import io
+import json
 import shutil
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 import transformers as hf
 from PIL import Image
 
+from pipeline.config import parse_params
 from pipeline.errors import UserError
 from pipeline.extractors import extraction
 from pipeline.extractors.acceleration import fold_batch_norms
@@ -133,6 +135,25 @@ def test_a_checkpoint_that_cannot_be_had_is_named(monkeypatch, tmp_path):
     for checkpoint in ("nobody/nothing", str(tmp_path / "absent"), str(tmp_path / "empty")):
         with pytest.raises(UserError, match=f"(?s){checkpoint}.*-S extractors.clip.checkpoint="):
             extract("clip", "visual", checkpoint=checkpoint)
+
+
+def test_a_checkpoints_own_code_runs_only_if_asked(checkpoints, tmp_path, monkeypatch):
+    folder, mark = shutil.copytree(checkpoints["resnet50"], tmp_path / "own"), tmp_path / "ran"
+    (folder / "own.py").write_text(f"open({str(mark)!r}, 'w').close()\nraise ValueError('it ran')")
+    config = {
+        "model_type": "own",
+        "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"},
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+    monkeypatch.setattr(
+        "transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules")
+    )
+    for trusted in (False, True):
+        entry = {"checkpoint": str(folder), "trust_remote_code": trusted}
+        request = parse_params({"extractors": {"resnet50": entry}}).request("visual")
+        with pytest.raises(UserError, match="cannot be had"):
+            list(Extraction(request).run([("a", picture(0))], 1))
+        assert mark.exists() == trusted
 
 
 def test_a_checkpoint_with_missing_weights_is_refused(checkpoints, tmp_path):

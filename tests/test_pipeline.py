@@ -1,15 +1,11 @@
 """Whole runs, with the stages called in this process."""
 
-import gzip
-import json
-
 import ir_measures
 import pandas as pd
 import pytest
 
 from pipeline.datasets import demo
-from tests.checkpoints import picture
-from tests.projects import WORDS, Project, write_shop
+from tests.projects import Project, serve_amazon, write_shop
 
 
 @pytest.fixture
@@ -73,19 +69,6 @@ def test_several_seeds_give_their_mean(tmp_path, monkeypatch):
     assert results[2] == pytest.approx((results[0] + results[1]) / 2, abs=1e-4)
 
 
-def serve_amazon(server, tmp_path):
-    rows = pd.read_csv(write_shop(tmp_path / "shop")["interactions"], dtype={"item_id": str})
-    rows.columns = ["reviewerID", "asin", "overall", "unixReviewTime"]
-    reviews = [json.dumps({**row, "helpful": [0, 1]}) for row in rows.to_dict("records")]
-    products = [
-        repr({"asin": f"{i:03}", "imUrl": f"{server.url}/{i}.jpg", "description": WORDS[i % 4]})
-        for i in range(60)
-    ]
-    for name, lines in (("reviews_Baby_5", reviews), ("meta_Baby", products)):
-        server.files[f"/{name}.json.gz"] = gzip.compress("\n".join(lines).encode())
-    server.files |= {f"/{i}.jpg": picture(i, format="JPEG") for i in range(60)}
-
-
 @pytest.mark.parametrize(("missing", "items"), [("drop", 44), ("impute", 48)])
 def test_amazon_from_a_server_that_misbehaves(tmp_path, monkeypatch, server, tiny, missing, items):
     serve_amazon(server, tmp_path)
@@ -96,7 +79,7 @@ def test_amazon_from_a_server_that_misbehaves(tmp_path, monkeypatch, server, tin
     project = Project(
         tmp_path / "p",
         dataset={"name": "baby", "source": server.url, "missing": missing, "min_interactions": 2},
-        download={"timeout_seconds": 0.5, "retries": 2},
+        download={"timeout_seconds": 0.5, "retries": 2, "allow_private_addresses": True},
         **tiny,
     )
     project.run_stages(monkeypatch)

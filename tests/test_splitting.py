@@ -1,8 +1,11 @@
+import re
+
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.filtering import core_mask, prepare
 from pipeline.datasets.options import FilterOptions, SplitOptions
 from pipeline.datasets.raw import RawData
@@ -87,7 +90,8 @@ def test_each_filter_says_what_it_removed():
     sieve, items = prepare(shop(), FilterOptions(min_interactions=2))
     assert [tuple(row.values()) for row in sieve.removed] == [
         ("repeated user-item pairs", 0, 0, 1),
-        ("items without text", 0, 2, 2),
+        ("items not in the items table", 0, 1, 1),
+        ("items without text", 0, 1, 1),
         ("items without image", 0, 1, 1),
         ("2-core", 1, 0, 1),
     ]
@@ -120,3 +124,31 @@ def test_a_modality_that_no_item_has_drops_nothing():
 def test_a_filter_that_leaves_nothing_names_itself_and_the_setting():
     with pytest.raises(UserError, match=r"'5-core' removed all.*min_interactions"):
         prepare(shop(), FilterOptions())
+
+
+def test_zero_ratings_and_unknown_items_are_counted_and_a_threshold_is_optional():
+    rows = frame([(0, 1), (0, 2), (0, 2), (1, 9)]).assign(rating=[0, 2, 5, None])
+    raw, options = RawData(rows, shop().items), {"min_interactions": 0, "missing": "impute"}
+    sieve = prepare(raw, FilterOptions(**options))[0]
+    assert len(sieve.rows) == 3
+    assert [re.search(r": (\d+)\.", note)[1] for note in sieve.notes] == ["1", "1"]
+    assert Catalogue.of(sieve.rows).held_out(sieve.rows).nnz == 3
+    sieve = prepare(raw, FilterOptions(min_rating=3, **options))[0]
+    assert sieve.rows.index.tolist() == [2, 3]
+    with pytest.raises(UserError, match="no ratings"):
+        prepare(shop(), FilterOptions(min_rating=3))
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 30), st.integers(0, 99)), min_size=60))
+def test_temporal_and_cold_parts_never_overlap(triples):
+    rows = frame([triple[:2] for triple in triples]).assign(timestamp=[t for *_, t in triples])
+    for method, column in (("temporal", "timestamp"), ("cold_items", "item_id")):
+        try:
+            parts = split(rows, SplitOptions(method=method)).values()
+        except UserError:
+            assert rows[column].value_counts().max() > 5
+            continue
+        assert sorted(pd.concat(parts).index) == list(rows.index)
+        assert sum(part[column].nunique() for part in parts) == rows[column].nunique()
+        if method == "temporal":
+            assert pd.concat(part[column].sort_values() for part in parts).is_monotonic_increasing

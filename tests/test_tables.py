@@ -1,9 +1,15 @@
 import gzip
+import io
+import lzma
+import zipfile
+from datetime import datetime
 
+import openpyxl
 import pandas as pd
 import pytest
 
-from pipeline.datasets import local
+from pipeline.datasets import local, records, workbooks
+from pipeline.datasets.describing import describe_items
 from pipeline.datasets.options import SourceOptions
 from pipeline.errors import UserError
 
@@ -52,6 +58,79 @@ def test_other_file_types(tmp_path):
     assert read(tmp_path, frame.to_json(orient="records", lines=True), "rows.jsonl") == EXPECTED
     frame["time"] = pd.to_datetime(frame["time"], unit="s")
     assert read(tmp_path, frame.to_parquet(), "rows.parquet") == EXPECTED
+    assert read(tmp_path, lzma.compress(frame.to_parquet()), "rows.parquet.xz") == EXPECTED
+    with zipfile.ZipFile(tmp_path / "export.zip", "w") as archive:
+        archive.writestr(
+            "march/rows.jsonl", frame.to_json(orient="records", lines=True, date_format="iso")
+        )
+    assert read(tmp_path, None, "export.zip") == EXPECTED
+
+
+def workbook():
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Orders")
+    for row in (
+        ["Sales, March"],
+        [],
+        ["Customer ID", "SKU", "Stars", "Date"],
+        [7, "1e5", 4.5, datetime(2023, 11, 15), None, "a note"],
+        [],
+        ["NA", "1234567890123456789", 3, datetime(2023, 11, 16)],
+    ):
+        sheet.append(row)
+    sheet["A4"].number_format = "000"
+    book.create_sheet("Products").append(["SKU", "Name"])
+    book["Products"].append([12.0, "Mug"])
+    book.save(file)
+    return file.getvalue()
+
+
+def test_a_workbook_with_a_title_and_several_sheets(tmp_path):
+    assert read(tmp_path, workbook(), "shop.xlsx") == EXPECTED
+    assert read(tmp_path, gzip.compress(workbook()), "shop.xlsx.gz") == EXPECTED
+    items = local.load_items(tmp_path / "shop.xlsx", SourceOptions())
+    assert items.to_numpy().tolist() == [["12", "Mug"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "user_id,item_id\n" + "x" * 5_000_000, "line 2: longer than the limit"),
+        ("a.jsonl", '{"user": ' + "[" * 60 + "]" * 60 + "}", "line 1.*nested more than 50 deep"),
+        ("a.jsonl", '{"user": ' + "[" * 100_000, "line 1.*nested more than 50 deep"),
+        ("a.json", "{'user': " + "[" * 100_000, "line 1.*nested"),
+        ("a.xlsx", CLEAN, "cannot be read"),
+        ("a.xls", CLEAN, "Save it as .xlsx"),
+        ("a.parquet", CLEAN, "not a readable Parquet"),
+        ("a.csv.xz", b"\xfd7zXZ\x00broken!!!!!!", "cannot be read"),
+    ],
+    ids=range(8),
+)
+def test_limits_and_wrong_types(tmp_path, name, content, message):
+    with pytest.raises(UserError, match=f"{name}.*{message}"):
+        read(tmp_path, content, name)
+
+
+def test_a_workbook_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(workbooks, "MAX_UNPACKED_BYTES", 1000)
+    with pytest.raises(UserError, match="unpacks to more than the limit"):
+        read(tmp_path, workbook(), "shop.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("description", "text"),
+    [
+        (["Soft.", "", ["Warm."]], "Soft. Warm."),
+        ("<p>Soft</p><ul><li>a &amp; b</li></ul><script>x()</script>", "Soft a & b"),
+        ("One<br>two&#8217;s", "One two’s"),
+        ("Sizes <M> & <L>,  2 < 3", "Sizes <M> & <L>,  2 < 3"),
+    ],
+)
+def test_descriptions_as_lists_or_html(description, text):
+    items = pd.DataFrame({"item_id": ["1"], "description": [records.as_text(description)]})
+    assert describe_items(items, None)["text"].item() == text
+    assert describe_items(items, None, strip_html=False)["text"].equals(items["description"])
 
 
 def test_settings_for_unusual_tables(tmp_path):
@@ -93,7 +172,7 @@ def test_items_locate_their_pictures(tmp_path):
     (tmp_path / "items.csv").write_text(
         'id,Name,photo\n1,"Mug, ""big""\nand red",a\\b.png\n2,Lamp,https://shop.example/2.png\n3,Cup,\n'
     )
-    items = local.load_items(SourceOptions(items=str(tmp_path / "items.csv")))
+    items = local.load_items(tmp_path / "items.csv", SourceOptions())
     assert items["title"][0] == 'Mug, "big"\nand red'
     assert items["image"].tolist() == [str(tmp_path / "a/b.png"), "https://shop.example/2.png", ""]
 
@@ -101,4 +180,4 @@ def test_items_locate_their_pictures(tmp_path):
 def test_an_item_with_two_different_rows_is_refused(tmp_path):
     (tmp_path / "items.csv").write_text("item_id,title\n1,Mug\n1,Mug\n1,Lamp\n")
     with pytest.raises(UserError, match="row 4: item_id '1' has a different row above"):
-        local.load_items(SourceOptions(items=str(tmp_path / "items.csv")))
+        local.load_items(tmp_path / "items.csv", SourceOptions())

@@ -1,66 +1,107 @@
-"""McAuley's Amazon reviews and product metadata."""
+"""McAuley's Amazon reviews and product metadata, in the editions of 2014, 2018 and 2023."""
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
+from more_itertools import chunked
 from tqdm import tqdm
 
-from pipeline.datasets.http import download
-from pipeline.datasets.options import PAPER_CATEGORIES, DownloadOptions, SourceOptions, is_url
+from pipeline.datasets.http import obtain
+from pipeline.datasets.local import interactions_from
+from pipeline.datasets.options import (
+    AMAZON_NAME,
+    PAPER_CATEGORIES,
+    DownloadOptions,
+    SourceOptions,
+    is_url,
+)
 from pipeline.datasets.raw import RawData
-from pipeline.datasets.records import as_text, read_records
+from pipeline.datasets.records import as_text, first_picture, read_records
 from pipeline.errors import UserError
-from pipeline.store.files import user_path
 
-HOME = "https://mcauleylab.ucsd.edu/public_datasets/data/amazon/categoryFiles"
-_REVIEW_FIELDS = {
-    "user_id": "reviewerID",
-    "item_id": "asin",
-    "rating": "overall",
-    "timestamp": "unixReviewTime",
+HOME = "https://mcauleylab.ucsd.edu/public_datasets/data"
+
+
+class Edition(NamedTuple):
+    reviews: str
+    metadata: str
+    """Both lie under HOME, with {} for the category."""
+    review_fields: tuple[str, str, str, str]
+    """User, item, rating and time."""
+    text_fields: tuple[str, str, str, str]
+    """Title, description, brand and categories."""
+    picture_fields: tuple[str, ...]
+
+
+_OLDER_REVIEWS = ("reviewerID", "asin", "overall", "unixReviewTime")
+EDITIONS = {
+    "2014": Edition(
+        "amazon/categoryFiles/reviews_{}_5.json.gz",
+        "amazon/categoryFiles/meta_{}.json.gz",
+        _OLDER_REVIEWS,
+        ("title", "description", "brand", "categories"),
+        ("imUrl",),
+    ),
+    "2018": Edition(
+        "amazon_v2/categoryFilesSmall/{}_5.json.gz",
+        "amazon_v2/metaFiles2/meta_{}.json.gz",
+        _OLDER_REVIEWS,
+        ("title", "description", "brand", "category"),
+        ("imageURLHighRes", "imageURL", "image"),
+    ),
+    "2023": Edition(
+        "amazon_2023/raw/review_categories/{}.jsonl.gz",
+        "amazon_2023/raw/meta_categories/meta_{}.jsonl.gz",
+        ("user_id", "parent_asin", "rating", "timestamp"),
+        ("title", "description", "store", "categories"),
+        ("images",),
+    ),
 }
-_TEXT_FIELDS = ("title", "description", "brand", "categories")
 _LEADING_ASIN = re.compile(r"\{'asin': '([^']*)'")
 
 
 def load(source: SourceOptions, options: DownloadOptions) -> RawData:
-    category = PAPER_CATEGORIES[source.name]
-    names = f"reviews_{category}_5.json.gz", f"meta_{category}.json.gz"
-    reviews, metadata = (_obtain(source.source or HOME, name, options) for name in names)
-    interactions = _read_reviews(reviews)
-    return RawData(interactions, _read_metadata(metadata, set(interactions["item_id"])))
+    named = AMAZON_NAME.fullmatch(source.name)
+    year, category = named.groups() if named else ("2014", PAPER_CATEGORIES[source.name])
+    edition, files = EDITIONS[year], []
+    for place in (edition.reviews, edition.metadata):
+        folder, _, name = place.format(category).rpartition("/")
+        files.append(obtain(source.source or f"{HOME}/{folder}", name, options))
+    interactions = _read_reviews(files[0], edition)
+    return RawData(
+        interactions, _read_metadata(files[1], edition, set(interactions["item_id"].unique()))
+    )
 
 
-def _obtain(base: str, name: str, options: DownloadOptions) -> Path:
-    if is_url(base):
-        return download(f"{base.rstrip('/')}/{name}", options)
-    for path in (user_path(base) / name, user_path(base) / name.removesuffix(".gz")):
-        if path.is_file():
-            return path
-    raise UserError(f"{user_path(base)} has no {name}. Put it there, or change dataset.source.")
+def _read_reviews(path: Path, edition: Edition) -> pd.DataFrame:
+    rows = (
+        (number, *(as_text(record.get(field)) for field in edition.review_fields))
+        for number, record in tqdm(read_records(path), desc="reviews", unit=" rows")
+    )
+    complete = (row for row in rows if all(row[1:4]))
+    columns = ["line", "user_id", "item_id", "rating", "timestamp"]
+    parts = [
+        interactions_from(pd.DataFrame(chunk, columns=columns).set_index("line"), str(path), None)
+        for chunk in chunked(complete, 100_000)
+    ]
+    if not parts:
+        raise UserError(f"{path} holds no reviews with {', '.join(edition.review_fields)}.")
+    return pd.concat(parts, ignore_index=True)
 
 
-def _read_reviews(path: Path) -> pd.DataFrame:
-    records = tqdm(read_records(path), desc="reviews", unit=" rows")
-    rows = [[record.get(field) for field in _REVIEW_FIELDS.values()] for _, record in records]
-    frame = pd.DataFrame(rows, columns=list(_REVIEW_FIELDS))
-    frame = frame.dropna(subset=["user_id", "item_id", "rating"])
-    if frame.empty:
-        raise UserError(f"{path} holds no reviews with {', '.join(_REVIEW_FIELDS.values())}.")
-    return frame.astype({"user_id": "str", "item_id": "str", "rating": float, "timestamp": "Int64"})
-
-
-def _read_metadata(path: Path, reviewed: set[str]) -> pd.DataFrame:
+def _read_metadata(path: Path, edition: Edition, reviewed: set[str]) -> pd.DataFrame:
     def may_be_reviewed(line: str) -> bool:
         leading = _LEADING_ASIN.match(line)
         return leading is None or leading[1] in reviewed
 
     rows = []
     for _, record in tqdm(read_records(path, wanted=may_be_reviewed), desc="items", unit=" rows"):
-        if record.get("asin") in reviewed:
+        if (item := as_text(record.get(edition.review_fields[1]))) in reviewed:
+            image = first_picture([record.get(field) for field in edition.picture_fields])
+            texts = (as_text(record.get(field)) for field in edition.text_fields)
             # A downloaded file must never name a file on this machine.
-            image = url if is_url(url := as_text(record.get("imUrl"))) else ""
-            rows.append([record["asin"], *(as_text(record.get(f)) for f in _TEXT_FIELDS), image])
-    frame = pd.DataFrame(rows, columns=["item_id", *_TEXT_FIELDS, "image"], dtype="str")
-    return frame.drop_duplicates("item_id")
+            rows.append([item, *texts, image if is_url(image) else ""])
+    columns = ["item_id", "title", "description", "brand", "categories", "image"]
+    return pd.DataFrame(rows, columns=columns, dtype="str").drop_duplicates("item_id")

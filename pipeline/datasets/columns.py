@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 # Earlier names win where a table has several, compared without case or punctuation.
 _USUAL_NAMES = {
@@ -45,4 +46,10 @@ ITEMS = Layout(("item_id",), ("title", "description", "image"), {"item_id": "id"
 
 
 def plain_name(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
+    """RecBole's headers end in a type."""
+    return re.sub(r":(token|float)(_seq)?\s*$|[\W_]", "", name.casefold())
+
+
+@lru_cache(1024)
+def is_picture_column(name: str) -> bool:
+    return plain_name(str(name)) in _USUAL_NAMES["image"].split()

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
-from pipeline.datasets.columns import plain_name
+from pipeline.datasets.describing import describe_items
 from pipeline.datasets.options import FilterOptions
 from pipeline.datasets.raw import RawData
 from pipeline.errors import UserError
@@ -27,11 +27,17 @@ class Counts(TypedDict):
 class Sieve:
     rows: pd.DataFrame
     removed: list[Counts] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Odd rows that were kept."""
 
     def keep(self, step: str, mask: pd.Series | np.ndarray, remedy: str = "") -> None:
         before, self.rows = counts(step, self.rows), self.rows[mask]
         if self.rows.empty:
-            raise UserError(f"The filter '{step}' removed all {before['rows']:,} rows. {remedy}")
+            earlier = ", ".join(f"{x['step']} ({x['rows']:,})" for x in self.removed if x["rows"])
+            after_others = f" that were left after removing {earlier}" if earlier else ""
+            raise UserError(
+                f"The filter '{step}' removed all {before['rows']:,} rows{after_others}. {remedy}"
+            )
         after = counts(step, self.rows)
         self.removed.append(
             Counts(
@@ -52,7 +58,8 @@ class Sieve:
 
     def as_text(self) -> str:
         removed = [{**row, "step": f"removed: {row['step']}"} for row in self.removed]
-        return tabulate([*removed, counts("left", self.rows)], "keys", intfmt=",")
+        table = tabulate([*removed, counts("left", self.rows)], "keys", intfmt=",")
+        return "\n".join([table, *self.notes])
 
 
 def counts(step: str, rows: pd.DataFrame) -> Counts:
@@ -73,13 +80,16 @@ def core_mask(rows: pd.DataFrame, k: int) -> np.ndarray:
 
 def prepare(raw: RawData, options: FilterOptions) -> tuple[Sieve, pd.DataFrame]:
     """The filtered interactions, and `item_id, title, text, image` for their items."""
-    items = describe_items(raw.items, options.text_fields)
+    items = describe_items(raw.items, options.text_fields, options.strip_html)
     sieve = Sieve(raw.interactions)
+    if options.min_rating is not None:
+        _keep_rated(sieve, options.min_rating)
     sieve.keep("repeated user-item pairs", ~sieve.rows.duplicated(["user_id", "item_id"]))
-    for column in ("text", "image"):
-        present = items[column] != ""
-        if options.missing == "drop" and present.any():
-            sieve.keep_items(f"items without {column}", items.loc[present, "item_id"])
+    present = {column: has for column in ("text", "image") if (has := items[column] != "").any()}
+    if options.missing == "drop" and present:
+        sieve.keep_items("items not in the items table", items["item_id"])
+        for column, has in present.items():
+            sieve.keep_items(f"items without {column}", items.loc[has, "item_id"])
     if options.drop_nan_substrings:
         urls = items["image"].where(items["image"].str.contains("://"), "")
         hit = items.loc[(items["text"] + " " + urls).str.contains(_NAN_SUBSTRINGS), "item_id"]
@@ -87,20 +97,21 @@ def prepare(raw: RawData, options: FilterOptions) -> tuple[Sieve, pd.DataFrame]:
         sieve.keep("'nan' in text or address", ~sieve.rows["item_id"].isin(hit), remedy)
     sieve.keep_core(options.min_interactions)
     ids = pd.Index(sieve.rows["item_id"].unique(), name="item_id").sort_values()
+    if len(items) and (unknown := len(ids.difference(pd.Index(items["item_id"])))):
+        sieve.notes.append(f"Items that are not in the items table, and were kept: {unknown:,}.")
+    if "rating" in sieve.rows and (zeros := int((sieve.rows["rating"] == 0).sum())):
+        sieve.notes.append(
+            f"Rows with a rating of 0, which count as interactions: {zeros:,}. "
+            "dataset.min_rating can drop them."
+        )
     return sieve, items.set_index("item_id").reindex(ids, fill_value="").reset_index()
 
 
-def describe_items(items: pd.DataFrame, text_fields: list[str] | None) -> pd.DataFrame:
-    """`item_id, title, text, image`, with "" for what an item lacks."""
-    described = items.reindex(columns=["item_id", "title", "description", "image"])
-    described = described.astype("str").fillna("")
-    if text_fields is None:
-        text = described["description" if (described["description"] != "").any() else "title"]
-    else:
-        names = [plain_name(name) for name in text_fields]
-        if unknown := [name for name in names if name not in items]:
-            valid = ", ".join(items.columns.difference(["item_id", "image"])) or "none"
-            raise UserError(f"dataset.text_fields: the items have no {unknown[0]}. Valid: {valid}")
-        joined = [" ".join(filter(None, row)) for row in items[names].itertuples(index=False)]
-        text = pd.Series(joined, items.index, dtype="str")
-    return described.assign(text=text.str.strip())[["item_id", "title", "text", "image"]]
+def _keep_rated(sieve: Sieve, least: float) -> None:
+    if "rating" not in sieve.rows:
+        raise UserError(
+            "dataset.min_rating is set, but the interactions have no ratings. Unset it."
+        )
+    sieve.keep(
+        f"ratings below {least:g}", ~(sieve.rows["rating"] < least), "Lower dataset.min_rating."
+    )

@@ -12,9 +12,10 @@ import tenacity
 from filelock import FileLock
 from tqdm import tqdm
 
-from pipeline.datasets.options import DownloadOptions
+from pipeline.datasets.addresses import stream_untrusted
+from pipeline.datasets.options import DownloadOptions, is_url
 from pipeline.errors import UserError
-from pipeline.store.files import cache_folder, digest
+from pipeline.store.files import cache_folder, digest, user_path
 from pipeline.store.pictures import BadPictureError
 
 MAX_RETRY_AFTER_SECONDS = 120
@@ -41,7 +42,7 @@ def fetch_picture(client: httpx.Client, url: str, options: DownloadOptions) -> b
 
     def attempt() -> bytes:
         deadline = time.monotonic() + DEADLINE_IN_TIMEOUTS * options.timeout_seconds
-        with client.stream("GET", url) as response:
+        with stream_untrusted(client, url, options.allow_private_addresses) as response:
             response.raise_for_status()
             if int(response.headers.get("Content-Length", 0)) > limit:
                 raise too_large
@@ -60,6 +61,16 @@ def fetch_picture(client: httpx.Client, url: str, options: DownloadOptions) -> b
         raise BadPictureError(_cause(error)) from None
 
 
+def obtain(base: str, name: str, options: DownloadOptions) -> Path:
+    """A public dataset's file, from under an address or from a folder."""
+    if is_url(base):
+        return download(f"{base.rstrip('/')}/{name}", options)
+    for path in (user_path(base) / name, user_path(base) / name.removesuffix(".gz")):
+        if path.is_file():
+            return path
+    raise UserError(f"{user_path(base)} has no {name}. Put it there, or change dataset.source.")
+
+
 def download(url: str, options: DownloadOptions) -> Path:
     """The file's place in the cache. An interrupted download goes on where it stopped."""
     target = cache_folder() / "downloads" / digest(url)[:16] / Path(urlsplit(url).path).name
@@ -67,7 +78,7 @@ def download(url: str, options: DownloadOptions) -> Path:
     with FileLock(target.parent / "lock"), open_client(options) as client:
         if not target.exists():
             try:
-                _with_retries(lambda: _resume(client, url, target), options)
+                _with_retries(lambda: _resume(client, url, target, options), options)
             except _FAILURES as error:
                 raise UserError(
                     f"{url} could not be downloaded: {_cause(error)}. Run again to resume, or set "
@@ -76,7 +87,7 @@ def download(url: str, options: DownloadOptions) -> Path:
     return target
 
 
-def _resume(client: httpx.Client, url: str, target: Path) -> None:
+def _resume(client: httpx.Client, url: str, target: Path, options: DownloadOptions) -> None:
     partial, version = target.with_name("partial"), target.with_name("version")
     headers = {}
     if partial.exists() and version.exists():
@@ -86,7 +97,7 @@ def _resume(client: httpx.Client, url: str, target: Path) -> None:
     with client.stream("GET", url, headers=headers) as response:
         if response.status_code == httpx.codes.REQUESTED_RANGE_NOT_SATISFIABLE and headers:
             partial.unlink()
-            return _resume(client, url, target)
+            return _resume(client, url, target, options)
         response.raise_for_status()
         if response.headers.get("Content-Type", "").startswith("text/html"):
             raise httpx.HTTPError("the server sent a web page in its place")
@@ -96,11 +107,21 @@ def _resume(client: httpx.Client, url: str, target: Path) -> None:
                 response.headers.get("ETag") or response.headers.get("Last-Modified", "")
             )
             done, left = file.tell(), int(response.headers.get("Content-Length", 0))
+            _limit_size(done + left, url, options)
             size = done + left if left else None
             with tqdm(desc=target.name, total=size, initial=done, unit="B", unit_scale=True) as bar:
                 for piece in response.iter_raw():
+                    _limit_size(file.tell() + len(piece), url, options)
                     bar.update(file.write(piece))
     partial.replace(target)
+
+
+def _limit_size(size: int, url: str, options: DownloadOptions) -> None:
+    if size > options.max_file_gigabytes * 1e9:
+        raise UserError(
+            f"{url} is larger than the limit of {options.max_file_gigabytes:g} GB. If that is "
+            "right, raise download.max_file_gigabytes."
+        )
 
 
 def _with_retries(attempt: Callable[[], T], options: DownloadOptions) -> T:

@@ -4,19 +4,36 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline.datasets import values
-from pipeline.datasets.columns import INTERACTIONS, ITEMS
+from pipeline.datasets import movielens, values
+from pipeline.datasets.columns import INTERACTIONS, ITEMS, Layout
+from pipeline.datasets.folders import locate
 from pipeline.datasets.options import SourceOptions, is_url
 from pipeline.datasets.raw import RawData
+from pipeline.datasets.records import file_type
 from pipeline.datasets.tables import read_cells
 from pipeline.errors import UserError
-from pipeline.store.files import user_path
 
 
 def load(source: SourceOptions) -> RawData:
-    path = user_path(source.interactions or "")
-    cells = read_cells(path, INTERACTIONS, source, source.header)
-    return RawData(interactions_from(cells, str(path), source.date_format), load_items(source))
+    tables, parts = locate(source), []
+    for part, path in tables.interactions.items():
+        elliot = (
+            ["user_id", "item_id", "rating", "timestamp"]
+            if part and file_type(path) == ".tsv"
+            else None
+        )
+        cells = _cells(path, INTERACTIONS, source, source.header or elliot)
+        cells = cells.assign(split=part) if part else cells
+        parts.append(interactions_from(cells, str(path), source.date_format))
+    return RawData(pd.concat(parts, ignore_index=True), load_items(tables.items, source))
+
+
+def _cells(
+    path: Path, layout: Layout, source: SourceOptions, header: list[str] | None = None
+) -> pd.DataFrame:
+    if path.name in movielens.HEADERLESS and path.is_file() and not header:
+        return movielens.read_headerless(path)
+    return read_cells(path, layout, source, header)
 
 
 def interactions_from(cells: pd.DataFrame, table: str, date_format: str | None) -> pd.DataFrame:
@@ -34,11 +51,10 @@ def interactions_from(cells: pd.DataFrame, table: str, date_format: str | None) 
     return frame.dropna(axis=1, how="all").reset_index(drop=True)
 
 
-def load_items(source: SourceOptions) -> pd.DataFrame:
-    if not source.items:
+def load_items(path: Path | None, source: SourceOptions) -> pd.DataFrame:
+    if not path:
         return pd.DataFrame({"item_id": []}, dtype="str")
-    path = user_path(source.items)
-    return items_from(read_cells(path, ITEMS, source), str(path), path.parent)
+    return items_from(_cells(path, ITEMS, source), str(path), path.parent)
 
 
 def items_from(cells: pd.DataFrame, table: str, folder: Path) -> pd.DataFrame:
@@ -48,9 +64,11 @@ def items_from(cells: pd.DataFrame, table: str, folder: Path) -> pd.DataFrame:
     values.refuse(ids == "", ids, table, "is empty. Fill in or remove the row.")
     values.refuse(ids.duplicated(), ids, table, "has a different row above. Keep only one.")
     if "image" in items:
-        items["image"] = pd.array([_locate(cell, folder) for cell in items["image"]], "str")
+        items["image"] = pd.array(
+            [_picture_location(cell, folder) for cell in items["image"]], "str"
+        )
     return items.reset_index(drop=True)
 
 
-def _locate(image: str, folder: Path) -> str:
+def _picture_location(image: str, folder: Path) -> str:
     return image if not image or is_url(image) else str(folder / image.replace("\\", "/"))

@@ -16,6 +16,9 @@ PAPER_CATEGORIES = {
     "beauty": "Beauty",
 }
 
+MOVIELENS = ("ml-100k", "ml-1m", "ml-latest-small", "ml-20m", "ml-25m", "ml-32m")
+AMAZON_NAME = re.compile(r"amazon(2014|2018|2023)/([A-Za-z][A-Za-z0-9_]*)")
+
 Role = Literal[
     "user_id", "item_id", "rating", "timestamp", "split", "title", "description", "image"
 ]
@@ -36,9 +39,12 @@ class SourceOptions(Settings):
     @field_validator("name")
     @classmethod
     def _known_name(cls, name: str) -> str:
-        valid = ["demo", *PAPER_CATEGORIES, "local"]
-        if name not in valid:
-            raise ValueError(f"unknown dataset {name!r}. Valid: {', '.join(valid)}")
+        valid = ["demo", *PAPER_CATEGORIES, "local", *MOVIELENS]
+        if name not in valid and not AMAZON_NAME.fullmatch(name):
+            raise ValueError(
+                f"unknown dataset {name!r}. Valid: {', '.join(valid)}, or a category of Amazon "
+                "2014, 2018 or 2023, as in amazon2023/Gift_Cards"
+            )
         return name
 
     @field_validator("encoding")
@@ -59,7 +65,9 @@ class SourceOptions(Settings):
 
 class FilterOptions(Settings):
     min_interactions: int = Field(5, ge=0)
+    min_rating: float | None = None
     missing: Literal["drop", "impute"] = "drop"
+    strip_html: bool = True
     text_fields: list[str] | None = Field(None, min_length=1)
     """Columns joined into an item's text. By default its description, or else its title."""
     drop_nan_substrings: bool = False
@@ -71,6 +79,9 @@ class DownloadOptions(Settings):
     timeout_seconds: float = Field(20, gt=0)
     retries: int = Field(4, ge=0)
     max_image_megabytes: float = Field(50, gt=0)
+    max_file_gigabytes: float = Field(50, gt=0)
+    allow_private_addresses: bool = False
+    """For pictures: their addresses come from the data, and so are not trusted."""
     max_failure_share: float = Field(0.2, ge=0, le=1)
 
 

@@ -15,16 +15,18 @@ from pipeline.datasets.columns import Layout, plain_name
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.records import (
     MAX_LINE_CHARACTERS,
-    as_text,
     bounded_lines,
+    field_text,
+    file_type,
+    open_bytes,
     open_text,
     read_records,
 )
+from pipeline.datasets.workbooks import open_sheets
 from pipeline.errors import UserError
 
 _SEPARATORS = ",\t;|"
 _HEADER_WITHIN = 30
-_COMPRESSED = {".gz", ".bz2", ".xz", ".zst"}
 
 Rows = Iterable[tuple[int, Sequence[str]]]
 
@@ -35,11 +37,14 @@ def read_cells(
     """Stripped text, indexed by the file's row numbers, with known columns under their roles."""
     if not path.is_file():
         raise UserError(f"{path} does not exist. Check dataset.interactions and dataset.items.")
-    suffixes = [s for s in map(str.lower, path.suffixes) if s not in _COMPRESSED]
-    kind = suffixes[-1] if suffixes else ""
+    kind = file_type(path)
     mapped: Mapping[str, str] = {str(role): name for role, name in source.columns.items()}
     if kind in (".parquet", ".pq"):
         cells = _parquet(path)
+    elif kind in (".xlsx", ".xlsm"):
+        cells = _workbook(path, layout, mapped, header)
+    elif kind in (".xls", ".ods", ".numbers"):
+        raise UserError(f"{path}: {kind} files are not read. Save it as .xlsx or .csv.")
     elif kind in (".jsonl", ".json", ".ndjson"):
         cells = _records(path, source.encoding)
     elif header:
@@ -78,13 +83,14 @@ def read_headerless(path: Path, header: Sequence[str], encoding: str) -> pd.Data
 
 def _parquet(path: Path) -> pd.DataFrame:
     try:
-        table = pq.read_table(path)
-    except (OSError, pa.ArrowException) as error:
+        with open_bytes(path) as file:
+            table = pq.read_table(file)
+    except pa.ArrowException as error:
         raise UserError(
             f"{path} is not a readable Parquet file ({error}). Save it again."
         ) from None
     columns = {
-        name: [as_text(value) for value in table[name].to_pylist()]
+        name: [field_text(name, value) for value in table[name].to_pylist()]
         if pa.types.is_nested(table[name].type) or pa.types.is_binary(table[name].type)
         else table[name].cast(pa.string()).fill_null("").to_pandas().array
         for name in table.column_names
@@ -94,11 +100,36 @@ def _parquet(path: Path) -> pd.DataFrame:
 
 def _records(path: Path, encoding: str) -> pd.DataFrame:
     def frame(chunk: list[tuple[int, dict[str, Any]]]) -> pd.DataFrame:
-        rows = [{key: as_text(value) for key, value in record.items()} for _, record in chunk]
+        rows = [
+            {key: field_text(key, value) for key, value in record.items()} for _, record in chunk
+        ]
         return pd.DataFrame(rows, index=[number for number, _ in chunk], dtype="str")
 
     chunks = [frame(chunk) for chunk in chunked(read_records(path, encoding), 100_000)]
     return pd.concat(chunks).astype("str").fillna("") if chunks else pd.DataFrame()
+
+
+def _workbook(
+    path: Path, layout: Layout, mapped: Mapping[str, str], header: list[str] | None
+) -> pd.DataFrame:
+    """The header is the row that names the most known columns, on any sheet."""
+
+    def fitness(cells: Sequence[str]) -> tuple[bool, int]:
+        roles = layout.find(cells, mapped)
+        return set(layout.required) <= set(roles), len(roles)
+
+    with open_sheets(path) as sheets:
+        if header:
+            return _frame(header, enumerate(sheets[0], 1), path)
+        candidates = []
+        for sheet in sheets:
+            head = list(islice(sheet, _HEADER_WITHIN))
+            candidates += [(cells, n, chain(head[n:], sheet)) for n, cells in enumerate(head, 1)]
+        if not candidates:
+            return pd.DataFrame()
+        names, number, body = max(candidates, key=lambda candidate: fitness(candidate[0]))
+        # Cells beside the table are notes.
+        return _frame(names, enumerate((cells[: len(names)] for cells in body), number + 1), path)
 
 
 def _delimited(

@@ -1,1 +1,1 @@
-"""Work across DVC experiments: comparing two, sweeping many, and screening extractors."""
+"""Work around DVC runs: previewing one, comparing two, sweeping many, screening extractors."""

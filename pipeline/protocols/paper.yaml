@@ -1,5 +1,5 @@
 # "Ducho meets Elliot" (arXiv 2409.15857), as its code runs it.
-dataset: {min_interactions: 0, missing: drop, drop_nan_substrings: true}
+dataset: {min_interactions: 0, missing: drop, drop_nan_substrings: true, strip_html: false}
 split: {method: paper}
 extractors:
   resnet50_torchvision: {preprocessing: stretch}

@@ -30,6 +30,7 @@ class Summary(BaseModel):
     """The one that validation maximised, and that the report leads with."""
     spreads: dict[str, dict[str, float]] = {}
     """Standard deviations over seeds."""
+    notes: list[str] = []
     shuffled: list[str] = []
     slices: list[dict[str, Any]] = []
     curves: dict[str, list[tuple[int, float]]] = {}

@@ -113,6 +113,7 @@ def _summary(plan: EvaluatePlan, test: _Test, runs: dict[str, Any]) -> Summary:
         split=split["method"],
         sizes=split["sizes"],
         removed=read_json(paths.PREPARED / "filters.json") + split["removed"],
+        notes=read_json(paths.PREPARED / "notes.json"),
         seeds=plan.seeds,
         extractors=extractors,
         shuffled=shuffled,

@@ -80,6 +80,12 @@ def _without_encoder(request: Request, ids: pd.Index) -> Iterator[Chunk]:
 
 def _completed(chunks: Iterable[Chunk], imputer: Imputer, plan: ExtractPlan) -> Iterator[Chunk]:
     yield from imputer.watch(chunks)
+    require_enough(imputer, plan)
+    if plan.impute:
+        yield from imputer.means()
+
+
+def require_enough(imputer: Imputer, plan: ExtractPlan) -> None:
     request = plan.request
     if request.file and imputer.lacking and not (plan.impute and imputer.present):
         raise UserError(
@@ -90,5 +96,3 @@ def _completed(chunks: Iterable[Chunk], imputer: Imputer, plan: ExtractPlan) -> 
     if not imputer.present:
         modality = request.modality
         raise UserError(f"No item has {modality} input. Set extractor.{modality} to none.")
-    if plan.impute:
-        yield from imputer.means()

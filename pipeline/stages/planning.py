@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipeline.config import Params
+from pipeline.datasets.folders import locate
 from pipeline.datasets.options import FilterOptions, SourceOptions, is_url
 from pipeline.errors import UserError
 from pipeline.extractors.catalogue import MODALITIES, Modality
@@ -25,10 +26,11 @@ Plans = dict[str, dict[str, Any]]
 def local_items(params: Params) -> "pd.DataFrame | None":
     if params.dataset.name != "local":
         return None
-    from pipeline.datasets.filtering import describe_items  # pandas is slow to import.
+    from pipeline.datasets.describing import describe_items  # pandas is slow to import.
     from pipeline.datasets.local import load_items
 
-    return describe_items(load_items(params.dataset), params.dataset.text_fields)
+    items = load_items(locate(params.dataset).items, params.dataset)
+    return describe_items(items, params.dataset.text_fields, strip_html=False)
 
 
 def data_plans(params: Params, items: "pd.DataFrame | None") -> Plans:
@@ -37,9 +39,7 @@ def data_plans(params: Params, items: "pd.DataFrame | None") -> Plans:
     pictures = None
     if items is not None:
         pictures = fingerprints.stamps(Path(x) for x in items["image"] if x and not is_url(x))
-        given = _existing(source.interactions or "", "dataset.interactions")
-        given += [user_path(source.items)] if source.items else []
-        tables = [(str(path), file_digest(path)) for path in given]
+        tables = [(str(path), file_digest(path)) for path in locate(source).files]
     elif source.source and not is_url(source.source):
         tables = fingerprints.stamps(_existing(source.source, "dataset.source"))
     return {

@@ -18,3 +18,4 @@ def run() -> None:
     write_table(paths.PREPARED / "items.parquet", items, "items")
     write_table(paths.ITEM_ORDER, raw.item_order(), "items")
     write_json(paths.PREPARED / "filters.json", sieve.removed)
+    write_json(paths.PREPARED / "notes.json", sieve.notes)

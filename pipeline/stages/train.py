@@ -6,22 +6,19 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
 import pandas as pd
 import torch
 from tabulate import tabulate
 from tqdm import tqdm
 
 from pipeline.datasets.catalogue import Catalogue
-from pipeline.extractors.catalogue import MODALITIES
 from pipeline.kernels.backend import choose_device
 from pipeline.models import model_class
 from pipeline.models.common.content import Content
 from pipeline.serving.recommender import Recommender
 from pipeline.stages import paths
-from pipeline.stages.inputs import read_catalogue, read_part
+from pipeline.stages.inputs import read_catalogue, read_features, read_part
 from pipeline.stages.plans import TrainPlan, plan_file
-from pipeline.store.features import FeatureStore
 from pipeline.store.files import digest, file_digest, read_json, write_json
 from pipeline.store.tables import write_csv, write_table
 from pipeline.training.content import build_content
@@ -72,14 +69,8 @@ def run(name: str) -> None:
 def read_content(name: str, catalogue: Catalogue, device: torch.device) -> Content:
     if not model_class(name).uses_content:
         return Content()
-    stores = {modality: FeatureStore(paths.features(modality)) for modality in MODALITIES}
-    matrices: dict[str, np.ndarray] = {
-        modality: store.vectors(catalogue.items)
-        for modality, store in stores.items()
-        if store.metadata["extractor"] != "none"
-    }
     options = ContentOptions.parse(read_json(paths.content(name))["options"])
-    return build_content(matrices, options, device)
+    return build_content(read_features(catalogue), options, device)
 
 
 def _fits(name: str, plan: TrainPlan, job: Job) -> Iterator[Fit]:

@@ -1,16 +1,20 @@
-"""The last run's models, for the commands that use them."""
+"""The last run's models and data, for the commands that use them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
+from pipeline.datasets.catalogue import Catalogue
+from pipeline.datasets.layouts import Features, Parts
+from pipeline.datasets.splitting import PARTS
 from pipeline.errors import UserError
 from pipeline.kernels.backend import choose_device
 from pipeline.models import model_class
 from pipeline.serving.recommender import Recommender
 from pipeline.stages import paths
-from pipeline.stages.inputs import read_catalogue, read_part, read_summary
+from pipeline.stages.inputs import read_catalogue, read_features, read_part, read_summary
 from pipeline.stages.plans import TrainPlan
 from pipeline.stages.train import read_content
 from pipeline.store.tables import read_table
@@ -34,7 +38,7 @@ def open_model(choice: str | None) -> Recommender:
 def refit(model: Recommender) -> Recommender:
     """On the train, validation and test rows together, with the choices made on validation."""
     plan, kind = TrainPlan.read(f"train/{model.name}"), model_class(model.name)
-    rows = pd.concat([read_part(part) for part in ("train", "validation", "test")])
+    rows = pd.concat([read_part(part) for part in PARTS])
     catalogue, device = read_catalogue(rows, True, True), choose_device(plan.device)
     content = read_content(model.name, catalogue, device)
     job = build_job(kind, catalogue, rows, read_part("validation"), content, device, plan.training)
@@ -47,3 +51,9 @@ def refit(model: Recommender) -> Recommender:
         seen=job.data.matrix,
         unlisted=None,
     )
+
+
+def export_data(write: Callable[[Path, Catalogue, Parts, Features], None], folder: Path) -> None:
+    parts = {name: read_part(name) for name in PARTS}
+    catalogue = read_catalogue(parts["train"], cold_users=True, cold_items=True)
+    write(folder, catalogue, parts, read_features(catalogue))

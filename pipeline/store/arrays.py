@@ -44,7 +44,10 @@ def save_tree(path: Path, kind: str, tree: Any) -> None:
     with atomic(path) as temporary:
         temporary.touch()
         usual = temporary.stat().st_mode  # safetensors would leave it to its owner alone.
-        save_file(arrays, temporary, {"content": content})
+        try:
+            save_file(arrays, temporary, {"content": content})
+        except SafetensorError as error:
+            raise UserError(f"{path} cannot be written: {error}. Is the disk full?") from None
         temporary.chmod(usual)
 
 

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import re
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
+import psutil
+
+from pipeline.errors import UserError
 
 
 def cache_folder() -> Path:
@@ -27,12 +32,33 @@ def user_path(path: str) -> Path:
 def atomic(path: Path) -> Iterator[Path]:
     """A temporary path that replaces `path` once the block has succeeded."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
+    _remove_abandoned(path.parent)
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.{os.getpid()}.part")
     try:
         yield temporary
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """The same for a folder, which must be new or empty."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise UserError(f"{path} already exists and is not an empty folder. Name a new one.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(".part", ".", path.parent) as scratch:
+        (temporary := Path(scratch) / "folder").mkdir()
+        yield temporary
+        temporary.replace(path)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """What killed processes had half written."""
+    for file in folder.glob(".*.part"):
+        found = re.fullmatch(r".+\.[0-9a-f]{32}\.([0-9]{1,9})\.part", file.name)
+        if found and not psutil.pid_exists(int(found[1])):
+            file.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -53,10 +53,12 @@ def read_table(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
     return pq.read_table(path, columns=columns).to_pandas()
 
 
-def write_csv(path: Path, frame: pd.DataFrame) -> None:
+def write_csv(path: Path, frame: pd.DataFrame, separator: str = ",") -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     safe = frame.copy()
     for name in safe.select_dtypes(include=["object", "string"]):
         safe[name] = safe[name].replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
     with atomic(path) as temporary:
-        safe.to_csv(temporary, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+        safe.to_csv(
+            temporary, sep=separator, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n"
+        )

@@ -1,0 +1,56 @@
+"""`receval check`, and the page that takes a new user from spreadsheets to a report."""
+
+import re
+
+import pandas as pd
+import pytest
+from ruamel.yaml import YAML
+
+from pipeline.errors import UserError
+from pipeline.experiments.preview import preview
+from tests.projects import REPOSITORY, Project, write_shop
+
+
+def test_check_says_what_a_run_then_does(tmp_path, monkeypatch, capsys, checkpoints):
+    project = Project(tmp_path / "p")
+    shop = project.folder / "shop"
+    write_shop(shop)
+    rows, items = (pd.read_csv(shop / f"{x}.csv", dtype=str) for x in ("interactions", "items"))
+    rows.columns, items.columns = (
+        ["Customer ID", "SKU", "Stars", "Date"],
+        ["SKU", "Name", "Description", "Photo"],
+    )
+    pd.concat([rows, rows[:7]]).to_excel(shop / "orders.xlsx", index=False, startrow=2)
+    items.to_excel(shop / "products.xlsx", index=False)
+    (shop / "photos/3.png").unlink()
+    page = (REPOSITORY / "docs/your-own-data.md").read_text()
+    project.set(**YAML(typ="safe").load(re.search(r"(?s)```yaml\n(.*?)```", page)[1]))
+    tiny = {name: {"checkpoint": checkpoints[name]} for name in ("resnet50", "sbert")}
+    project.set(extractors=tiny, models=["pop", "content_knn"])
+    monkeypatch.chdir(project.folder)
+    preview()
+    output = capsys.readouterr().out
+    assert not (project.folder / "data").exists()
+    assert "607 rows of 60 users and 48 items" in output and "3.png: no such file" in output
+    assert re.search(r"repeated user-item pairs +0 +0 +7", output)
+    assert re.search(r"takes roughly \d+ (s|min)", output)
+
+    project.run_stages(monkeypatch)
+    sizes = project.json("data/split/split.json")["sizes"][1:]
+    assert ", ".join(f"{part['rows']} {part['step']}" for part in sizes) in output
+    assert "Thing" in (project.folder / "report/index.html").read_text()
+
+
+def test_check_stops_at_a_wrong_picture_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(Project(tmp_path / "p", dataset=write_shop(tmp_path / "shop")).folder)
+    (tmp_path / "shop/photos").rename(tmp_path / "shop/elsewhere")
+    with pytest.raises(UserError, match="Paths start at the items file's folder"):
+        preview()
+
+
+def test_check_downloads_nothing(tmp_path, monkeypatch, server, capsys):
+    monkeypatch.chdir(
+        Project(tmp_path / "p", dataset={"name": "baby", "source": server.url}).folder
+    )
+    preview()
+    assert "is a download" in capsys.readouterr().out and not server.requests
