@@ -2,6 +2,7 @@
 
 import errno
 import importlib
+import io
 import json
 import sys
 from contextlib import redirect_stdout
@@ -228,6 +229,8 @@ def stage(name: str, arguments: Annotated[list[str] | None, typer.Argument()] = 
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A title may hold what the terminal cannot show.
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="receval")
     except UserError as error:

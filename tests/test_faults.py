@@ -124,7 +124,8 @@ def test_two_experiments_share_a_cache_that_then_decays(
 
     (cache,) = own_cache.glob("v1/features/*.sqlite")
     with contextlib.closing(sqlite3.connect(cache)) as database, database:
-        database.execute("UPDATE entries SET value = zeroblob(length(value)) WHERE rowid = 1")
+        (key,) = database.execute("SELECT key FROM entries").fetchone()
+        database.execute("UPDATE entries SET value = zeroblob(length(value)) WHERE key = ?", [key])
     projects[1].run_stages(monkeypatch, until="extract_visual")
     assert "encoded 1 new inputs" in capsys.readouterr().out
     old, new = (np.stack(p.table("data/features/visual.parquet")["embedding"]) for p in projects)

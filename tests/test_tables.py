@@ -153,7 +153,7 @@ def test_settings_for_unusual_tables(tmp_path):
         (None, "does not exist"),
         ("", "no column for user_id or item_id"),
         ("user_id,item_id\n", "no rows"),
-        (CLEAN.replace("user_id", "who"), "no column for user_id.*dataset.columns"),
+        (CLEAN.replace("user_id", "who"), "no column for user_id;.*dataset.columns"),
         (CLEAN.replace(",3,", ",good,"), "row 3: rating 'good' is not a number"),
         ("Title\n" + CLEAN.replace("NA", ""), "row 4: user_id '' is empty"),
         (CLEAN + "a,b,1,2,3\n", "row 4: 5 cells"),

@@ -146,7 +146,8 @@ def _delimited(
                 if set(layout.required) <= set(layout.find(header, mapped)):
                     body = chain(head[skipped + 1 :], lines)
                     return _frame(header, _split(body, separator, skipped + 1, path), path)
-    return pd.DataFrame(columns=[line.strip() for line in head[:1]])
+    first = "".join(head[:1]).strip()
+    return pd.DataFrame(columns=first.split(max(_SEPARATORS, key=first.count)))
 
 
 def _split(lines: Iterable[str], separator: str, before: int, path: Path) -> Iterator[Any]:

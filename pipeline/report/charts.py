@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Callable
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -11,7 +12,7 @@ from matplotlib.ticker import FuncFormatter
 
 from pipeline.report.study import Entry, Study
 
-_STYLE = {
+_STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "receval",
     "text.parse_math": False,
@@ -65,7 +66,7 @@ def learning_curves(study: Study) -> str | None:
     return _address(axes)
 
 
-def _look(study: Study, model: str) -> dict[str, str]:
+def _look(study: Study, model: str) -> dict[str, Any]:
     """The same for a model in every chart."""
     place = list(dict.fromkeys(entry.model for entry in study.entries)).index(model)
     return {"color": f"C{place % 10}", "marker": _MARKERS[place // 10 % len(_MARKERS)]}

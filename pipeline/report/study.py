@@ -131,7 +131,7 @@ class Study:
             for found in matches.values()
         ]
         estimates = significance.differences(pairs)
-        return [Gain(*key, estimate) for key, estimate in zip(matches, estimates, strict=True)]
+        return [Gain._make([*key, found]) for key, found in zip(matches, estimates, strict=True)]
 
 
 def studies(runs: Iterable[Run]) -> list[Study]:

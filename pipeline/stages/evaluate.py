@@ -105,8 +105,8 @@ class _Test:
 def _summary(plan: EvaluatePlan, test: _Test, runs: dict[str, Any]) -> Summary:
     split, keys = read_json(paths.SPLIT / "split.json"), plan.evaluation.keys
     values = {name: {key: test.over_seeds(name, key) for key in keys} for name in runs}
-    extractors = {m: read_json(paths.extraction_record(m)) for m in MODALITIES}
-    shuffled = [m for m in MODALITIES if plan.content.shuffles(m) and "items" in extractors[m]]
+    extractors = {str(m): read_json(paths.extraction_record(m)) for m in MODALITIES}
+    shuffled = [m for m in extractors if plan.content.shuffles(m) and "items" in extractors[m]]
     by_slice = pd.DataFrame(test.per_slice).groupby("model", sort=False).mean()
     return Summary(
         dataset=plan.dataset,
