@@ -17,7 +17,7 @@ SWEEP = [
     "receval",
     "sweep",
     "--textual",
-    "precomputed,sbret,noise",
+    "precomputed,sbret,e5,noise",
     "-S",
     "split.method=cold_items",
 ]
@@ -36,6 +36,7 @@ def swept(tmp_path_factory):
                 "textual": "precomputed",
                 "textual_file": write_kinds(folder, 160),
             },
+            extractors={"e5": {"checkpoint": str(folder / "shop")}},
             models=["pop", "content_knn"],
         )
         project.dvc("repro")
@@ -44,7 +45,7 @@ def swept(tmp_path_factory):
         before = contents(project)
         project.output = project.run(*SWEEP, fails=True)
         assert contents(project) == before
-    project.names = re.findall(r"\] (\S+): ", project.output)
+    project.names = re.findall(r"done, as (\S+)", project.output)
     return project
 
 
@@ -64,9 +65,9 @@ def receval(swept, monkeypatch):
 
 
 def test_a_sweep_goes_on_past_a_failed_cell_and_names_it(swept):
-    assert "1 of 3 cells failed: extractor.textual=sbret" in swept.output
+    assert "2 of 4 cells failed: extractor.textual=sbret; extractor.textual=e5" in swept.output
     page = (swept.folder / "report/sweep/index.html").read_text()
-    assert "is no textual extractor" in page and "a real gain" in page
+    assert "is no textual extractor" in page and "cannot be had" in page and "a real gain" in page
     gains = pd.read_csv(swept.folder / "report/sweep/tables/gains.csv")
     assert gains[["extractor", "control", "model", "verdict"]].to_numpy().tolist() == [
         ["precomputed", "noise", "content_knn", "better"]
@@ -74,11 +75,12 @@ def test_a_sweep_goes_on_past_a_failed_cell_and_names_it(swept):
 
 
 def test_a_sweep_resumes(swept):
-    assert swept.run(*SWEEP, fails=True).count("done before") == 2
+    mended = [word.replace("sbret,e5,", "") for word in SWEEP]
+    assert re.findall(r"done before, as (\S+)", swept.run(*mended)) == swept.names
 
 
 def test_compare(swept, receval):
-    real, _, noise = swept.names
+    real, noise = swept.names
     models = json.loads(receval("compare", noise, real, "--json"))["models"]
     assert models["pop"]["verdict"] == "cannot score unseen items"
     row = models["content_knn"]

@@ -1,10 +1,14 @@
 """Run a grid as DVC experiments, each in a copy of the workspace, and report on them together."""
 
 import re
+import shutil
 import subprocess
+import tempfile
 from itertools import product
 from pathlib import Path
 
+from dvc.exceptions import DvcException
+from dvc.utils.hydra import apply_overrides
 from more_itertools import unique_everseen
 
 from pipeline.config import PARAMS, load_params
@@ -17,8 +21,9 @@ from pipeline.project import dvc_command, environment, git
 from pipeline.report.page import write_report
 from pipeline.report.study import Run
 from pipeline.report.summary import Summary
-from pipeline.stages import paths, planning
-from pipeline.store.files import digest, file_digest
+from pipeline.stages import paths
+from pipeline.stages.check import checked_plans
+from pipeline.store.files import digest
 
 # The report shows these by itself.
 _SHOWN = {
@@ -32,13 +37,12 @@ _SHOWN = {
 
 def sweep(grid: Grid, folder: Path) -> None:
     """Finished cells are found again by their names, and are not run twice."""
-    cells, start = grid.cells(), _starting_point()
-    runs, failures = [], {}
+    load_params()  # A fault that every cell would have is named once.
+    cells, runs, failures = grid.cells(), [], {}
     for number, cell in enumerate(cells, 1):
-        name = _name(cell, digest([start, grid.fixed | cell]))
-        print(f"[{number}/{len(cells)}] {name}: ", end="", flush=True)
+        print(f"[{number}/{len(cells)}] {describe(cell)}: ", end="", flush=True)
         try:
-            runs.append(_result(name, grid.fixed, cell, folder / "logs" / f"{name}.log"))
+            runs.append(_result(grid.fixed, cell, folder / "logs"))
         except UserError as error:
             failures[describe(cell)] = str(error)
             print(f"failed. {error}", flush=True)
@@ -47,8 +51,8 @@ def sweep(grid: Grid, folder: Path) -> None:
         print(f"Report: {folder / 'index.html'}")
     if failures:
         raise UserError(
-            f"{len(failures)} of {len(cells)} cells failed: {'; '.join(failures)}. Their output is "
-            f"in {folder / 'logs'}. The same command runs only these again."
+            f"{len(failures)} of {len(cells)} cells failed: {'; '.join(failures)}. The same "
+            "command runs only these again."
         )
 
 
@@ -69,28 +73,31 @@ def describe(cell: Cell) -> str:
     return " ".join(f"{key}={value}" for key, value in cell.items()) or "params.yaml"
 
 
-def _starting_point() -> str:
-    """A digest of what all cells start from: the commit, the params, the code and local data."""
-    params = load_params()
-    plans = planning.data_plans(params, planning.local_items(params))
-    plans |= planning.extraction_plans(params) | planning.model_plans(params)
-    return digest([git(Path(), "rev-parse", "HEAD").stdout, file_digest(PARAMS), plans])
-
-
-def _name(cell: Cell, identity: str) -> str:
+def _name(cell: Cell, overrides: list[str]) -> str:
+    """It ends in a digest of the commit and of all plans: settings, code and local data."""
+    with tempfile.TemporaryDirectory() as folder:
+        changed = Path(shutil.copy(PARAMS, folder))
+        try:
+            apply_overrides(changed, overrides)
+            plans = checked_plans(load_params(changed))
+        except (DvcException, UserError) as error:
+            raise UserError(
+                f"{error} {error.__cause__ or ''}".replace(f"{folder}/", "").strip()
+            ) from None
+    identity = digest([git(Path(), "rev-parse", "HEAD").stdout, plans])
     words = re.findall(r"[A-Za-z0-9_]+", " ".join(cell.values()))
     return f"{'-'.join(['sweep', *words])[:80]}-{identity[:8]}"
 
 
-def _result(name: str, fixed: Cell, cell: Cell, log: Path) -> Run:
+def _result(fixed: Cell, cell: Cell, logs: Path) -> Run:
+    overrides = [f"{key}={value}" for key, value in (fixed | cell).items()]
+    name = _name(cell, overrides)
     try:
-        run = _read(name, cell)
+        run, state = _read(name, cell), "done before"
     except UserError:
-        _experiment(name, fixed | cell, log)
-        run = _read(name, cell)
-        print("done", flush=True)
-    else:
-        print("done before", flush=True)
+        _experiment(name, overrides, logs / f"{name}.log")
+        run, state = _read(name, cell), "done"
+    print(f"{state}, as {name}", flush=True)
     return run
 
 
@@ -100,12 +107,13 @@ def _read(name: str, cell: Cell) -> Run:
     return Run(summary, read_output(name, paths.PER_USER, Evidence.read), variant)
 
 
-def _experiment(name: str, settings: Cell, log: Path) -> None:
-    command = dvc_command("exp", "run", "--temp", "--name", name, "evaluate")
-    command += [f"--set-param={key}={value}" for key, value in settings.items()]
+def _experiment(name: str, overrides: list[str], log: Path) -> None:
+    command = dvc_command("exp", "run", "--temp", "--force", "--name", name, "evaluate")
+    command += [f"--set-param={override}" for override in overrides]
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("wb") as file:
         status = subprocess.run(command, stdout=file, stderr=file, env=environment(), check=False)
     if status.returncode:
         said = re.search(r"(?im)^error: (.*)", log.read_text(errors="replace"))
-        raise UserError(said[1] if said else f"DVC ended with status {status.returncode}.")
+        cause = said[1] if said else f"DVC ended with status {status.returncode}."
+        raise UserError(f"{cause} See {log}")

@@ -3,7 +3,7 @@
 from pipeline.evaluation.significance import Estimate
 from pipeline.report.study import Entry, Study
 
-_NOUNS = {"visual": "pictures", "textual": "text"}
+_CLAUSES = {"visual": "pictures through {} give it", "textual": "text through {} gives it"}
 
 
 def answer(study: Study) -> str:
@@ -26,9 +26,9 @@ def _worth_of_content(study: Study) -> str:
     choice, clauses = study.choice, {}
     for gain in study.gains:
         if (gain.model, gain.extractor) == (choice.model, choice.extractors.get(gain.modality)):
-            noun = f"{gain.extractor} {_NOUNS[gain.modality]}"
-            clauses[gain.modality] = f"for {noun} {_change(gain.estimate)}"
-    return f"Its gain over a control is, {', and '.join(clauses.values())}." if clauses else ""
+            clause = _CLAUSES[gain.modality].format(gain.extractor)
+            clauses[gain.modality] = f"{clause} {_change(gain.estimate)}"
+    return f"Against a control, {' and '.join(clauses.values())}." if clauses else ""
 
 
 def _lead(study: Study) -> str:

@@ -52,7 +52,9 @@ class Entry:
 
     @property
     def features(self) -> str:
-        pair = " + ".join(self.extractors.values()) or NO_CONTENT
+        used = {modality: name for modality, name in self.extractors.items() if name != "none"}
+        names = [f"{m} {name}" for m, name in used.items()] if len(used) == 1 else used.values()
+        pair = " + ".join(names) or NO_CONTENT
         return f"{pair}, {self.run.variant}" if self.run.variant else pair
 
     @property
