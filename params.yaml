@@ -5,7 +5,8 @@ protocol: default         # default, paper, mmrec
 
 dataset:
   name: demo              # demo (synthetic), local, office, music, baby, toys, beauty,
-                          # amazon2018/<Category> (or 2014, 2023), ml-100k, ml-1m, ml-latest-small
+                          # amazon2018/<Category> (or 2014, 2023), ml-100k, ml-1m, ml-latest-small,
+                          # yelp, netflix, foodcom
   interactions: null      # for local: a table with user_id and item_id, or another tool's folder
   items: null             # for local: a table with item_id, title, description, image
   columns: {}             # for local: other column names, as in {user_id: shopper}
@@ -84,6 +85,7 @@ tuning:
   method: null            # none (default), grid, optuna
   trials: null            # the most trials for each model
   seconds: null           # the most seconds for each model
+  batch: null             # how many Optuna trials are proposed at once: 1 by default
   spaces: {}              # as in {freedom: {layers: [1, 2], learning_rate: {low: 0.001, high: 0.01}}}
 
 evaluation:
@@ -92,3 +94,21 @@ evaluation:
   mask_validation: null   # true by default: validation items are left out of the test lists
   cold_users: null        # true by default: users without a training row count
   cold_items: null        # true by default: items without a training row can be recommended
+
+# The rating track: dvc repro ratings
+ratings:
+  algorithms: []          # such as [mean, auto, surprise]; `receval algorithms` lists them
+  budget_seconds: 300     # the search time of each automated algorithm
+  time_limit_seconds: null      # a longer run fails: by default twice the budget, plus 120
+  memory_limit_gigabytes: null  # by default three quarters of the machine's
+  seed: 4202021
+  folds: 1                # 1 holds out a random quarter; more cross-validate
+  rows: file              # file, or study for the order and the rows of the study's own splits
+  drop_repeats: false     # keep only the first row of each user and item
+  features: true          # auto reads the feature stores, if `dvc repro` has made them
+  more_datasets: []       # as in [ml-1m, {name: yelp, source: yelp}]
+  interpreters: {}        # as in {lenskit: envs/lenskit/bin/python}
+
+cluster:
+  address: null           # null (no Ray), local (a private Ray), auto or HOST:PORT (a running cluster)
+  cpus_per_task: 1

@@ -2,10 +2,13 @@
 
 import sys
 import time
+from dataclasses import replace
+from functools import partial
 
 from tabulate import tabulate
 
 from benchmarks.baby import Baby, arguments
+from pipeline.cluster.pool import Pool
 from pipeline.config import parse_params
 from pipeline.models import model_class
 from pipeline.training.loop import Job
@@ -37,7 +40,13 @@ def main() -> None:
     validation, rows = Validation(data, baby.validation, params.training.metric), []
     for name, reported in REPORTED_RECALL.items():
         job, start = Job(model_class(name), data, validation, params.training), time.time()
-        study = Study(job, params.model_settings[name], params.tuning, params.seed, None)
+        study = Study(
+            Pool(partial(replace, job)),
+            params.model_settings[name],
+            params.tuning,
+            params.seed,
+            None,
+        )
         space = params.tuning.spaces[name]
         best = study.run(space)
         metrics = baby.test_metrics(best.scorer)

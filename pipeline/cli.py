@@ -21,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-STAGES = "check download prepare images split extract content train evaluate report"
+STAGES = "check download prepare images split extract content train evaluate report ratings"
 
 ModelChoice = Annotated[
     str | None,
@@ -143,6 +143,15 @@ def extractors() -> None:
     from pipeline.config import PARAMS, load_params, parse_params
 
     print(listings.extractors((load_params() if PARAMS.exists() else parse_params({})).extractors))
+
+
+@app.command()
+def algorithms() -> None:
+    """List the rating track's algorithms, and which of their libraries are installed."""
+    from pipeline import listings
+    from pipeline.config import PARAMS, load_params, parse_params
+
+    print(listings.algorithms((load_params() if PARAMS.exists() else parse_params({})).ratings))
 
 
 @app.command()

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 from ruamel.yaml import YAML, YAMLError
 
+from pipeline.cluster.pool import ClusterOptions
 from pipeline.datasets.options import DownloadOptions, FilterOptions, SourceOptions, SplitOptions
 from pipeline.errors import UserError
 from pipeline.evaluation.options import EvaluationOptions
@@ -20,6 +21,7 @@ from pipeline.extractors.catalogue import (
 )
 from pipeline.extractors.request import Request
 from pipeline.models import model_class, model_files
+from pipeline.ratings.options import RatingOptions
 from pipeline.settings import Device, Range, Settings, Space
 from pipeline.training.options import (
     ContentOptions,
@@ -78,6 +80,8 @@ class Params(Settings):
     training: TrainingParams = TrainingParams()
     tuning: TuningParams = TuningParams()
     evaluation: EvaluationOptions = EvaluationOptions()
+    ratings: RatingOptions = RatingOptions()
+    cluster: ClusterOptions = ClusterOptions()
 
     @field_validator("models", "model_settings")
     @classmethod

@@ -1,4 +1,4 @@
-"""Tables for the terminal: models, extractors and ranked items."""
+"""Tables for the terminal: models, extractors, algorithms and ranked items."""
 
 import sys
 from collections.abc import Mapping
@@ -8,6 +8,9 @@ from tabulate import tabulate
 
 from pipeline.extractors.catalogue import WITHOUT_ENCODER, ExtractorSpec
 from pipeline.models import model_class, model_files
+from pipeline.ratings.algorithms import ALGORITHMS
+from pipeline.ratings.options import RatingOptions
+from pipeline.ratings.process import installed_versions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,6 +39,12 @@ def extractors(specs: Mapping[str, ExtractorSpec]) -> str:
     rows = [[name, ", ".join(s.modalities), s.library, s.checkpoint] for name, s in specs.items()]
     rows += [[name, "visual, textual", "", ""] for name in WITHOUT_ENCODER]
     return tabulate(rows, ["extractor", "modalities", "library", "checkpoint"])
+
+
+def algorithms(options: RatingOptions) -> str:
+    versions = installed_versions(options.model_copy(update={"algorithms": list(ALGORITHMS)}))
+    rows = [[name, x.category, x.library, versions[name] or "no"] for name, x in ALGORITHMS.items()]
+    return tabulate(rows, ["algorithm", "category", "library", "installed"], disable_numparse=True)
 
 
 def ranked(model: str, lists: "pd.DataFrame") -> str:

@@ -23,12 +23,16 @@ FILES = {
 def create(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file. Name a folder for the project.")
-    if taken := [name for name in [*FILES.values(), ".git"] if (folder / name).exists()]:
+    if taken := [
+        name for name in [*FILES.values(), "ratings.json", ".git"] if (folder / name).exists()
+    ]:
         raise UserError(f"{folder} already has {taken[0]}. Choose a folder without a project.")
     for template, name in FILES.items():
         write_text(folder / name, (TEMPLATE / template).read_text(encoding="utf-8"))
+    # So that `dvc metrics diff` finds the file in every commit, even if the track is never used.
+    write_text(folder / "ratings.json", "{}\n")
     _require(git(folder, "init", "--quiet"))
-    _require(git(folder, "add", *FILES.values()))
+    _require(git(folder, "add", *FILES.values(), "ratings.json"))
     known = git(folder, "var", "GIT_COMMITTER_IDENT").returncode == 0
     identity = [] if known else ["-c", "user.name=receval", "-c", "user.email="]
     _require(git(folder, *identity, "commit", "--quiet", "-m", "Start a receval project"))

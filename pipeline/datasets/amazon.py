@@ -33,6 +33,7 @@ class Edition(NamedTuple):
     text_fields: tuple[str, str, str, str]
     """Title, description, brand and categories."""
     picture_fields: tuple[str, ...]
+    review_details: tuple[str, ...] = ()
 
 
 _OLDER_REVIEWS = ("reviewerID", "asin", "overall", "unixReviewTime")
@@ -50,6 +51,7 @@ EDITIONS = {
         _OLDER_REVIEWS,
         ("title", "description", "brand", "category"),
         ("imageURLHighRes", "imageURL", "image"),
+        ("vote", "verified"),
     ),
     "2023": Edition(
         "amazon_2023/raw/review_categories/{}.jsonl.gz",
@@ -57,41 +59,65 @@ EDITIONS = {
         ("user_id", "parent_asin", "rating", "timestamp"),
         ("title", "description", "store", "categories"),
         ("images",),
+        ("helpful_vote", "verified_purchase"),
     ),
 }
 _LEADING_ASIN = re.compile(r"\{'asin': '([^']*)'")
 
 
 def load(source: SourceOptions, options: DownloadOptions) -> RawData:
+    edition, (reviews, metadata) = _places(source)
+    files = [obtain(*place, options) for place in (reviews, metadata)]
+    interactions = _read_reviews(files[0], edition)
+    return RawData(interactions, _read_metadata(files[1], edition, interactions))
+
+
+def load_for_ratings(source: SourceOptions, options: DownloadOptions) -> RawData:
+    """With the rating study's side features. A folder need not hold the metadata."""
+    edition, (reviews, metadata) = _places(source)
+    interactions = _read_reviews(obtain(*reviews, options), edition, edition.review_details)
+    if "vote" in interactions:
+        interactions["vote"] = interactions["vote"].str.replace(",", "").replace("", "0")
+    try:
+        path = obtain(*metadata, options)
+    except UserError:
+        if is_url(metadata[0]):
+            raise
+        print(f"{metadata[0]} has no {metadata[1]}, so prices are left out.")
+        return RawData(interactions, pd.DataFrame({"item_id": []}, dtype="str"))
+    items = _read_metadata(path, edition, interactions, ("price",))
+    prices = items["price"].str.replace(",", "").str.extract(r"^\$?([0-9]+\.?[0-9]*)$")[0]
+    return RawData(interactions, items[["item_id"]].assign(price=prices.fillna("")))
+
+
+def _places(source: SourceOptions) -> tuple[Edition, list[tuple[str, str]]]:
+    """Where the reviews and the metadata lie, each as (folder or address, name)."""
     named = AMAZON_NAME.fullmatch(source.name)
     year, category = named.groups() if named else ("2014", PAPER_CATEGORIES[source.name])
-    edition, files = EDITIONS[year], []
-    for place in (edition.reviews, edition.metadata):
-        folder, _, name = place.format(category).rpartition("/")
-        files.append(obtain(source.source or f"{HOME}/{folder}", name, options))
-    interactions = _read_reviews(files[0], edition)
-    return RawData(
-        interactions, _read_metadata(files[1], edition, set(interactions["item_id"].unique()))
-    )
+    edition = EDITIONS[year]
+    parts = (place.format(category).split("/") for place in (edition.reviews, edition.metadata))
+    return edition, [(source.source or "/".join([HOME, *path]), name) for *path, name in parts]
 
 
-def _read_reviews(path: Path, edition: Edition) -> pd.DataFrame:
+def _read_reviews(path: Path, edition: Edition, details: tuple[str, ...] = ()) -> pd.DataFrame:
     rows = (
-        (number, *(as_text(record.get(field)) for field in edition.review_fields))
+        (number, *(as_text(record.get(field)) for field in edition.review_fields + details))
         for number, record in tqdm(read_records(path), desc="reviews", unit=" rows")
     )
     complete = (row for row in rows if all(row[1:4]))
-    columns = ["line", "user_id", "item_id", "rating", "timestamp"]
-    parts = [
-        interactions_from(pd.DataFrame(chunk, columns=columns).set_index("line"), str(path), None)
-        for chunk in chunked(complete, 100_000)
-    ]
+    columns = ["line", "user_id", "item_id", "rating", "timestamp", *details]
+    chunks = (pd.DataFrame(chunk, columns=columns) for chunk in chunked(complete, 100_000))
+    parts = [interactions_from(x.set_index("line"), str(path), None, details) for x in chunks]
     if not parts:
         raise UserError(f"{path} holds no reviews with {', '.join(edition.review_fields)}.")
     return pd.concat(parts, ignore_index=True)
 
 
-def _read_metadata(path: Path, edition: Edition, reviewed: set[str]) -> pd.DataFrame:
+def _read_metadata(
+    path: Path, edition: Edition, reviews: pd.DataFrame, details: tuple[str, ...] = ()
+) -> pd.DataFrame:
+    reviewed = set(reviews["item_id"].unique())
+
     def may_be_reviewed(line: str) -> bool:
         leading = _LEADING_ASIN.match(line)
         return leading is None or leading[1] in reviewed
@@ -100,8 +126,8 @@ def _read_metadata(path: Path, edition: Edition, reviewed: set[str]) -> pd.DataF
     for _, record in tqdm(read_records(path, wanted=may_be_reviewed), desc="items", unit=" rows"):
         if (item := as_text(record.get(edition.review_fields[1]))) in reviewed:
             image = first_picture([record.get(field) for field in edition.picture_fields])
-            texts = (as_text(record.get(field)) for field in edition.text_fields)
+            texts = (as_text(record.get(field)) for field in edition.text_fields + details)
             # A downloaded file must never name a file on this machine.
             rows.append([item, *texts, image if is_url(image) else ""])
-    columns = ["item_id", "title", "description", "brand", "categories", "image"]
+    columns = ["item_id", "title", "description", "brand", "categories", *details, "image"]
     return pd.DataFrame(rows, columns=columns, dtype="str").drop_duplicates("item_id")

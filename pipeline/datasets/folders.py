@@ -11,6 +11,7 @@ from pipeline.store.files import user_path
 
 MOVIELENS_RATINGS = ("ratings.csv", "ratings.dat", "u.data")
 MOVIELENS_ITEMS = ("movies.csv", "movies.dat", "u.item")
+MOVIELENS_USERS = {"u.data": "u.user", "ratings.dat": "users.dat"}
 _PART_NAMES = {"train": "train", "validation": "val|valid|validation", "test": "test"}
 
 
@@ -21,8 +22,15 @@ class Tables:
     items: Path | None
 
     @property
+    def users(self) -> Path | None:
+        """The older MovieLens datasets describe their users, beside the ratings."""
+        table = next(iter(self.interactions.values()))
+        name = MOVIELENS_USERS.get(table.name)
+        return table.with_name(name) if name and table.with_name(name).is_file() else None
+
+    @property
     def files(self) -> list[Path]:
-        return [*self.interactions.values(), *filter(None, [self.items])]
+        return [*self.interactions.values(), *filter(None, [self.items, self.users])]
 
 
 def locate(source: SourceOptions) -> Tables:

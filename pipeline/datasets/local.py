@@ -1,5 +1,7 @@
 """The user's own tables of interactions and items."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -25,7 +27,8 @@ def load(source: SourceOptions) -> RawData:
         cells = _cells(path, INTERACTIONS, source, source.header or elliot)
         cells = cells.assign(split=part) if part else cells
         parts.append(interactions_from(cells, str(path), source.date_format))
-    return RawData(pd.concat(parts, ignore_index=True), load_items(tables.items, source))
+    raw = RawData(pd.concat(parts, ignore_index=True), load_items(tables.items, source))
+    return replace(raw, users=movielens.read_headerless(tables.users)) if tables.users else raw
 
 
 def _cells(
@@ -36,10 +39,13 @@ def _cells(
     return read_cells(path, layout, source, header)
 
 
-def interactions_from(cells: pd.DataFrame, table: str, date_format: str | None) -> pd.DataFrame:
+def interactions_from(
+    cells: pd.DataFrame, table: str, date_format: str | None, details: Sequence[str] = ()
+) -> pd.DataFrame:
+    """`details` are further columns to keep, as text."""
     if cells.empty:
         raise UserError(f"{table} has no rows under its header. Add interactions to it.")
-    frame = cells[["user_id", "item_id"]].copy()
+    frame = cells[["user_id", "item_id", *details]].copy()
     for role in ("user_id", "item_id"):
         values.refuse(cells[role] == "", cells[role], table, "is empty. Fill in or remove the row.")
     if "rating" in cells:

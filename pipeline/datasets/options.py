@@ -17,6 +17,7 @@ PAPER_CATEGORIES = {
 }
 
 MOVIELENS = ("ml-100k", "ml-1m", "ml-latest-small", "ml-20m", "ml-25m", "ml-32m")
+COPIES = ("yelp", "netflix", "foodcom")
 AMAZON_NAME = re.compile(r"amazon(2014|2018|2023)/([A-Za-z][A-Za-z0-9_]*)")
 
 Role = Literal[
@@ -39,7 +40,7 @@ class SourceOptions(Settings):
     @field_validator("name")
     @classmethod
     def _known_name(cls, name: str) -> str:
-        valid = ["demo", *PAPER_CATEGORIES, "local", *MOVIELENS]
+        valid = ["demo", *PAPER_CATEGORIES, "local", *MOVIELENS, *COPIES]
         if name not in valid and not AMAZON_NAME.fullmatch(name):
             raise ValueError(
                 f"unknown dataset {name!r}. Valid: {', '.join(valid)}, or a category of Amazon "
@@ -57,9 +58,11 @@ class SourceOptions(Settings):
         return encoding
 
     @model_validator(mode="after")
-    def _local_has_a_table(self) -> Self:
+    def _files_are_named(self) -> Self:
         if self.name == "local" and not self.interactions:
             raise ValueError("a local dataset needs dataset.interactions, the path of its table")
+        if self.name in COPIES and (not self.source or is_url(self.source)):
+            raise ValueError(f"{self.name} needs dataset.source, the folder of your own copy")
         return self
 
 

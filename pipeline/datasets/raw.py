@@ -1,6 +1,6 @@
 """What every source yields."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -11,6 +11,8 @@ class RawData:
     """`user_id`, `item_id` and, where known, `rating`, `timestamp` and `split`; in file order."""
     items: pd.DataFrame
     """`item_id` and any text columns, such as `title`, `description` and `image`; "" if absent."""
+    users: pd.DataFrame = field(default_factory=lambda: pd.DataFrame({"user_id": []}, dtype="str"))
+    """`user_id` and any text columns, for the few sources that describe their users."""
 
     def item_order(self) -> pd.DataFrame:
         """Whose row is which in a bare matrix: as in the items table, or else by numeric id."""

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pipeline.errors import UserError
 from pipeline.extractors.catalogue import ExtractorSpec
-from pipeline.store.files import digest, file_digest, files_under, user_path
+from pipeline.store.files import atomic, cache_folder, digest, file_digest, files_under, user_path
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,23 @@ class Checkpoint:
     @property
     def hub_revision(self) -> str | None:
         return None if self.is_local else self.revision
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Sent to a worker, which may not see this disk, a local checkpoint takes its files."""
+        if not self.is_local:
+            return Checkpoint, (self.location, self.revision, False)
+        path = Path(self.location)
+        files = {str(x.relative_to(path.parent)): x.read_bytes() for x in files_under(path)}
+        return _received, (path.name, self.revision, files)
+
+
+def _received(name: str, revision: str, files: dict[str, bytes]) -> Checkpoint:
+    folder = cache_folder() / "checkpoints" / digest(revision)[:32]
+    for file, content in files.items():
+        if not (folder / file).exists():
+            with atomic(folder / file) as temporary:
+                temporary.write_bytes(content)
+    return Checkpoint(str(folder / name), revision, is_local=True)
 
 
 def local_path(name: str, spec: ExtractorSpec) -> Path | None:

@@ -1,15 +1,17 @@
 """Encode items through the cache: no input is encoded twice by the same weights."""
 
 import time
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from more_itertools import chunked, constrained_batches
 from tqdm import tqdm
 
-from pipeline.extractors.checkpoints import resolve
+from pipeline.cluster.pool import LOCAL, ClusterOptions
+from pipeline.cluster.shards import through_cache
+from pipeline.extractors.checkpoints import Checkpoint, resolve
 from pipeline.extractors.request import Request
 from pipeline.store.cache import Cache, Entry
 from pipeline.store.features import CHUNK_ITEMS, Chunk
@@ -25,10 +27,12 @@ CHUNK_BYTES = 128_000_000
 
 
 class Extraction:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, cluster: ClusterOptions = LOCAL) -> None:
         assert request.spec is not None
         self._request, self._spec = request, request.spec
         self._checkpoint = resolve(request.name, request.spec)
+        load = partial(_load, request, self._checkpoint)
+        self._encoders = cluster.pool(load, wants_gpu=request.device != "cpu")
         self.encoded = 0
         """Inputs that the cache did not have."""
         self.seconds = 0.0
@@ -54,34 +58,23 @@ class Extraction:
         chunks = constrained_batches(
             inputs, CHUNK_BYTES, CHUNK_ITEMS, get_len=lambda pair: len(pair[1]), strict=False
         )
-        label = f"{self._request.name} ({self._request.modality})"
+        shards = (_shard(*zip(*chunk, strict=True)) for chunk in chunks)
+        label, done = f"{self._request.name} ({self._request.modality})", 0
         with Cache(f"features/{self._identity}") as cache, tqdm(desc=label, total=total) as bar:
-            for chunk in chunks:
-                keys = [digest(content) for _, content in chunk]
-                found = cache.get(keys)
-                new = {k: pair[1] for k, pair in zip(keys, chunk, strict=True) if k not in found}
-                bar.update(len(chunk) - len(new))
-                if new:
-                    found |= (made := self._encode(new, bar))
-                    cache.put(made)
-                self.seconds += sum(found[key].seconds for key in set(keys))
-                vectors = [np.frombuffer(found[key].value, "<f4") for key in keys]
-                yield [item for item, _ in chunk], np.stack(vectors)
+            encode = partial(_encode, progress=None if self._encoders.is_remote else bar.update)
+            for (items, keys), found, made in through_cache(self._encoders, cache, encode, shards):
+                done += len(items)
+                bar.update(done - bar.n)
+                self.encoded += made
+                self.seconds += sum(found[key].seconds for key in sorted(found))
+                yield items, np.stack([np.frombuffer(found[key].value, "<f4") for key in keys])
 
     def count_truncated(self, texts: Iterable[str]) -> int:
         """Cached too, or a run that encodes nothing would still load the model."""
-        count = 0
+        shards = (_shard([], some) for some in chunked(map(str.encode, texts), CHUNK_ITEMS))
         with Cache(f"truncated/{self._identity}") as cache:
-            for some in chunked((text.encode() for text in texts), CHUNK_ITEMS):
-                keys = [digest(content) for content in some]
-                found = cache.get(keys)
-                if new := {k: text for k, text in zip(keys, some, strict=True) if k not in found}:
-                    flags = self._encoder.are_truncated(list(new.values()))
-                    made = {k: Entry(bytes([cut])) for k, cut in zip(new, flags, strict=True)}
-                    cache.put(made)
-                    found |= made
-                count += sum(found[key].value[0] for key in keys)
-        return count
+            finished = through_cache(self._encoders, cache, _flag_truncated, shards)
+            return sum(found[key].value[0] for (_, keys), found, _ in finished for key in keys)
 
     @property
     def _identity(self) -> str:
@@ -92,19 +85,31 @@ class Extraction:
         how = self._request.modality, self._request.precision, self._request.batch_size
         return digest([RECIPE_VERSION, self._checkpoint.revision, spec, how])[:32]
 
-    @cached_property
-    def _encoder(self) -> "Encoder":
-        from pipeline.extractors.encoder import Encoder  # Slow, and needless if all is cached.
 
-        return Encoder(self._request, self._checkpoint)
+def _shard(items: Iterable[str], contents: Sequence[bytes]) -> tuple[Any, dict[str, bytes]]:
+    keys = [digest(content) for content in contents]
+    return (list(items), keys), dict(zip(keys, contents, strict=True))
 
-    def _encode(self, contents: dict[str, bytes], bar: tqdm) -> dict[str, Entry]:
-        encoder, keys = self._encoder, list(contents)
-        vectors: dict[int, np.ndarray] = {}
-        start = time.perf_counter()
-        for positions, batch in encoder.encode(list(contents.values())):
-            vectors.update(zip(positions, batch, strict=True))
-            bar.update(len(positions))
-        each = (time.perf_counter() - start) / len(keys)
-        self.encoded += len(keys)
-        return {k: Entry(vectors[i].astype("<f4").tobytes(), each) for i, k in enumerate(keys)}
+
+def _load(request: Request, checkpoint: Checkpoint) -> "Encoder":
+    from pipeline.extractors.encoder import Encoder  # Slow, and needless if all is cached.
+
+    return Encoder(request, checkpoint)
+
+
+def _encode(
+    encoder: "Encoder", contents: dict[str, bytes], progress: Callable[[int], object] | None
+) -> dict[str, Entry]:
+    vectors: dict[int, np.ndarray] = {}
+    start = time.perf_counter()
+    for positions, batch in encoder.encode(list(contents.values())):
+        vectors.update(zip(positions, batch, strict=True))
+        if progress:
+            progress(len(positions))
+    each = (time.perf_counter() - start) / len(contents)
+    return {k: Entry(vectors[i].astype("<f4").tobytes(), each) for i, k in enumerate(contents)}
+
+
+def _flag_truncated(encoder: "Encoder", texts: dict[str, bytes]) -> dict[str, Entry]:
+    flags = encoder.are_truncated(list(texts.values()))
+    return {key: Entry(bytes([cut])) for key, cut in zip(texts, flags, strict=True)}

@@ -13,14 +13,14 @@ from pipeline.report.study import Run, Study, studies
 from pipeline.report.tables import Rows, tables
 from pipeline.store.files import write_text
 
-_TEMPLATES = jinja2.Environment(
+TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("pipeline.report"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters["cell"] = as_cell
+TEMPLATES.filters["cell"] = as_cell
 
 
 def write_report(folder: Path, runs: Iterable[Run], failures: Mapping[str, str]) -> list[str]:
@@ -38,7 +38,7 @@ def write_report(folder: Path, runs: Iterable[Run], failures: Mapping[str, str])
         else:
             for stale in (folder / "tables").glob(f"{name}.*"):
                 stale.unlink()
-    page = _TEMPLATES.get_template("index.html").render(sections=sections, failures=failures)
+    page = TEMPLATES.get_template("index.html").render(sections=sections, failures=failures)
     write_text(folder / "index.html", page)
     return [f"On {section['study'].title}: {section['answer']}" for section in sections]
 

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from pipeline.cluster.connection import require_ray
 from pipeline.config import Params, load_params
 from pipeline.errors import UserError
 from pipeline.extractors.catalogue import WITHOUT_ENCODER
@@ -15,17 +16,23 @@ if TYPE_CHECKING:
 
 
 def run() -> None:
-    for stage, plan in checked_plans(load_params()).items():
+    params = load_params()
+    for stage, plan in checked_plans(params).items():
         write_json(plan_file(stage), plan)
+    write_json(plan_file("cluster"), params.cluster.model_dump())
 
 
 def checked_plans(params: Params) -> planning.Plans:
-    _require_content_for_models(params)
+    if params.cluster.address:
+        require_ray()
     items = planning.local_items(params)
-    plans = planning.data_plans(params, items)
-    if items is not None:
-        require_input_for_encoders(params, items)
-    return plans | planning.extraction_plans(params) | planning.model_plans(params)
+    # `dvc repro ratings` needs no content. If the other stages run too, they name what they lack.
+    if not params.ratings.algorithms:
+        _require_content_for_models(params)
+        if items is not None:
+            require_input_for_encoders(params, items)
+    plans = planning.data_plans(params, items) | planning.extraction_plans(params)
+    return plans | planning.model_plans(params) | planning.rating_plans(params)
 
 
 def require_input_for_encoders(params: Params, items: "pd.DataFrame") -> None:

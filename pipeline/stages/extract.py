@@ -14,7 +14,7 @@ from pipeline.extractors.noise import noise
 from pipeline.extractors.precomputed import precomputed
 from pipeline.extractors.request import Request
 from pipeline.stages import paths
-from pipeline.stages.plans import ExtractPlan
+from pipeline.stages.plans import ExtractPlan, read_cluster
 from pipeline.store.features import Chunk, write_features
 from pipeline.store.files import user_path, write_json
 from pipeline.store.pictures import packed_ids, read_shards
@@ -35,7 +35,7 @@ def extract(plan: ExtractPlan, store: Path) -> dict[str, Any]:
 
     items = read_table(paths.PREPARED / "items.parquet", ["item_id", "text"])
     health, imputer = Health(), Imputer(items["item_id"])
-    extraction = Extraction(request) if request.spec else None
+    extraction = Extraction(request, read_cluster()) if request.spec else None
     if extraction:
         chunks = extraction.run(*_inputs(request, items, health))
         metadata = extraction.metadata

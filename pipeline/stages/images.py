@@ -4,14 +4,14 @@ import pandas as pd
 
 from pipeline.datasets.pictures import Failure, PictureCollector
 from pipeline.stages import paths
-from pipeline.stages.plans import ImagesPlan
+from pipeline.stages.plans import ImagesPlan, read_cluster
 from pipeline.store.pictures import write_shards
 from pipeline.store.tables import read_table, write_csv
 
 
 def run() -> None:
     items = read_table(paths.PREPARED / "items.parquet", ["item_id", "image"])
-    pictures = PictureCollector(items, ImagesPlan.read("images").download)
+    pictures = PictureCollector(items, ImagesPlan.read("images").download, read_cluster())
     listing = paths.IMAGES / "failures.csv"
     try:
         write_shards(paths.IMAGES, pictures)

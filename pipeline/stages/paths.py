@@ -19,6 +19,8 @@ PLOTS = DATA / "plots"
 METRICS = Path("metrics.json")
 COSTS = Path("costs.json")
 REPORT = Path("report")
+RATINGS = Path("ratings.json")
+RATINGS_REPORT = REPORT / "ratings"
 
 
 def features(modality: str) -> Path:

@@ -10,7 +10,8 @@ from pipeline.errors import UserError
 from pipeline.extractors.catalogue import MODALITIES, Modality
 from pipeline.extractors.checkpoints import local_path
 from pipeline.models import model_files
-from pipeline.stages import fingerprints, plans
+from pipeline.ratings.process import installed_versions
+from pipeline.stages import fingerprints, paths, plans
 from pipeline.store.files import file_digest, files_under, user_path
 from pipeline.training.options import TrainingOptions, TuningOptions
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 # Lists are written at least this long, whatever the cutoffs.
 LIST_LENGTH = 20
+_TEMPLATES = list(fingerprints.PACKAGE.glob("report/templates/*"))
 
 Plans = dict[str, dict[str, Any]]
 
@@ -35,13 +37,9 @@ def local_items(params: Params) -> "pd.DataFrame | None":
 
 def data_plans(params: Params, items: "pd.DataFrame | None") -> Plans:
     source, filters = params.dataset.part(SourceOptions), params.dataset.part(FilterOptions)
-    tables: Any = None
-    pictures = None
+    tables, pictures = _source_files(source), None
     if items is not None:
         pictures = fingerprints.stamps(Path(x) for x in items["image"] if x and not is_url(x))
-        tables = [(str(path), file_digest(path)) for path in locate(source).files]
-    elif source.source and not is_url(source.source):
-        tables = fingerprints.stamps(_existing(source.source, "dataset.source"))
     return {
         **_plan("download", plans.DownloadPlan(source=source, download=params.download), tables),
         **_plan("prepare", plans.PreparePlan(filters=filters)),
@@ -95,8 +93,31 @@ def model_plans(params: Params) -> Plans:
         metric=metric,
         content=params.content,
     )
-    templates = (fingerprints.PACKAGE / "report").glob("templates/*")
-    return found | _plan("evaluate", evaluate) | _plan("report", plans.Plan(), None, *templates)
+    return found | _plan("evaluate", evaluate) | _plan("report", plans.Plan(), None, *_TEMPLATES)
+
+
+def rating_plans(params: Params) -> Plans:
+    options = params.ratings
+    if not options.algorithms:
+        return _plan("ratings", plans.RatingsPlan())
+    sources = [params.dataset.part(SourceOptions), *options.more_datasets]
+    versions = installed_versions(options)
+    plan = plans.RatingsPlan(
+        ratings=options, sources=sources, download=params.download, versions=versions
+    )
+    inputs = [_source_files(source) for source in sources]
+    if options.features and "auto" in options.algorithms:
+        inputs.append(fingerprints.stamps(map(paths.features, MODALITIES)))
+    code = [*fingerprints.PACKAGE.glob("ratings/*/*.py"), *_TEMPLATES]
+    return _plan("ratings", plan, inputs, *code)
+
+
+def _source_files(source: SourceOptions) -> Any:
+    if source.name == "local":
+        return [(str(path), file_digest(path)) for path in locate(source).files]
+    if source.source and not is_url(source.source):
+        return fingerprints.stamps(_existing(source.source, "dataset.source"))
+    return None
 
 
 def _plan(name: str, plan: plans.Plan, inputs: Any = None, *more_code: Path) -> Plans:

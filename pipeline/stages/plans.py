@@ -7,10 +7,14 @@ stage exactly when something that it can see has changed.
 from pathlib import Path
 from typing import Any, Self
 
+from pydantic import Field
+
+from pipeline.cluster.pool import LOCAL, ClusterOptions
 from pipeline.datasets.options import DownloadOptions, FilterOptions, SourceOptions, SplitOptions
 from pipeline.errors import UserError
 from pipeline.evaluation.options import EvaluationOptions
 from pipeline.extractors.request import Request
+from pipeline.ratings.options import RatingOptions
 from pipeline.settings import Device, Settings, Space
 from pipeline.stages import paths
 from pipeline.store.files import read_json
@@ -19,6 +23,12 @@ from pipeline.training.options import ContentOptions, TrainingOptions, TuningOpt
 
 def plan_file(stage: str) -> Path:
     return paths.PLANS / f"{stage}.json"
+
+
+def read_cluster() -> ClusterOptions:
+    """No stage depends on this plan: where work runs does not change its result."""
+    file = plan_file("cluster")
+    return ClusterOptions.parse(read_json(file)) if file.exists() else LOCAL
 
 
 class Plan(Settings):
@@ -79,3 +89,11 @@ class EvaluatePlan(Plan):
     evaluation: EvaluationOptions
     metric: str
     content: ContentOptions
+
+
+class RatingsPlan(Plan):
+    ratings: RatingOptions = RatingOptions()
+    sources: list[SourceOptions] = Field(default_factory=list)
+    download: DownloadOptions = DownloadOptions()
+    versions: dict[str, str | None] = Field(default_factory=dict)
+    """By algorithm: its library's, or null if that is not installed."""

@@ -16,7 +16,7 @@ from pipeline.serving.recommender import Recommender
 from pipeline.stages import paths
 from pipeline.stages.inputs import read_catalogue, read_features, read_part, read_summary
 from pipeline.stages.plans import TrainPlan
-from pipeline.stages.train import read_content
+from pipeline.stages.train import content_maker
 from pipeline.store.tables import read_table
 from pipeline.training.fitting import build_job, refit_model
 
@@ -40,7 +40,7 @@ def refit(model: Recommender) -> Recommender:
     plan, kind = TrainPlan.read(f"train/{model.name}"), model_class(model.name)
     rows = pd.concat([read_part(part) for part in PARTS])
     catalogue, device = read_catalogue(rows, True, True), choose_device(plan.device)
-    content = read_content(model.name, catalogue, device)
+    content = content_maker(model.name, catalogue)(device)
     job = build_job(kind, catalogue, rows, read_part("validation"), content, device, plan.training)
     scorer = refit_model(job, model.settings, model.epochs, plan.seeds[0]).scorer
     return replace(

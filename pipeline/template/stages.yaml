@@ -74,6 +74,17 @@ stages:
     outs:
       - data/content
 
+  # The rating track. It reads the data itself, so that `dvc repro ratings` runs no other stage.
+  ratings:
+    cmd: python -m pipeline stage ratings
+    deps:
+      - data/plans/ratings.json
+    outs:
+      - report/ratings
+    metrics:
+      - ratings.json:
+          cache: false
+
   train:
     foreach: ${models}
     do:

@@ -3,8 +3,10 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from pipeline.cluster.pool import Pool
 from pipeline.errors import UserError
 from pipeline.models import model_class
 from pipeline.models.auto import AutoConfig, Member
@@ -114,7 +116,7 @@ class _Search:
         job, fixed = self._job_for(name, share), TRAINED.get(name, {})
         budget = TuningOptions(method="optuna", trials=most, seconds=max(share * self._left, 1e-3))
         space = {k: v for k, v in job.kind.config_class().space.items() if k not in fixed}
-        study = Study(job, fixed, budget, self._seed, None, lambda trial: self._note(name, trial))
+        study = Study(Pool(lambda: job), fixed, budget, self._seed, None, partial(self._note, name))
         try:
             tuned = study.run(space)
         except UserError as error:

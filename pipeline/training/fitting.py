@@ -1,11 +1,12 @@
 """Fit any model: as it is, tuned, or as `auto`. Then fit it again on more rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 import torch
 
+from pipeline.cluster.pool import Pool
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.models.auto import Auto
 from pipeline.models.common.base import Model
@@ -51,14 +52,35 @@ def fit_model(
     watch: Watcher = lambda epoch: None,
 ) -> Fit:
     """`identity` names the data and code, so that trials can be journalled and resumed."""
-    if job.kind is Auto:
-        budget = {"seconds": tuning.seconds} if tuning else {}
-        return auto.fit(job, budget | settings, seed, announce)
+    jobs = Pool(lambda: job)
+    return next(fit_seeds(jobs, settings, [seed], tuning, space, identity, announce, watch))
+
+
+def fit_seeds(
+    jobs: Pool[Job],
+    settings: dict[str, Any],
+    seeds: Sequence[int],
+    tuning: TuningOptions | None,
+    space: Space | None,
+    identity: str | None,
+    announce: Callable[[Trial], None],
+    watch: Watcher,
+) -> Iterator[Fit]:
+    """One fit for each seed. If the first seed searches, the others keep what it chose."""
+    kind, searched = jobs.state.kind, None
     if space is None:
-        space = {k: v for k, v in job.kind.config_class().space.items() if k not in settings}
-    if tuning is None or tuning.method == "none" or not space:
-        return job.fit(settings, seed, watch)
-    return Study(job, settings, tuning, seed, identity, announce).run(space)
+        space = {k: v for k, v in kind.config_class().space.items() if k not in settings}
+    if kind is Auto:
+        budget = {"seconds": tuning.seconds} if tuning else {}
+        searched = jobs.submit(auto.fit, budget | settings, seeds[0], announce)()
+    elif tuning and tuning.method != "none" and space:
+        searched = Study(jobs, settings, tuning, seeds[0], identity, announce).run(space)
+    if searched:
+        yield searched
+        settings, seeds = searched.config.model_dump(), seeds[1:]
+    fit, observer = (auto.fit, announce) if kind is Auto else (Job.fit, watch)
+    for pending in jobs.ahead(jobs.submit(fit, settings, seed, observer) for seed in seeds):
+        yield pending()
 
 
 def refit_model(job: Job, settings: dict[str, Any], epochs: int, seed: int) -> Fit:

@@ -37,3 +37,5 @@ class TuningOptions(Settings):
     method: Literal["none", "grid", "optuna"] = "none"
     trials: int | None = Field(None, ge=1)
     seconds: float | None = Field(None, gt=0)
+    batch: int = Field(1, ge=1)
+    """How many trials Optuna proposes at once, which a cluster then runs side by side."""

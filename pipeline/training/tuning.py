@@ -3,11 +3,14 @@
 import json
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
 from dataclasses import asdict, replace
-from itertools import islice, product
+from functools import partial
+from itertools import count, islice, product
 from typing import Any
 
+from pipeline.cluster.pool import Pending, Pool
 from pipeline.errors import UserError
 from pipeline.settings import Range, Space
 from pipeline.store.cache import Cache, Entry
@@ -27,16 +30,17 @@ class Study:
 
     def __init__(
         self,
-        job: Job,
+        jobs: Pool[Job],
         fixed: dict[str, Any],
         options: TuningOptions,
         seed: int,
         identity: str | None,
         announce: Callable[[Trial], None] = lambda trial: None,
     ) -> None:
-        self._job, self._fixed, self._options, self._seed = job, fixed, options, seed
+        self._jobs, self._fixed, self._options, self._seed = jobs, fixed, options, seed
         self._identity, self._announce = identity, announce
         self._best_fit: Fit | None = None
+        self._numbers = count()
         self.trials: list[Trial] = []
 
     def run(self, space: Space) -> Fit:
@@ -45,23 +49,21 @@ class Study:
 
     def _winner(self, space: Space) -> Fit:
         if self._options.method == "grid":
-            for point in islice(grid_points(space), self._options.trials):
-                if self._seconds_left <= 0:
-                    break
-                self._try(point, lambda epoch, score: False)
+            points = islice(grid_points(space), self._options.trials)
+            self._try_all((point, None) for point in points)
         else:
             self._search(space)
         scored = [trial for trial in self.trials if trial.validation is not None]
         if not scored:
             raise UserError(
-                f"{self._job.kind.__name__} diverged in every trial. Give its learning_rate "
-                "lower values in tuning.spaces."
+                f"{self._jobs.state.kind.__name__} diverged in every trial. Give its "
+                "learning_rate lower values in tuning.spaces."
             )
         best = max(scored, key=lambda trial: trial.validation or 0)
         if self._best_fit is not None and self._best_fit.validation == best.validation:
             return self._best_fit
-        last = best.curve[-1][0] if best.curve else 0
-        return self._job.fit(self._fixed | best.settings, self._seed, lambda e: e.number >= last)
+        last, settings = best.curve[-1][0] if best.curve else 0, self._fixed | best.settings
+        return self._jobs.submit(Job.fit, settings, self._seed, lambda e: e.number >= last)()
 
     @property
     def _seconds_left(self) -> float:
@@ -79,59 +81,85 @@ class Study:
         most = self._options.trials or (math.inf if self._options.seconds else DEFAULT_TRIALS)
         if not any(isinstance(values, Range) for values in space.values()):
             most = min(most, 3 * sum(1 for _ in grid_points(space)))
-        while len(self.trials) < most and self._seconds_left > 0:
-            asked = study.ask()
-            point = {key: _suggest(asked, key, values) for key, values in space.items()}
+        while (done := len(self.trials)) < most and self._seconds_left > 0:
+            batch = [study.ask() for _ in range(int(min(self._options.batch, most - done)))]
+            points = [{k: _suggest(asked, k, x) for k, x in space.items()} for asked in batch]
+            # Each prunes by a copy of the study, so that a batch's trials can run anywhere.
+            pruners = (partial(_should_prune, deepcopy(asked)) for asked in batch)
+            self._try_all(zip(points, pruners, strict=True))
+            for asked, trial in zip(batch, self.trials[done:], strict=False):
+                for epoch, score in trial.curve:
+                    asked.report(score, epoch)
+                if trial.state == "pruned":
+                    study.tell(asked, state=optuna.trial.TrialState.PRUNED)
+                else:
+                    study.tell(asked, trial.validation or 0)
 
-            def prune(epoch: int, score: float, asked: Any = asked) -> bool:
-                asked.report(score, epoch)
-                return asked.should_prune()
+    def _try_all(self, proposals: Iterable[tuple[dict[str, Any], Pruner | None]]) -> None:
+        """They count in their order until the time is spent, wherever and whenever they ran."""
+        for key, pending in self._jobs.ahead(self._start(*proposal) for proposal in proposals):
+            trial, fitted = pending()
+            if fitted and fitted.validation > self._best_score:
+                self._best_fit = fitted
+            if key:
+                with Cache("trials") as journal:
+                    journal.put({key: Entry(json.dumps(asdict(trial)).encode())})
+            self.trials.append(trial)
+            self._announce(trial)
+            if self._seconds_left <= 0:
+                break
 
-            trial = self._try(point, prune)
-            if trial.state == "pruned":
-                study.tell(asked, state=optuna.trial.TrialState.PRUNED)
-            else:
-                study.tell(asked, trial.validation or 0)
+    @property
+    def _best_score(self) -> float:
+        return max((trial.validation or 0 for trial in self.trials), default=-1)
 
-    def _try(self, point: dict[str, Any], prune: Pruner) -> Trial:
-        trial = self._journalled(point, prune) if self._identity else self._train(point, prune)
-        self.trials.append(trial)
-        self._announce(trial)
-        return trial
+    def _start(
+        self, point: dict[str, Any], prune: Pruner | None
+    ) -> tuple[str | None, Pending[tuple[Trial, Fit | None]]]:
+        """With the key under which it is still to be journalled."""
+        key = None
+        if self._identity:
+            key = digest([self._identity, self._seed, next(self._numbers), self._fixed, point])
+            with Cache("trials") as journal:
+                if entry := journal.get([key]).get(key):
+                    return None, lambda: (Trial(**json.loads(entry.value)), None)
+        limits = self._seconds_left, self._best_score
+        return key, self._jobs.submit(_train, self._fixed, point, self._seed, prune, *limits)
 
-    def _journalled(self, point: dict[str, Any], prune: Pruner) -> Trial:
-        key = digest([self._identity, self._seed, len(self.trials), self._fixed, point])
-        with Cache("trials") as journal:
-            if (entry := journal.get([key]).get(key)) is None:
-                trial = self._train(point, prune)
-                journal.put({key: Entry(json.dumps(asdict(trial)).encode())})
-                return trial
-        trial = Trial(**json.loads(entry.value))
-        for epoch, score in trial.curve:
-            prune(epoch, score)
-        return trial
 
-    def _train(self, point: dict[str, Any], prune: Pruner) -> Trial:
-        start, state = time.perf_counter(), "complete"
-        curve: list[tuple[int, float]] = []
+def _train(
+    job: Job,
+    fixed: dict[str, Any],
+    point: dict[str, Any],
+    seed: int,
+    prune: Pruner | None,
+    seconds: float,
+    score_to_beat: float,
+) -> tuple[Trial, Fit | None]:
+    start, state = time.perf_counter(), "complete"
+    curve: list[tuple[int, float]] = []
 
-        def should_stop(epoch: Epoch) -> bool:
-            nonlocal state
-            if epoch.validation is not None:
-                curve.append((epoch.number, epoch.validation))
-                if prune(*curve[-1]):
-                    state = "pruned"
-                elif time.perf_counter() - start >= self._seconds_left:
-                    state = "out of time"
-            return state != "complete"
+    def should_stop(epoch: Epoch) -> bool:
+        nonlocal state
+        if epoch.validation is not None:
+            curve.append((epoch.number, epoch.validation))
+            if prune and prune(*curve[-1]):
+                state = "pruned"
+            elif time.perf_counter() - start >= seconds:
+                state = "out of time"
+        return state != "complete"
 
-        try:
-            fitted = self._job.fit(self._fixed | point, self._seed, should_stop)
-        except DivergedError:
-            return Trial(point, "diverged", None, time.perf_counter() - start, curve)
-        if fitted.validation > max((t.validation or 0 for t in self.trials), default=-1):
-            self._best_fit = fitted
-        return Trial(point, state, fitted.validation, time.perf_counter() - start, curve)
+    try:
+        fitted = job.fit(fixed | point, seed, should_stop)
+    except DivergedError:
+        return Trial(point, "diverged", None, time.perf_counter() - start, curve), None
+    trial = Trial(point, state, fitted.validation, time.perf_counter() - start, curve)
+    return trial, fitted if fitted.validation > score_to_beat else None
+
+
+def _should_prune(asked: Any, epoch: int, score: float) -> bool:
+    asked.report(score, epoch)
+    return asked.should_prune()
 
 
 def grid_points(space: Space) -> Iterator[dict[str, Any]]:

@@ -1,0 +1,1 @@
+"""Where heavy work runs: in this process, or as tasks on a Ray cluster."""

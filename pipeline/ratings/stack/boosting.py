@@ -1,0 +1,64 @@
+"""The stack's second level: boosted trees that correct the best expert."""
+
+import time
+from typing import Any
+
+import lightgbm
+import numpy as np
+import optuna
+from sklearn.model_selection import KFold
+
+FOLDS, MOST_TRIALS, KEPT_TRIALS = 5, 15, 3
+_FIRST_TRIAL = {"num_leaves": 31, "min_data_in_leaf": 100, "feature_fraction": 0.4, "lambda_l2": 30}
+_FIXED = {
+    "objective": "l2",
+    "learning_rate": 0.03,
+    "bagging_fraction": 0.7,
+    "bagging_freq": 1,
+    "max_bin": 63,
+    "feature_pre_filter": False,
+    "force_col_wise": True,
+    "verbosity": -1,
+}
+
+
+def boost(
+    known: np.ndarray, target: np.ndarray, asked: np.ndarray, deadline: float, seed: int, cores: int
+) -> np.ndarray:
+    """Each trial is cross-validated, and the best trials' fold models predict together."""
+    table = lightgbm.Dataset(known, target, params=_FIXED, free_raw_data=False).construct()
+    folds = list(KFold(min(FOLDS, len(target)), shuffle=True, random_state=seed).split(target))
+    trials: list[tuple[float, np.ndarray]] = []
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=5))
+    study.enqueue_trial(_FIRST_TRIAL)
+
+    def stop_in_time(state: Any) -> None:
+        if time.perf_counter() > deadline:
+            raise lightgbm.callback.EarlyStopException(
+                state.iteration, state.evaluation_result_list
+            )
+
+    longest = 0.0
+    while not trials or (len(trials) < MOST_TRIALS and time.perf_counter() + longest < deadline):
+        start, trial = time.perf_counter(), study.ask()
+        settings = _FIXED | _suggest(trial) | {"seed": seed, "num_threads": cores}
+        stops = [lightgbm.early_stopping(40, verbose=False), stop_in_time]
+        result = lightgbm.cv(settings, table, 2000, folds, callbacks=stops, return_cvbooster=True)
+        models, error = result["cvbooster"], result["valid l2-mean"][-1]
+        study.tell(trial, error)
+        predictions = models.predict(asked, num_iteration=models.best_iteration, num_threads=cores)
+        trials.append((error, np.mean(predictions, axis=0)))
+        longest = max(longest, time.perf_counter() - start)
+        print(f"Trial {trial.params}: squared error {error:.5f} of the ratings' variance")
+    best = sorted(trials, key=lambda trial: trial[0])[:KEPT_TRIALS]
+    return np.mean([predictions for _, predictions in best], axis=0)
+
+
+def _suggest(trial: optuna.Trial) -> dict[str, Any]:
+    return {
+        "num_leaves": trial.suggest_int("num_leaves", 8, 128, log=True),
+        "min_data_in_leaf": trial.suggest_int("min_data_in_leaf", 5, 400, log=True),
+        "feature_fraction": trial.suggest_float("feature_fraction", 0.15, 0.7),
+        "lambda_l2": trial.suggest_float("lambda_l2", 1, 300, log=True),
+    }

@@ -1,0 +1,15 @@
+"""The rating track. With no algorithm listed, it writes an empty result and reads no data."""
+
+from pipeline.stages import paths
+from pipeline.stages.plans import RatingsPlan
+from pipeline.store.files import write_json
+
+
+def run() -> None:
+    plan, metrics = RatingsPlan.read("ratings"), {}
+    paths.RATINGS_REPORT.mkdir(parents=True, exist_ok=True)
+    if plan.ratings.algorithms:
+        from pipeline.stages.rating_study import run_study
+
+        metrics = run_study(plan)
+    write_json(paths.RATINGS, metrics)

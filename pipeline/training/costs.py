@@ -1,0 +1,47 @@
+"""What fitting costs, wherever it runs."""
+
+import resource
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pipeline.cluster.pool import Pending, Pool, T
+from pipeline.training.loop import Job
+from pipeline.training.stopwatch import stopwatch
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_mb: int
+    device: str
+
+
+class MeteredPool(Pool[Job]):
+    """Another pool, and the cost of each result that was taken from it."""
+
+    def __init__(self, pool: Pool[Job]) -> None:
+        super().__init__(lambda: pool.state)
+        self._pool, self.is_remote = pool, pool.is_remote
+        self.costs: list[Cost] = []
+
+    @property
+    def width(self) -> int:
+        return self._pool.width
+
+    def submit(self, function: Callable[..., T], *arguments: Any) -> Pending[T]:
+        pending = self._pool.submit(metered, function, *arguments)
+
+        def result() -> T:
+            value, cost = pending()
+            self.costs.append(cost)
+            return value
+
+        return result
+
+
+def metered(job: Job, function: Callable[..., T], *arguments: Any) -> tuple[T, Cost]:
+    with stopwatch() as elapsed:
+        value = function(job, *arguments)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    megabytes = round(peak / (2**20 if sys.platform == "darwin" else 2**10))
+    return value, Cost(elapsed.seconds, megabytes, job.data.device.type)
