@@ -100,7 +100,7 @@ class Project:
 
     def commit(self):
         self.run("git", "add", "-u")
-        self.run("git", "add", "dvc.lock", "metrics.json")
+        self.run("git", "add", "dvc.lock", "metrics.json", "ratings.json")
         self.run("git", "commit", "-m", "Baseline")
 
     def run_stages(self, monkeypatch, until="report"):

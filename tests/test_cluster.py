@@ -1,4 +1,5 @@
 import json
+import secrets
 import subprocess
 import sys
 from functools import partial
@@ -46,6 +47,7 @@ def test_a_cluster_that_loses_nodes_gives_the_local_result(
     local = Project(tmp_path / "local", **params)
     local.run_stages(monkeypatch)
     monkeypatch.setenv("RECEVAL_CACHE", str(tmp_path / "another cache"))
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
     server.requests.clear()
     server.faults["/300.png"] = ["stall"]  # Keeps a worker busy.
 

@@ -3,6 +3,7 @@
 import importlib.util
 import logging
 import os
+import secrets
 import site
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,6 +32,7 @@ def private_environment() -> Iterator[None]:
     variables = {
         "HOME": str(home),
         "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "none",  # Or a head would report that reporting is off.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # It binds to loopback, on Linux too.
@@ -58,5 +60,5 @@ def _init(address: str, **options: object) -> None:
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise UserError(
             f"The Ray cluster at {address} cannot be joined: {error}\nCheck that it runs and that "
-            "this machine is one of its nodes, or set cluster.address to local or null."
+            "this machine is one of its nodes, with its token. Or set cluster.address to null."
         ) from None

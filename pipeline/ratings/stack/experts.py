@@ -38,7 +38,7 @@ class Experts:
         errors = ratings - model.lasting[: len(known)]
         by_user, by_item = (neighbours.Histories(x, len(known)) for x in (users, items))
         fitted = model.full, model.lasting, model.deviation, model.user_bias, model.item_bias
-        similar = [*self._content, *([normalize(self._item_side)] * bool(self._item_side.size))]
+        similar = [normalize(x) for x in sides[1] if x.size]
         return np.column_stack(
             [
                 *(x[queries] for x in fitted),
