@@ -1,5 +1,4 @@
 import json
-import secrets
 import subprocess
 import sys
 from functools import partial
@@ -8,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.cluster.connection import private_environment
 from pipeline.cluster.pool import Pool
 from pipeline.cluster.shards import through_cache
 from pipeline.stages import extract, images
@@ -47,11 +45,10 @@ def test_a_cluster_that_loses_nodes_gives_the_local_result(
     local = Project(tmp_path / "local", **params)
     local.run_stages(monkeypatch)
     monkeypatch.setenv("RECEVAL_CACHE", str(tmp_path / "another cache"))
-    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
     server.requests.clear()
     server.faults["/300.png"] = ["stall"]  # Keeps a worker busy.
 
-    with Nodes() as nodes, private_environment():
+    with Nodes() as nodes:
         spread = Project(tmp_path / "spread", **params, cluster={"address": nodes.address})
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         environment, said, kills = spread.environment() | {"PYTHONUNBUFFERED": "1"}, "", 0
@@ -82,7 +79,7 @@ def test_a_cluster_that_loses_nodes_gives_the_local_result(
 
     # The results are in this machine's cache, and where work runs is no reason to run it again.
     server.requests.clear()
-    spread.set(cluster={"address": None})
+    (spread.folder / "params.yaml").write_text((local.folder / "params.yaml").read_text())
     assert spread.dvc("repro") == {"check"}
     monkeypatch.chdir(spread.folder)
     images.run()

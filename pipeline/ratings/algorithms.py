@@ -93,6 +93,7 @@ ALGORITHMS = {
         for name, x in _LENSKIT.items()
     },
     "spotlight": Algorithm("RecSys", "spotlight", f"{_RECOMMENDERS}.spotlight"),
+    "autorec": Algorithm("RecSys", "autorec", f"{_RECOMMENDERS}.autorec"),
     **{
         f"sklearn_{name}": Algorithm("ML", "scikit-learn", f"{_LEARNERS}.regressor", f"sklearn.{x}")
         for name, x in _SKLEARN.items()

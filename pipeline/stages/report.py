@@ -15,4 +15,6 @@ def run() -> None:
     print(f"\n{summary.as_text()}\n\n{answer}\nReport: {paths.REPORT / 'index.html'}")
     if not has_baseline(user_path(".")):
         print("`dvc metrics diff` needs a committed baseline. To make this run the baseline:")
-        print('  git add params.yaml dvc.lock metrics.json && git commit -m "Baseline"')
+        print(
+            '  git add params.yaml dvc.lock metrics.json ratings.json && git commit -m "Baseline"'
+        )

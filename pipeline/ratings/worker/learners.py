@@ -85,7 +85,7 @@ def auto_sklearn(task: Task) -> np.ndarray:
     search = AutoSklearnRegressor(
         time_left_for_this_task=int(task.budget_seconds),
         metric=root_mean_squared_error,
-        memory_limit=None,
+        memory_limit=10**7,
         n_jobs=task.cores,
         seed=task.seed,
     )

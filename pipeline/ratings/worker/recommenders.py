@@ -45,7 +45,7 @@ def _surprise_predictions(model: Any, task: Task) -> list[float]:
 def lenskit(task: Task, name: str) -> np.ndarray:
     """Where the scorer has no answer, LensKit falls back on biases."""
     from lenskit import batch
-    from lenskit.data import from_interactions_df
+    from lenskit.data import ItemListCollection, from_interactions_df
     from lenskit.pipeline import predict_pipeline
     from lenskit.training import TrainingOptions
 
@@ -55,7 +55,8 @@ def lenskit(task: Task, name: str) -> np.ndarray:
     train = task.pairs(task.train).groupby(["user_id", "item_id"], as_index=False).mean()
     pipeline.train(from_interactions_df(train), TrainingOptions(rng=task.seed))
     test = task.pairs(task.test)
-    scores = batch.predict(pipeline, test.drop_duplicates(), n_jobs=1).to_df()
+    asked = ItemListCollection.from_df(test.drop_duplicates(), "user_id")
+    scores = batch.predict(pipeline, asked, n_jobs=1).to_df()
     return test.merge(scores, "left", ["user_id", "item_id"])["score"].to_numpy()
 
 
@@ -69,3 +70,21 @@ def spotlight(task: Task) -> np.ndarray:
     model = ExplicitFactorizationModel(random_state=np.random.RandomState(task.seed))
     model.fit(rows)
     return model.predict(users[task.test], items[task.test])
+
+
+def autorec(task: Task) -> np.ndarray:
+    """It has no default model, and no time budget: five random trials of its widest block."""
+    from autorecsys import pipeline as blocks
+    from autorecsys.auto_search import Search
+    from autorecsys.recommender import RPRecommender
+    from sklearn.model_selection import train_test_split
+
+    ids, sizes = blocks.Input(shape=[2]), (len(task.user_side), len(task.item_side))
+    factors = [blocks.LatentFactorMapper(i, size, 64)(ids) for i, size in enumerate(sizes)]
+    output = blocks.RatingPredictionOptimizer()(blocks.HyperInteraction()(factors))
+    trials = {"max_trials": 5, "overwrite": True, "seed": task.seed}
+    search = Search(RPRecommender(inputs=ids, outputs=output), tuner_params=trials)
+    pairs = np.column_stack([task.users, task.items])
+    x, x_val, y, y_val = train_test_split(pairs[task.train], task.ratings, test_size=0.1)
+    search.search([x], y, [x_val], y_val, "val_mse", epochs=10, batch_size=1024, verbose=0)
+    return search.predict(pairs[task.test])
