@@ -1,4 +1,4 @@
-"""Each heavy stage on a private Ray beside the local run, on a synthetic shop with tiny encoders."""
+"""Each heavy stage on a private Ray beside the local run: a synthetic shop, tiny encoders."""
 
 import os
 import tempfile

@@ -92,10 +92,10 @@ class PictureCollector:
             decode(content)
             return content
         fetched = fetched or cache.get([location]).get(location)
-        if fetched is None and isinstance(
-            fetched := _fetch(client, self._options, location), Entry
-        ):
-            cache.put({location: fetched})
+        if fetched is None:
+            fetched = _fetch(client, self._options, location)
+            if isinstance(fetched, Entry):
+                cache.put({location: fetched})
         if isinstance(fetched, BadPictureError):
             raise fetched
         return fetched.value

@@ -58,7 +58,7 @@ class Extraction:
         chunks = constrained_batches(
             inputs, CHUNK_BYTES, CHUNK_ITEMS, get_len=lambda pair: len(pair[1]), strict=False
         )
-        shards = (_shard(*zip(*chunk, strict=True)) for chunk in chunks)
+        shards = (_shard([x for x, _ in chunk], [x for _, x in chunk]) for chunk in chunks)
         label, done = f"{self._request.name} ({self._request.modality})", 0
         with Cache(f"features/{self._identity}") as cache, tqdm(desc=label, total=total) as bar:
             encode = partial(_encode, progress=None if self._encoders.is_remote else bar.update)

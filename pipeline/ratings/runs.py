@@ -83,8 +83,8 @@ def run(split: Split, name: str, options: RatingOptions) -> Outcome:
         }
         outcome = _outcome(folder, usage, split.answers, bounds)
         log = "" if outcome.status == "ok" else (folder / "output.log").read_text(errors="replace")
-    spent = {"seconds": round(usage.seconds, 2), "peak_gigabytes": usage.peak_bytes / 1e9}
-    return Outcome(**asdict(outcome) | spent | {"log": log[-_LOG_CHARACTERS:]})
+    seconds, gigabytes = round(usage.seconds, 2), usage.peak_bytes / 1e9
+    return replace(outcome, seconds=seconds, peak_gigabytes=gigabytes, log=log[-_LOG_CHARACTERS:])
 
 
 def _outcome(folder: Path, usage: Usage, answers: np.ndarray, bounds: dict[str, str]) -> Outcome:

@@ -74,8 +74,8 @@ def _run_dataset(problem: Problem, plan: RatingsPlan, number: int) -> list[dict[
 
 def _feature_stores(problem: Problem) -> dict[str, FeatureStore]:
     """Those of the last `dvc repro`, if it ran on this dataset: another's ids may look alike."""
-    stores = {m: FeatureStore(paths.features(m)) for m in MODALITIES if paths.features(m).exists()}
-    stores = {m: store for m, store in stores.items() if len(store.ids)}
+    found = {m: FeatureStore(paths.features(m)) for m in MODALITIES if paths.features(m).exists()}
+    stores: dict[str, FeatureStore] = {m: store for m, store in found.items() if len(store.ids)}
     if not stores or not (paths.PREPARED / "items.parquet").exists():
         return {}
     pairs = read_table(paths.PREPARED / "interactions.parquet", ["user_id", "item_id"])

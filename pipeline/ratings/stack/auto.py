@@ -40,6 +40,6 @@ def opinions(task: Task, ratings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     parts = [(rows[task.train], rows[task.test]), *folds]
     each = seconds / math.ceil(len(parts) / task.cores)
     with ThreadPoolExecutor(task.cores) as threads:
-        asked, *held_out = threads.map(lambda part: experts.opinions(*part, each), parts)
+        asked, *held_out = threads.map(lambda x: experts.opinions(x[0], x[1], each), parts)
     order = np.argsort(np.concatenate([held for _, held in folds]))
     return np.concatenate(held_out)[order], asked

@@ -15,7 +15,7 @@ from pathlib import Path
 
 
 def versions(libraries: list[str]) -> None:
-    found = {}
+    found: dict[str, str] = {}
     for library in libraries:
         for name in (library, f"{library}-cpu"):
             for distribution in metadata.distributions(name=name):
