@@ -29,7 +29,7 @@ def runs(tmp_path_factory):
     )
     project = Project(
         folder / "p",
-        dataset=dataset,
+        dataset=dataset | {"strip_html": False},
         extractor={"visual": "precomputed", "visual_file": write_kinds(folder), "textual": "none"},
         models=["pop", "content_knn", "vbpr"],
         training={"epochs": 3},

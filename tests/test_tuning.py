@@ -1,5 +1,6 @@
 import pytest
 
+from pipeline.cluster.pool import Pool
 from pipeline.errors import UserError
 from pipeline.models import model_class
 from pipeline.settings import log_range
@@ -20,7 +21,8 @@ def job(epochs=3):
 
 
 def study(identity="a", epochs=3, announce=lambda trial: None, **options):
-    return Study(job(epochs), {"factors": 8}, TuningOptions(**options), 0, identity, announce)
+    pool = Pool(lambda: job(epochs))
+    return Study(pool, {"factors": 8}, TuningOptions(**options), 0, identity, announce)
 
 
 def outcomes(done):
