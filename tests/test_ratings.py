@@ -17,7 +17,7 @@ from pipeline.ratings import process, ranks, runs, side
 from pipeline.ratings.options import RatingOptions
 from pipeline.ratings.problem import Problem
 from pipeline.ratings.runs import Outcome, run, run_all
-from pipeline.ratings.stack.auto import opinions
+from pipeline.ratings.stack import auto, boosting, factorisation
 from pipeline.ratings.worker.task import Task
 from tests.projects import Project, write_shop
 
@@ -106,7 +106,9 @@ def test_the_mean_s_errors_are_exact():
     assert outcome.mae == pytest.approx(np.abs(errors).mean())
 
 
-@pytest.mark.parametrize("name", ["surprise_knn_baseline", "sklearn_bagging", "xgboost", "flaml"])
+@pytest.mark.parametrize(
+    "name", ["surprise_knn_baseline", "sklearn_bagging", "xgboost", "flaml", "auto"]
+)
 def test_adapters_learn(name):
     [split] = splits_of(planted())
     outcome = run(split, name, RatingOptions(budget_seconds=3))
@@ -114,18 +116,21 @@ def test_adapters_learn(name):
     assert outcome.rmse < 0.95 * split.answers.std()
 
 
-def test_auto_finds_the_planted_structure_and_comes_near_the_noise():
+def test_auto_finds_the_planted_structure_and_comes_near_the_noise(monkeypatch):
+    """Counts bound the work here, so the machine's speed plays no part."""
+    monkeypatch.setattr(auto, "_MOST_FOLDS", 4)
+    monkeypatch.setattr(boosting, "MOST_TRIALS", 2)
     [split] = splits_of(planted())
-    outcome = run(split, "auto", RatingOptions(budget_seconds=40))
-    assert outcome.status == "ok", outcome.log
-    assert 0.28 < outcome.rmse < 0.38
+    predictions = auto.predict(Task(**split.arrays, seed=0, budget_seconds=1e6))
+    assert 0.28 < math.sqrt(np.mean((predictions - split.answers) ** 2)) < 0.38
 
 
-def test_no_opinion_about_a_training_row_knows_its_rating():
+def test_no_opinion_about_a_training_row_knows_its_rating(monkeypatch):
+    monkeypatch.setattr(factorisation, "MOST_SWEEPS", 10)
     [split] = splits_of(planted(rows=600).assign(timestamp=np.arange(600) // 3))
     task = Task(**split.arrays, seed=0, budget_seconds=1e6)
     changed = np.where(np.arange(len(task.ratings)) == 5, -9, task.ratings)
-    before, after = (opinions(replace(task, ratings=x), x)[0] for x in (task.ratings, changed))
+    before, after = (auto.opinions(replace(task, ratings=x), x)[0] for x in (task.ratings, changed))
     np.testing.assert_array_equal(before[5], after[5])
     assert not np.array_equal(before[:, 0], after[:, 0])
 

@@ -79,7 +79,7 @@ def factorise(
     seed: int,
 ) -> Estimate:
     """The first rows are those of `ratings`, which has mean 0 and deviation 1."""
-    start, random, train = time.perf_counter(), np.random.default_rng(seed), slice(len(ratings))
+    random, train = np.random.default_rng(seed), slice(len(ratings))
     shape = len(user_sides[0]), len(item_sides[0])
     rated = sparse.csr_array((np.ones(len(ratings)), (users[train], items[train])), shape).sign()
     user = _Block(users, _feature_groups(rated, user_sides), RANK + 1, random)
@@ -95,6 +95,8 @@ def factorise(
         for column in range(1, RANK + 1):
             user.sample(column, item, errors, noise)
             item.sample(column, user, errors, noise)
+        if sweep == 1:  # It may have compiled the kernel, which must not cost this part its sweeps.
+            start = time.perf_counter()
         progress = max(sweep / MOST_SWEEPS, (time.perf_counter() - start) / seconds)
         if progress > 0.1:
             lasting = _lasting(user, item)
