@@ -8,7 +8,7 @@ run: .venv/installed
 	@.venv/bin/receval results
 
 test: .venv/installed-dev
-	.venv/bin/pytest --numprocesses 2 --dist loadfile
+	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	.venv/bin/ruff check .
@@ -24,5 +24,5 @@ lint: .venv/installed-dev
 	touch $@
 
 .venv/installed-dev: pyproject.toml | .venv/bin/pip
-	.venv/bin/pip install --editable '.[dev]'
+	.venv/bin/pip install $(PIP_OPTIONS) --editable '.[dev]'
 	touch $@ .venv/installed

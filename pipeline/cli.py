@@ -1,6 +1,8 @@
 """The `receval` command. Each command imports what it needs, so that the others start at once."""
 
+import atexit
 import errno
+import gc
 import importlib
 import io
 import json
@@ -238,6 +240,10 @@ def stage(name: str, arguments: Annotated[list[str] | None, typer.Argument()] = 
 
 
 def main() -> None:
+    # PyTorch and transformers import a million lasting objects. Searching them for garbage, at the
+    # start and again at the exit, would take a fifth of a short stage.
+    gc.set_threshold(2000, 10, 200)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A title may hold what the terminal cannot show.
         sys.stdout.reconfigure(errors="replace")
     try:

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from tests.server import Server
 
 # Test processes run side by side, so their idle threads must sleep rather than spin.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+gc.set_threshold(2000, 10, 200)  # As in the command, for the sake of the imports.
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
@@ -20,6 +22,20 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """The long files go first, so that the test processes finish together."""
+    long = [
+        "test_dvc",
+        "test_cluster",
+        "test_sweep",
+        "test_contract",
+        "test_faults",
+        "test_install",
+    ]
+    order = {name: position for position, name in enumerate(long)}
+    items.sort(key=lambda item: order.get(item.path.stem, len(long)))
 
 
 @pytest.fixture(autouse=True)

@@ -16,9 +16,8 @@ def test_a_users_session(tmp_path, checkpoints):
             "interactions": "shop/interactions.csv",
             "items": "shop/items.csv",
         },
-        extractors={
-            n: {"checkpoint": checkpoints[n]} for n in ("resnet50", "sbert", "clip", "dinov2")
-        },
+        extractor={"textual": "noise"},
+        extractors={name: {"checkpoint": checkpoints[name]} for name in ("resnet50", "clip")},
         models=["pop", "vbpr"],
         training={"epochs": 2},
     )
@@ -39,7 +38,7 @@ def test_a_users_session(tmp_path, checkpoints):
     assert project.dvc("exp", "run", "-S", "extractor.visual=resnet50") <= {"check", "evaluate"}
     assert project.json("metrics.json") == baseline
 
-    ran = project.dvc("exp", "run", "--temp", "-n", "temp", "-S", "extractor.visual=dinov2")
+    ran = project.dvc("exp", "run", "--temp", "-n", "temp", "-S", "extractor.visual=noise")
     assert not ran & {"download", "images", "extract_textual", "train@pop"}
     assert changed_models("HEAD", "temp") == {"vbpr"}
 
