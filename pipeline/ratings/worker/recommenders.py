@@ -27,6 +27,8 @@ def auto_surprise(task: Task) -> list[float]:
     name, settings, _, _ = engine.train(
         data=_surprise_data(task), cpu_time_limit=int(task.budget_seconds), max_evals=100_000
     )
+    if name is None:
+        raise TimeoutError("no trial finished within ratings.budget_seconds")
     return _surprise_predictions(engine.build_model(name, settings), task)
 
 
