@@ -1,13 +1,16 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
 from scipy import sparse
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from pipeline.errors import UserError
 from pipeline.models import model_class
 from pipeline.models.common.data import TrainingData
 from pipeline.training import neighbours
-from pipeline.training.loop import Job
+from pipeline.training.loop import Job, run_epoch
 from pipeline.training.options import TrainingOptions
 from pipeline.training.sampler import BatchSampler
 from tests import planted
@@ -83,3 +86,18 @@ def test_a_model_that_cannot_fit_says_so_first(name, settings):
     data = TrainingData(sparse.eye_array(10**6, dtype=np.float32, format="csr"))
     with pytest.raises(UserError, match="needs about .* GB for 1,000,000 users"):
         Job(model_class(name), data, None, TrainingOptions()).fit(settings, 0)
+
+
+def test_an_epoch_gives_the_mean_loss_and_keeps_nothing_of_its_steps():
+    """Kept tensors split the heap: 780 steps on 300,000 nodes then take 22 GB, and not 2."""
+    weight, storages, alive = torch.ones((), requires_grad=True), [], []
+
+    def loss(batch):
+        alive.append(sum(not storage.expired() for storage in storages))
+        value = weight * batch
+        storages.append(StorageWeakRef(value.untyped_storage()))
+        return value
+
+    model = Mock(loss=loss, data=Mock(device="cpu"))
+    assert run_epoch(model, range(9), Mock(), rate=0.1) == 4
+    assert max(alive) == 1

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from pipeline.kernels.backend import view
 from pipeline.kernels.dense import linear
-from pipeline.kernels.ranking import row_blocks, top_k
+from pipeline.kernels.ranking import by_blocks, top_k
 from pipeline.kernels.rows import normalize
 
 # Exact search is quadratic, but on a CPU its dense products win up to about this many rows.
@@ -22,9 +22,8 @@ def nearest_neighbours(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
 def exact(unit: Tensor, k: int, queries: Tensor | None = None) -> tuple[Tensor, Tensor]:
     queries = unit if queries is None else queries
     transposed = unit.T.contiguous()
-    blocks = row_blocks(len(queries), len(unit), unit.device)
-    found = [top_k(linear(queries[block], transposed), k) for block in blocks]
-    return torch.cat([items for items, _ in found]), torch.cat([cosines for _, cosines in found])
+    shape = len(queries), len(unit)
+    return by_blocks(lambda x: top_k(linear(queries[x], transposed), k), shape, k, unit.device)
 
 
 def approximate(unit: Tensor, k: int) -> tuple[Tensor, Tensor]:

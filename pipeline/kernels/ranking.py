@@ -1,6 +1,6 @@
 """Masked top-k over blocks of rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -19,6 +19,20 @@ def row_blocks(rows: int, columns: int, device: torch.device) -> Iterator[slice]
     budget = _CPU_SCORES if device.type == "cpu" else _ACCELERATOR_SCORES
     size = max(1, budget // columns // 96) * 96
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
+def by_blocks(
+    best_of: Callable[[slice], tuple[Tensor, Tensor]],
+    shape: tuple[int, int],
+    k: int,
+    device: torch.device,
+) -> tuple[Tensor, Tensor]:
+    """Each block's `top_k`, joined. In a list, they would pin the freed blocks' heap space."""
+    items = torch.empty(shape[0], k, dtype=torch.int64, device=device)
+    best = torch.empty(shape[0], k, device=device)
+    for block in row_blocks(*shape, device):
+        items[block], best[block] = best_of(block)
+    return items, best
 
 
 def top_k(

@@ -105,15 +105,17 @@ def run_epoch(
 ) -> float:
     """The mean loss."""
     model.start_epoch()
-    losses = []
+    # A tensor kept from each step would pin the freed tables' places, and the heap would grow.
+    total, steps = torch.zeros((), device=model.data.device), 0
     for batch in batches:
         loss = model.loss(batch)
         loss.backward()
         optimizer.step(rate)
-        losses.append(loss.detach())
+        total += loss.detach()
+        steps += 1
         if time.perf_counter() > deadline:
             break
-    return float(torch.stack(losses).mean())
+    return float(total) / steps
 
 
 def _train(model: TrainedModel, job: Job, watch: Watcher) -> Fit:

@@ -13,7 +13,7 @@ from torch import Tensor
 from pipeline.kernels.dense import linear
 from pipeline.kernels.graph import Graph
 from pipeline.kernels.item_weights import add_scaled_, dense_product
-from pipeline.kernels.ranking import row_blocks, top_k
+from pipeline.kernels.ranking import by_blocks, top_k
 
 NEW_USER = -1
 
@@ -57,12 +57,12 @@ class Scorer(ABC):
 
         `unlisted` is true for items that no list may hold.
         """
-        found = [
-            top_k(self.scores(users[block], history[block]), k, masked[block], unlisted)
-            for block in row_blocks(len(users), history.shape[1], self.device)
-        ]
-        items, scores = (torch.cat(part).cpu().numpy() for part in zip(*found, strict=True))
-        return Lists(items, scores)
+
+        def best_of(block: slice) -> tuple[Tensor, Tensor]:
+            return top_k(self.scores(users[block], history[block]), k, masked[block], unlisted)
+
+        items, scores = by_blocks(best_of, history.shape, k, self.device)
+        return Lists(items.cpu().numpy(), scores.cpu().numpy())
 
 
 @dataclass(frozen=True)
