@@ -10,6 +10,7 @@ from pipeline.models import model_class
 from pipeline.models.common.content import Content
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.experts import Experts
+from pipeline.models.common.scorers import WeightedSum
 from pipeline.training import auto
 from pipeline.training.fitting import fit_model, refit_model
 from pipeline.training.loop import Job
@@ -52,6 +53,22 @@ def test_the_experts_are_their_equations():
     for name, scores in expected.items():
         found = experts[name].scores(np.arange(data.users), data.matrix)
         np.testing.assert_allclose(found, scores, atol=2e-3 * scores.max(), err_msg=name)
+
+
+@pytest.mark.parametrize("count", [2, 4], ids=["sparse and constant", "with low ranks"])
+def test_a_weighted_sum_is_its_equation(count):
+    data = planted.scattered()
+    builder, users = Experts(data, keep=100), np.arange(data.users)
+    experts = [*(builder.behaviour() | builder.spectral({}, {})).values()][:count]
+    exponents = [-0.5, 0.3, 0, 1][:count]
+    factors = torch.rand(count, data.items, generator=torch.Generator().manual_seed(0))
+    degrees = 1 + torch.tensor(data.matrix.sum(1))[:, None]
+    expected = sum(
+        degrees**exponent * by_item * expert.scores(users, data.matrix)
+        for expert, exponent, by_item in zip(experts, exponents, factors, strict=True)
+    )
+    found = WeightedSum(experts, exponents, factors).scores(users, data.matrix)
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
 
 
 def job(name, informative=None):

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 from scipy import sparse
 from torch import Tensor
 
@@ -39,11 +38,17 @@ def pruned_product(
     return sparse.vstack(blocks, format="csr")
 
 
-def dense_product(rows: sparse.csr_array, weights: sparse.csr_array) -> Tensor:
-    out = torch.empty(rows.shape[0], weights.shape[1])
+def add_product_(
+    out: Tensor,
+    rows: sparse.csr_array,
+    weights: sparse.csr_array,
+    by_row: Tensor,
+    by_column: Tensor,
+) -> None:
+    """out += diag(by_row) rows weights diag(by_column), touching only the product's entries."""
     left = rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data
-    item_weights.dense_product(*left, weights.indptr, weights.indices, weights.data, view(out))
-    return out
+    right = weights.indptr, weights.indices, weights.data
+    item_weights.add_product(*left, *right, *map(view, (by_row, by_column, out)))
 
 
 def add_scaled_(out: Tensor, x: Tensor, by_row: Tensor, by_column: Tensor) -> None:

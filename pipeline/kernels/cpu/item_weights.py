@@ -23,23 +23,24 @@ def mark_largest(starts: Array, values: Array, k: int, kept: Array) -> None:
 
 
 @parallel
-def dense_product(
+def add_product(
     starts: Array,
     columns: Array,
     values: Array,
     w_starts: Array,
     w_columns: Array,
     w_values: Array,
+    by_row: Array,
+    by_column: Array,
     out: Array,
 ) -> None:
-    """out = R @ W, for two CSR matrices."""
+    """out += diag(by_row) R W diag(by_column), for two CSR matrices."""
     for row in prange(len(out)):
-        for column in range(out.shape[1]):
-            out[row, column] = 0
         for entry in range(starts[row], starts[row + 1]):
-            item, weight = columns[entry], values[entry]
+            item, weight = columns[entry], by_row[row] * values[entry]
             for other in range(np.uint64(w_starts[item]), np.uint64(w_starts[item + 1])):
-                out[row, np.uint32(w_columns[other])] += weight * w_values[other]
+                column = np.uint32(w_columns[other])
+                out[row, column] += weight * w_values[other] * by_column[column]
 
 
 @parallel

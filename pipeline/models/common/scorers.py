@@ -12,10 +12,11 @@ from torch import Tensor
 
 from pipeline.kernels.dense import linear
 from pipeline.kernels.graph import Graph
-from pipeline.kernels.item_weights import add_scaled_, dense_product
+from pipeline.kernels.item_weights import add_product_, add_scaled_
 from pipeline.kernels.ranking import by_blocks, top_k
 
 NEW_USER = -1
+Scale = tuple[Tensor, Tensor]
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,12 @@ class Scorer(ABC):
         """What the history adds to the scores of someone who has none."""
         nothing = sparse.csr_array(history.shape, dtype=np.float32)
         return self.scores(users, history) - self.scores(users, nothing)
+
+    def add_to(
+        self, out: Tensor, users: np.ndarray, history: sparse.csr_array, scale: Scale
+    ) -> None:
+        """Add the scores, times a factor for each user and one for each item."""
+        add_scaled_(out, self.scores(users, history).cpu(), *scale)
 
     @property
     def device(self) -> torch.device:
@@ -93,8 +100,15 @@ class SparseWeights(Scorer):
     uses_ratings: bool = False
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
+        out = torch.zeros(history.shape)
+        self.add_to(out, users, history, (torch.ones(len(out)), torch.ones(out.shape[1])))
+        return out
+
+    def add_to(
+        self, out: Tensor, users: np.ndarray, history: sparse.csr_array, scale: Scale
+    ) -> None:
         r = history if self.uses_ratings else ones_like(history)
-        return dense_product(r, self.weights)
+        add_product_(out, r, self.weights, *scale)
 
 
 @dataclass(frozen=True)
@@ -132,7 +146,10 @@ class LowRank(Scorer):
     right: Tensor
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
-        return linear(Graph.from_scipy(ones_like(history), self.device) @ self.left, self.right)
+        return linear(self.user_factors(history), self.right)
+
+    def user_factors(self, history: sparse.csr_array) -> Tensor:
+        return Graph.from_scipy(ones_like(history), self.device) @ self.left
 
 
 @dataclass(frozen=True)
@@ -144,16 +161,35 @@ class WeightedSum(Scorer):
     item_factors: Tensor
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
-        return self.total((expert.scores(users, history).cpu() for expert in self.experts), history)
+        """Passes over users x items are the cost, so the low-rank experts share one product."""
+        terms = list(zip(self.experts, self._scales(history), strict=True))
+        left = [
+            by_user[:, None] * x.user_factors(history)
+            for x, (by_user, _) in terms
+            if isinstance(x, LowRank)
+        ]
+        out = linear(torch.cat(left, 1), self._right) if left else torch.zeros(history.shape)
+        for expert, scale in terms:
+            if not isinstance(expert, LowRank):
+                expert.add_to(out, users, history, scale)
+        return out
 
     def personal_scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
         return self.total((x.personal_scores(users, history).cpu() for x in self.experts), history)
 
     def total(self, parts: Iterable[Tensor], history: sparse.csr_array) -> Tensor:
         """The sum, given the experts' own scores."""
-        degrees, out = 1.0 + torch.tensor(np.diff(history.indptr)), torch.zeros(history.shape)
-        for part, exponent, items in zip(
-            parts, self.user_exponents, self.item_factors, strict=True
-        ):
-            add_scaled_(out, part, degrees**exponent, items)
+        out = torch.zeros(history.shape)
+        for part, scale in zip(parts, self._scales(history), strict=True):
+            add_scaled_(out, part, *scale)
         return out
+
+    def _scales(self, history: sparse.csr_array) -> list[Scale]:
+        degrees = 1.0 + torch.tensor(np.diff(history.indptr))
+        pairs = zip(self.user_exponents, self.item_factors, strict=True)
+        return [(degrees**exponent, by_item) for exponent, by_item in pairs]
+
+    @cached_property
+    def _right(self) -> Tensor:
+        pairs = zip(self.experts, self.item_factors, strict=True)
+        return torch.cat([x.right * by_item for x, by_item in pairs if isinstance(x, LowRank)])
