@@ -16,8 +16,9 @@ lint: .venv/installed-dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports --no-cache
 
+# A recent pip resolves and unpacks much faster than the one that comes with Python 3.11.
 .venv/bin/pip:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv --upgrade-deps .venv
 
 .venv/installed: pyproject.toml | .venv/bin/pip
 	.venv/bin/pip install --editable .

@@ -239,11 +239,15 @@ def stage(name: str, arguments: Annotated[list[str] | None, typer.Argument()] = 
     importlib.import_module(f"pipeline.stages.{name}").run(*arguments or [])
 
 
-def main() -> None:
+def collect_garbage_rarely() -> None:
     # PyTorch and transformers import a million lasting objects. Searching them for garbage, at the
     # start and again at the exit, would take a fifth of a short stage.
     gc.set_threshold(2000, 10, 200)
     atexit.register(gc.freeze)
+
+
+def main() -> None:
+    collect_garbage_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A title may hold what the terminal cannot show.
         sys.stdout.reconfigure(errors="replace")
     try:

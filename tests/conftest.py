@@ -1,15 +1,18 @@
-import gc
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from pipeline.cli import collect_garbage_rarely
 from tests.server import Server
 
-# Test processes run side by side, so their idle threads must sleep rather than spin.
+# Test processes run side by side, where more threads only wait for each other.
+# test_portability.py checks that the kernels give the same with two.
+for library in ("OMP", "NUMBA"):
+    os.environ.setdefault(f"{library}_NUM_THREADS", "1")
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-gc.set_threshold(2000, 10, 200)  # As in the command, for the sake of the imports.
+collect_garbage_rarely()
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
