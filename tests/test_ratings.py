@@ -2,6 +2,7 @@ import json
 import math
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -123,6 +124,21 @@ def test_auto_finds_the_planted_structure_and_comes_near_the_noise(monkeypatch):
     [split] = splits_of(planted())
     predictions = auto.predict(Task(**split.arrays, seed=0, budget_seconds=1e6))
     assert 0.28 < math.sqrt(np.mean((predictions - split.answers) ** 2)) < 0.38
+
+
+@pytest.mark.parametrize(
+    ("deadline", "rounds_done", "rate"),
+    [(1000, 0, 0.03), (1000, 10, 0.03), (80, 10, 0.1), (11, 10, 0.3), (0, 0, 0.3), (-5, 1, 0.3)],
+)
+def test_boosting_takes_larger_steps_when_few_rounds_fit(monkeypatch, deadline, rounds_done, rate):
+    monkeypatch.setattr(boosting, "time", SimpleNamespace(perf_counter=lambda: 10.0))
+    assert boosting.learning_rate(0, deadline, rounds_done) == pytest.approx(rate)
+
+
+def test_boosting_without_time_left_makes_one_large_step():
+    known = np.repeat([[0.0], [1.0]], 1000, axis=0)
+    change = boosting.boost(known, 2 * known[:, 0] - 1, known[[0, -1]], -math.inf, 0, 1)
+    assert change == pytest.approx([-0.3, 0.3], abs=0.03)
 
 
 def test_no_opinion_about_a_training_row_knows_its_rating(monkeypatch):

@@ -1,6 +1,7 @@
 """The stack's second level: boosted trees that correct the best expert."""
 
 import time
+from functools import partial
 from typing import Any
 
 import lightgbm
@@ -10,9 +11,10 @@ from sklearn.model_selection import KFold
 
 FOLDS, MOST_TRIALS, KEPT_TRIALS = 5, 15, 3
 _FIRST_TRIAL = {"num_leaves": 31, "min_data_in_leaf": 100, "feature_fraction": 0.4, "lambda_l2": 30}
+# A fit is about done when its learning rates add up to `_TOTAL_RATE`.
+_SLOWEST_RATE, _FASTEST_RATE, _TOTAL_RATE = 0.03, 0.3, 8
 _FIXED = {
     "objective": "l2",
-    "learning_rate": 0.03,
     "bagging_fraction": 0.7,
     "bagging_freq": 1,
     "max_bin": 63,
@@ -43,8 +45,9 @@ def boost(
     while not trials or (len(trials) < MOST_TRIALS and time.perf_counter() + longest < deadline):
         start, trial = time.perf_counter(), study.ask()
         settings = _FIXED | _suggest(trial) | {"seed": seed, "num_threads": cores}
-        stops = [lightgbm.early_stopping(40, verbose=False), stop_in_time]
-        result = lightgbm.cv(settings, table, 2000, folds, callbacks=stops, return_cvbooster=True)
+        pace = lightgbm.reset_parameter(learning_rate=partial(learning_rate, start, deadline))
+        steer = [pace, lightgbm.early_stopping(40, verbose=False), stop_in_time]
+        result = lightgbm.cv(settings, table, 2000, folds, callbacks=steer, return_cvbooster=True)
         models, error = result["cvbooster"], result["valid l2-mean"][-1]
         study.tell(trial, error)
         predictions = models.predict(asked, num_iteration=models.best_iteration, num_threads=cores)
@@ -53,6 +56,15 @@ def boost(
         print(f"Trial {trial.params}: squared error {error:.5f} of the ratings' variance")
     best = sorted(trials, key=lambda trial: trial[0])[:KEPT_TRIALS]
     return np.mean([predictions for _, predictions in best], axis=0)
+
+
+def learning_rate(start: float, deadline: float, rounds_done: int) -> float:
+    """Higher when few rounds fit into the time, as a slow fit that is cut off corrects little."""
+    if not rounds_done:
+        return _FASTEST_RATE if start >= deadline else _SLOWEST_RATE
+    seconds_per_round = (time.perf_counter() - start) / rounds_done
+    rounds = max(1, (deadline - start) / seconds_per_round)
+    return min(max(_TOTAL_RATE / rounds, _SLOWEST_RATE), _FASTEST_RATE)
 
 
 def _suggest(trial: optuna.Trial) -> dict[str, Any]:
