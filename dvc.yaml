@@ -1,5 +1,8 @@
 # `check` validates params.yaml and writes one plan per stage: its settings, and fingerprints of
 # its code and of the local files that it reads. A stage reruns when its plan or its inputs change.
+vars:
+  - modalities: {}
+
 stages:
   check:
     cmd: python -m pipeline stage check
@@ -29,8 +32,8 @@ stages:
     cmd: python -m pipeline stage images
     deps:
       - data/plans/images.json
-      - data/raw
-      - data/prepared/items.parquet
+      - data/prepared/inputs/visual.parquet
+      - data/raw/pictures
     outs:
       - data/images
 
@@ -38,7 +41,9 @@ stages:
     cmd: python -m pipeline stage split
     deps:
       - data/plans/split.json
-      - data/prepared
+      - data/prepared/interactions.parquet
+      - data/prepared/item_ids.parquet
+      - data/prepared/inputs/visual.parquet
       - data/images
     outs:
       - data/split
@@ -47,8 +52,9 @@ stages:
     cmd: python -m pipeline stage extract visual
     deps:
       - data/plans/extract_visual.json
-      - data/prepared/items.parquet
+      - data/prepared/item_ids.parquet
       - data/prepared/item_order.parquet
+      - data/prepared/inputs/visual.parquet
       - data/images
     outs:
       - data/features/visual.parquet
@@ -58,19 +64,54 @@ stages:
     cmd: python -m pipeline stage extract textual
     deps:
       - data/plans/extract_textual.json
-      - data/prepared/items.parquet
+      - data/prepared/item_ids.parquet
       - data/prepared/item_order.parquet
+      - data/prepared/inputs/textual.parquet
     outs:
       - data/features/textual.parquet
       - data/features/textual.json
+
+  extract_audio:
+    cmd: python -m pipeline stage extract audio
+    deps:
+      - data/plans/extract_audio.json
+      - data/prepared/item_ids.parquet
+      - data/prepared/item_order.parquet
+      - data/prepared/inputs/audio.parquet
+    outs:
+      - data/features/audio.parquet
+      - data/features/audio.json
+
+  extract_attributes:
+    cmd: python -m pipeline stage extract attributes
+    deps:
+      - data/plans/extract_attributes.json
+      - data/prepared/item_ids.parquet
+      - data/prepared/item_order.parquet
+      - data/prepared/inputs/attributes.parquet
+    outs:
+      - data/features/attributes.parquet
+      - data/features/attributes.json
+
+  extract:
+    foreach: ${modalities}
+    do:
+      cmd: python -m pipeline stage extract ${key}
+      deps:
+        - data/plans/extract_${key}.json
+        - data/prepared/item_ids.parquet
+        - data/prepared/item_order.parquet
+        - data/prepared/inputs/${key}.parquet
+      outs:
+        - data/features/${key}.parquet
+        - data/features/${key}.json
 
   # One digest per model of the features that it reads, so that content-free models never retrain.
   content:
     cmd: python -m pipeline stage content
     deps:
       - data/plans/content.json
-      - data/features/visual.parquet
-      - data/features/textual.parquet
+      - data/features
     outs:
       - data/content
 

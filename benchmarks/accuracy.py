@@ -12,14 +12,14 @@ import torch
 from tabulate import tabulate
 
 from benchmarks.epochs import twin_step
+from pipeline.config import load_params
+from pipeline.datasets.dataset import PARTS
 from pipeline.evaluation.metrics import HeldOut
-from pipeline.models import model_class
+from pipeline.experiment import Experiment
 from pipeline.models.common.scorers import Embeddings, Scorer
-from pipeline.stages.inputs import read_catalogue, read_features, read_part
-from pipeline.training.content import build_content
-from pipeline.training.fitting import build_job
-from pipeline.training.loop import Job
-from pipeline.training.options import ContentOptions, TrainingOptions
+from pipeline.stages.inputs import read_dataset
+from pipeline.training.job import Job
+from pipeline.training.options import ContentOptions, FitOptions, TrainingOptions
 from pipeline.training.sampler import BatchSampler
 from tests.twins import TWINS
 
@@ -60,17 +60,15 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     with contextlib.chdir(options.project):
-        train, validation, test = map(read_part, ("train", "validation", "test"))
-        catalogue = read_catalogue(train, True, True)
-        features = read_features(catalogue)
-    held_out, cpu = HeldOut(catalogue.held_out(test)), torch.device("cpu")
-    seen = (catalogue.matrix(train) + catalogue.matrix(validation))[held_out.users]
+        dataset = read_dataset(PARTS, load_params().used_modalities)
+    held_out = HeldOut(dataset.catalogue.held_out(dataset.rows("test")))
+    seen = dataset.catalogue.matrix(dataset.rows("train", "validation"))[held_out.users]
     rows = []
     for name in options.models:
         rows.append({"model": name})
         for way in options.ways:
-            content, scores = build_content(features, WAYS[way], cpu), []
-            job = build_job(model_class(name), catalogue, train, validation, content, cpu, OPTIONS)
+            fitting = FitOptions(training=OPTIONS, device="cpu")
+            job, scores = Experiment(dataset, fitting, WAYS[way]).job(name), []
             for seed in range(options.seeds):
                 scorer = train_twin(name, job, seed) if way == "twin" else job.fit({}, seed).scorer
                 lists = scorer.rank(held_out.users, seen, seen, 20)

@@ -6,8 +6,7 @@ from tabulate import tabulate
 
 from benchmarks.baby import Baby, arguments
 from pipeline.models import model_class
-from pipeline.training.fitting import fit_model
-from pipeline.training.loop import Job
+from pipeline.training.job import Job
 from pipeline.training.options import TrainingOptions
 from pipeline.training.validation import Validation
 
@@ -26,8 +25,7 @@ def main() -> None:
             {"seconds": options.seconds} if name == "auto" else {},
             time.perf_counter(),
         )
-        fitted = fit_model(
-            job,
+        fitted = job.fit(
             settings,
             0,
             announce=lambda t: print(t.settings, t.state, t.validation, flush=True),

@@ -11,7 +11,7 @@ from benchmarks.baby import Baby, arguments
 from pipeline.cluster.pool import Pool
 from pipeline.config import parse_params
 from pipeline.models import model_class
-from pipeline.training.loop import Job
+from pipeline.training.job import Job
 from pipeline.training.tuning import Study
 from pipeline.training.validation import Validation
 

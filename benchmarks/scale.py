@@ -84,7 +84,7 @@ def main() -> None:
                 training={"epochs": 1, "batch_size": 2048},
             )
             for name, stage in YAML(typ="safe").load(project.folder / "dvc.yaml")["stages"].items():
-                for model in options.models if "do" in stage else [""]:
+                for model in {"train": options.models, "extract": []}.get(name, [""]):
                     command = stage.get("do", stage)["cmd"].replace("${item}", model)
                     seconds, megabytes = measured(project, command)
                     row = table.setdefault(f"{name} {model}", {"stage": f"{name} {model}"})

@@ -1,144 +1,201 @@
-"""Fit and use recommenders from DataFrames, without DVC."""
+"""Encode, split, fit and score from tables in memory, without DVC.
+
+Tables come from pandas, polars or Arrow. `params` is a project's params.yaml, as a path or a
+mapping, and further keywords are sections of that file, such as `training` or `device`.
+"""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
+import torch
 
-from pipeline.config import parse_params
+from pipeline.config import PARAMS, Params, merged, require_modality_name
 from pipeline.datasets.catalogue import Catalogue
-from pipeline.datasets.columns import INTERACTIONS, ITEMS, Layout
-from pipeline.datasets.describing import describe_items
-from pipeline.datasets.local import interactions_from, items_from
-from pipeline.datasets.options import SplitOptions
-from pipeline.datasets.pictures import PictureCollector
-from pipeline.datasets.splitting import split
-from pipeline.datasets.tables import with_roles
+from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.options import FilterOptions, SplitOptions
+from pipeline.datasets.preparing import splitting
+from pipeline.datasets.preparing.describing import modality_inputs, require_columns
+from pipeline.datasets.preparing.filtering import prepare
+from pipeline.datasets.raw import RawData
+from pipeline.datasets.reading.frames import read_frames, read_interactions, read_items
 from pipeline.errors import UserError
 from pipeline.evaluation.metrics import HeldOut
 from pipeline.evaluation.options import UserMetrics
-from pipeline.extractors.catalogue import Modality
-from pipeline.extractors.extraction import Extraction
-from pipeline.kernels.backend import choose_device
-from pipeline.models import model_class
+from pipeline.experiment import Experiment, ModelChoice
+from pipeline.extractors import EXTRACTORS
+from pipeline.extractors.catalogue import BUILT_IN, WITHOUT_ENCODER
+from pipeline.extractors.features import Features
+from pipeline.extractors.given import given_vectors
+from pipeline.extractors.imputation import imputed_matrix
+from pipeline.extractors.precomputed import checked
+from pipeline.kernels.backend import own_random_state
+from pipeline.modalities import BUILT_IN_MODALITIES, MAIN_COLUMNS
+from pipeline.models import MODELS
+from pipeline.overrides import ENCODING, FITTING, ParamsSource, call_params, is_whole
 from pipeline.serving.recommender import Recommender
-from pipeline.training.content import build_content
-from pipeline.training.fitting import build_job, fit_model, refit_model
 
-__all__ = ["Recommender", "UserError", "encode", "evaluate", "fit", "load"]
+__all__ = ["Recommender", "UserError", "encode", "evaluate", "fit", "load", "split"]
 
 load = Recommender.load
 
 
-def encode(items: pd.DataFrame, modality: Modality, extractor: str, **params: Any) -> pd.DataFrame:
-    """One vector for each item that has a picture or a text, indexed by `item_id`.
+def encode(
+    items: Any,
+    modality: str,
+    *name: str,
+    extractor: str | Mapping[str, Any] | None = None,
+    params: ParamsSource = None,
+    **sections: Any,
+) -> pd.DataFrame:
+    """One vector for each item that has input in this modality, indexed by `item_id`.
 
-    Further keywords are sections of params.yaml, such as `extractors` or `device`.
+    The extractor is the third argument, or else the one that params.yaml chooses. Without
+    `params`, the working directory's params.yaml is read for what is not built in.
     """
-    settings = parse_params({**params, "extractor": {modality: extractor}})
-    table = describe_items(_items(items), settings.dataset.text_fields, settings.dataset.strip_html)
-    table = table[table["image" if modality == "visual" else "text"] != ""]
-    request, pictures = settings.request(modality), PictureCollector(table, settings.download)
-    if table.empty or request.spec is None:
-        raise UserError(f"There is no {modality} input that extractor {extractor} could encode.")
-    texts = zip(table["item_id"], map(str.encode, table["text"]), strict=True)
-    chunks = list(Extraction(request).run(pictures if modality == "visual" else texts, len(table)))
-    for failure in pictures.failures:
-        warnings.warn(f"Item {failure.item_id}, {failure.image}: {failure.cause}", stacklevel=2)
-    ids = pd.Index([item for ids, _ in chunks for item in ids], name="item_id")
-    return pd.DataFrame(np.concatenate([vectors for _, vectors in chunks]), ids)
+    if isinstance(extractor, Mapping) and is_whole(whole := sections | {"extractor": extractor}):
+        params, sections, extractor = whole, {}, None
+    choice = {modality: extractor} if isinstance(extractor, str) else dict(extractor or {})
+    choice |= {modality: name[0]} if name else {}
+    known = [*BUILT_IN, *WITHOUT_ENCODER, *EXTRACTORS.entries(), *sections.get("extractors", ())]
+    is_declared = modality in (*BUILT_IN_MODALITIES, *sections.get("modalities", ()))
+    if params is None and PARAMS.exists() and not (is_declared and choice.get(modality) in known):
+        params = PARAMS
+    honoured = [f"extractor.{modality}", f"extractor.{modality}_file", *ENCODING]
+    settings = call_params("encode", params, sections | {"extractor": choice}, honoured, {})[0]
+    request, declared = settings.request(modality), settings.every_modality[modality]
+    table = read_items(items, settings.dataset)
+    if request.has_encoder and modality not in MAIN_COLUMNS:
+        require_columns(table, declared.columns, modality)
+    inputs = modality_inputs(modality, declared, table, str(Path.cwd()), settings.dataset)
+    if request.name == "none" or (request.has_encoder and inputs.empty):
+        raise UserError(f"There is no {modality} input that extractor {request.name} could encode.")
+    ids = pd.Index(table["item_id"])
+    features = Features(request, ids, inputs, ids, False, settings.download, settings.cluster)
+    with own_random_state(0, torch.device("cpu")):
+        frame = features.frame()
+    for item, location, cause in features.failures:
+        warnings.warn(f"Item {item}, {location}: {cause}", stacklevel=2)
+    return frame
+
+
+def split(interactions: Any, method: str = "paper", **options: Any) -> dict[str, pd.DataFrame]:
+    """`train`, `validation` and `test`. `options` are keys of the `split` section."""
+    chosen = SplitOptions.parse({"method": method, **options}, "split")
+    _require_used(chosen, options)
+    rows = prepare(read_frames(interactions), FilterOptions(min_interactions=0))[0].rows
+    return splitting.split(rows, chosen)
 
 
 def fit(
-    interactions: pd.DataFrame,
-    model: str = "blend",
+    interactions: Any,
+    model: ModelChoice = "blend",
     *,
-    items: pd.DataFrame | None = None,
-    visual: pd.DataFrame | None = None,
-    textual: pd.DataFrame | None = None,
-    validation: pd.DataFrame | None = None,
+    items: Any = None,
+    features: Mapping[str, Any] | None = None,
+    visual: Any = None,
+    textual: Any = None,
+    validation: Any = None,
     settings: Mapping[str, Any] | None = None,
     refit: bool = True,
-    **params: Any,
+    params: ParamsSource = None,
+    **sections: Any,
 ) -> Recommender:
     """Make every choice on validation rows, then (with `refit`) fit again on all rows.
 
-    Without `validation`, some of each user's rows are set aside. `items` supplies titles.
-    `visual` and `textual` hold a vector per item, indexed by id; other items get their mean.
-    Further keywords are sections of params.yaml, such as `training`, `tuning` or `seed`.
+    Without `validation`, some rows are set aside. `features` holds the items' vectors by
+    modality; other items get their mean. `items` supplies titles, and items that nobody has taken.
     """
-    kind = model_class(model)
-    given = parse_params({**params, "model_settings": {model: dict(settings or {})}})
-    train = _interactions(interactions, "interactions")
-    if validation is None:
-        parts = split(train, SplitOptions(method="mmrec", seed=given.split.seed))
-        train, held_out = pd.concat([parts["train"], parts["test"]]), parts["validation"]
-    else:
-        held_out = _interactions(validation, "validation")
-    rows = pd.concat([train, held_out]).drop_duplicates(["user_id", "item_id"])
-    catalogue = Catalogue.of(rows)
-    tables = {"visual": visual, "textual": textual}
-    matrices = {m: _aligned(x, catalogue.items, m) for m, x in tables.items() if x is not None}
-    device = choose_device(given.device)
-    content = build_content(matrices, given.content, device)
-
-    job = build_job(kind, catalogue, train, held_out, content, device, given.training)
-    space = given.tuning.spaces.get(model)
-    fitted = fit_model(job, given.model_settings[model], given.seed, given.tuning, space)
-    if refit:
-        job = build_job(kind, catalogue, rows, held_out, content, device, given.training)
-        fitted = refit_model(job, fitted.config.model_dump(), fitted.best_epoch, given.seed)
-    seen = catalogue.matrix(rows if given.evaluation.mask_validation or refit else train)
-    chosen = fitted.config.model_dump(mode="json")
-    result = Recommender(
-        model, chosen, fitted.best_epoch, fitted.scorer, catalogue, job.data.history, seen
-    )
-    if items is None:
-        return result
-    described = describe_items(_items(items), None)
-    return replace(result, titles=dict(zip(described["item_id"], described["title"], strict=True)))
+    kind, name = MODELS.load(model), MODELS.name_of(model)
+    tables = _by_modality(features, visual=visual, textual=textual)
+    params, sections = (sections, {}) if is_whole(sections) else (params, sections)
+    sections = merged(sections, {"model_settings": {name: dict(settings or {})}})
+    given, named = call_params("fit", params, sections, FITTING, _defaults(tables))
+    raw, method = read_frames(interactions, items, given.dataset), given.split
+    if validation is not None:
+        held_out = read_interactions(validation, "validation", given.dataset)
+        labelled = [raw.interactions.assign(split="train"), held_out.assign(split="validation")]
+        raw = replace(raw, interactions=pd.concat(labelled, ignore_index=True))
+        method = SplitOptions(method="given")
+        if sections.get("split"):
+            raise UserError("Give api.fit either validation rows or a split, and not both.")
+    _require_used(method, sections.get("split") or {})
+    keeps_all = "keep_untaken" in named.get("dataset", {})
+    dataset = _dataset(raw, tables, given, method, kind.uses_content, keeps_all)
+    experiment = Experiment(dataset, given.fitting(name), given.content, given.cluster)
+    fitted = replace(next(experiment.fit(model)).model, unlisted=None)
+    return experiment.refit(fitted, model) if refit else fitted
 
 
 def evaluate(
-    model: Recommender,
-    test: pd.DataFrame,
-    metrics: Sequence[str] = ("recall@20", "ndcg@20", "hr@20"),
+    model: Recommender, test: Any, metrics: Sequence[str] = ("recall@20", "ndcg@20", "hr@20")
 ) -> dict[str, float]:
     """In percent, over the model's users who have a test row."""
     keys = UserMetrics.parse({"metrics": list(metrics)}).metrics
-    held_out = HeldOut(model.catalogue.held_out(_interactions(test, "test")))
+    rows = read_interactions(test, "test").drop_duplicates(["user_id", "item_id"])
+    held_out = HeldOut(model.catalogue.held_out(rows))
     if not len(users := held_out.users):
         raise UserError("The model knows none of the test rows' users.")
-    length = max(int(key.split("@")[1]) for key in keys)
-    lists = model.rank(users, length)
+    lists = model.rank(users, max(int(key.split("@")[1]) for key in keys))
     return {key: held_out.mean(lists.items, key) for key in keys}
 
 
-def _cells(frame: pd.DataFrame, layout: Layout, name: str) -> pd.DataFrame:
-    """As if read from a file. Whole floats lose their ".0", so ids match across tables."""
-    text = frame.reset_index(drop=True).convert_dtypes().astype("str").fillna("")
-    return with_roles(text, layout, {}, name)
+def _by_modality(features: Mapping[str, Any] | None, **named: Any) -> dict[str, Any]:
+    """The built-in modalities come first, as in the pipeline."""
+    if not isinstance(features := {} if features is None else features, Mapping):
+        raise UserError('features must name each modality, as in {"audio": vectors}.')
+    for modality in features:
+        require_modality_name(modality)
+        if named.get(modality) is not None:
+            raise UserError(f"{modality} is given twice: by itself, and in features. Keep one.")
+    tables = dict.fromkeys(BUILT_IN_MODALITIES) | named | dict(features)
+    return {modality: table for modality, table in tables.items() if table is not None}
 
 
-def _interactions(frame: pd.DataFrame, name: str) -> pd.DataFrame:
-    rows = interactions_from(_cells(frame, INTERACTIONS, name), name, None)
-    return rows.drop_duplicates(["user_id", "item_id"])
+def _defaults(modalities: Iterable[str]) -> dict[str, Any]:
+    """No filter applies unless the caller asks for it."""
+    further = [name for name in modalities if name not in BUILT_IN_MODALITIES]
+    filters = {"min_interactions": 0, "missing": "impute", "drop_nan_substrings": False}
+    return {
+        "dataset": filters | {"keep_untaken": True},
+        "split": {"method": "mmrec"},
+        "modalities": {name: {"kind": "text"} for name in further},
+    }
 
 
-def _items(frame: pd.DataFrame) -> pd.DataFrame:
-    return items_from(_cells(frame, ITEMS, "items"), "items", Path.cwd())
+def _require_used(split: SplitOptions, given: Mapping[str, Any]) -> None:
+    shares = [key for key in given if key.endswith("_share")]
+    if shares and split.method not in ("temporal", "cold_items"):
+        raise UserError(f"The {split.method} split has no use for {shares[0]}. Leave it out.")
 
 
-def _aligned(vectors: pd.DataFrame, ids: pd.Index, modality: str) -> np.ndarray:
-    vectors = vectors.set_axis(vectors.index.astype("str")).astype(np.float32)
-    if not vectors.index.is_unique or not vectors.index.isin(ids).any():
-        raise UserError(
-            f"{modality} must have one row for each item, indexed by ids like {ids[0]!r}."
-        )
-    if not (finite := np.isfinite(vectors).all(axis=1)).all():
-        raise UserError(f"{modality}: item {finite.idxmin()!r} has a value that is not finite.")
-    return np.array(vectors.reindex(ids).fillna(vectors.mean()), np.float32, order="C")
+def _dataset(
+    raw: RawData,
+    tables: Mapping[str, Any],
+    params: Params,
+    method: SplitOptions,
+    uses_content: bool,
+    keeps_all: bool,
+) -> Dataset:
+    """Unless it `keeps_all`, an item that nobody has taken needs a vector that the model reads."""
+    sieve, items = prepare(raw, params.dataset)
+    parts, ids = splitting.hold_out(sieve.rows, method), items["item_id"]
+    row_ids = pd.Index(raw.item_order()["item_id"])
+    vectors = {m: list(given_vectors(table, row_ids, m)) for m, table in tables.items()}
+    described = [item for chunks in vectors.values() for some, _ in chunks for item in some]
+    untaken = ids[
+        ~ids.isin(sieve.rows["item_id"]) & (keeps_all | uses_content & ids.isin(described))
+    ]
+    catalogue, features = Catalogue.of(pd.concat(parts.values()), untaken), {}
+    for modality, chunks in vectors.items():
+        if not (found := list(checked(chunks, catalogue.items, modality))):
+            raise UserError(
+                f"{modality} must have one row for each item, in an item_id column or indexed by "
+                f"ids like {catalogue.items[0]!r}."
+            )
+        features[modality] = imputed_matrix(found, catalogue.items)
+    titles = dict(zip(ids, items["title"], strict=True)) if len(raw.items) else {}
+    return Dataset.of(parts, catalogue, features, titles)

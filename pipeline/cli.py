@@ -6,6 +6,7 @@ import gc
 import importlib
 import io
 import json
+import logging
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -38,27 +39,54 @@ Names = Annotated[list[str] | None, typer.Option(metavar="A,B,...")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 
+class _Terminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        tqdm.write(record.getMessage())
+        sys.stdout.flush()
+
+
+@app.callback()
+def show_log() -> None:
+    log = logging.getLogger(__package__)
+    log.setLevel(logging.INFO)
+    log.handlers, log.propagate = [_Terminal()], False
+
+
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+def init(
+    folder: Annotated[Path | None, typer.Argument(metavar="DIR")] = None,
+    upgrade: Annotated[
+        bool, typer.Option("--upgrade", help="Give a project this release's stages and keys.")
+    ] = False,
+) -> None:
     """Make a DVC project, with its git repository and first commit."""
     from pipeline import project
 
-    project.create(folder)
-    print(f"Made a project in {folder}. Edit its params.yaml if you like, then run: dvc repro")
+    if upgrade:
+        changed = project.upgrade(folder or Path())
+        print(f"Updated {', '.join(changed)}." if changed else "The project is up to date.")
+    elif folder is None:
+        raise UserError("Name a folder for the project, as in: receval init my-shop")
+    else:
+        project.create(folder)
+        print(f"Made a project in {folder}. Edit its params.yaml if you like, then run: dvc repro")
 
 
 @app.command()
 def check() -> None:
     """Read params.yaml and the data, and say what a run would use, drop and cost."""
-    from pipeline.experiments import preview
+    from pipeline.studies import preview
 
+    show_log()
     preview.preview()
 
 
 @app.command()
 def results() -> None:
     """Print the last run's metrics and costs."""
-    from pipeline.stages.inputs import read_summary
+    from pipeline.stages.results import read_summary
 
     print(read_summary().as_text())
 
@@ -71,7 +99,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Is B better than A? For each model, the difference with its interval and a verdict."""
-    from pipeline.experiments import compare
+    from pipeline.studies import compare
 
     result = compare.compare(a, b, metric)
     print(json.dumps(result, indent=2) if as_json else compare.as_text(result))
@@ -83,6 +111,8 @@ def sweep(
     splits: Names = None,
     visual: Names = None,
     textual: Names = None,
+    audio: Names = None,
+    attributes: Names = None,
     controls: Annotated[
         bool, typer.Option("--controls", help="Add noise to each modality.")
     ] = False,
@@ -98,13 +128,14 @@ def sweep(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the cells.")] = False,
 ) -> None:
     """Run every combination as a DVC experiment, and write one report. Resumes if run again."""
-    from pipeline.experiments import sweep
-    from pipeline.experiments.grid import Grid, names, setting
+    from pipeline.studies import sweep
+    from pipeline.studies.grid import Grid, names, setting
 
     grid = Grid.preset(preset) if preset else Grid()
     grid.fixed |= map(setting, fixed or [])
     given = {"dataset.name": datasets, "split.method": splits}
     given |= {"extractor.visual": visual, "extractor.textual": textual}
+    given |= {"extractor.audio": audio, "extractor.attributes": attributes}
     given |= {key: [values] for key, values in map(setting, vary or [])}
     grid.vary({key: names(values) for key, values in given.items() if values})
     if controls:
@@ -116,15 +147,28 @@ def sweep(
 
 
 @app.command()
-def screen(visual: Names = None, textual: Names = None, as_json: AsJson = False) -> None:
+def screen(
+    visual: Names = None,
+    textual: Names = None,
+    audio: Names = None,
+    attributes: Names = None,
+    declared: Annotated[
+        list[str] | None,
+        typer.Option("--modality", metavar="NAME=A,B", help="For a declared modality."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Rank extractors with Blend alone, at little more than the cost of extraction."""
-    if not visual and not textual:
+    from pipeline.studies.grid import names, setting
+
+    given = {"visual": visual, "textual": textual, "audio": audio, "attributes": attributes}
+    given |= {key: [values] for key, values in map(setting, declared or [])}
+    if not any(given.values()):
         raise UserError("Name the extractors, as in --visual resnet50,dinov2 --textual minilm.")
-    from pipeline.experiments import screen
-    from pipeline.experiments.grid import names
+    from pipeline.studies import screen
 
     with redirect_stdout(sys.stderr):
-        result = screen.screen({"visual": names(visual), "textual": names(textual)})
+        result = screen.screen({modality: names(x) for modality, x in given.items()})
     print(json.dumps(result, indent=2) if as_json else screen.as_text(result))
     if result["failures"]:
         raise typer.Exit(1)
@@ -203,8 +247,8 @@ def export(
             "Name a file for the lists, such as lists.csv, or give a folder to --embeddings, "
             "--mmrec or --elliot."
         )
-    from pipeline.datasets.layouts import write_elliot, write_mmrec
     from pipeline.serving.export import write_embeddings, write_lists
+    from pipeline.serving.layouts import write_elliot, write_mmrec
     from pipeline.stages.use import export_data, open_model
 
     for folder, write in ((mmrec, write_mmrec), (elliot, write_elliot)):
@@ -236,6 +280,7 @@ def stage(name: str, arguments: Annotated[list[str] | None, typer.Argument()] = 
     """Run one stage of dvc.yaml."""
     if name not in STAGES.split():
         raise UserError(f"Unknown stage {name!r}. dvc.yaml lists the stages.")
+    show_log()
     importlib.import_module(f"pipeline.stages.{name}").run(*arguments or [])
 
 

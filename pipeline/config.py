@@ -1,51 +1,65 @@
 """params.yaml as typed, strict settings."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 from ruamel.yaml import YAML, YAMLError
 
 from pipeline.cluster.pool import ClusterOptions
 from pipeline.datasets.options import DownloadOptions, FilterOptions, SourceOptions, SplitOptions
 from pipeline.errors import UserError
 from pipeline.evaluation.options import EvaluationOptions
-from pipeline.extractors.catalogue import (
-    BUILT_IN,
-    MODALITIES,
-    WITHOUT_ENCODER,
-    ExtractorSpec,
-    Modality,
-    Precision,
-)
+from pipeline.extractors import EXTRACTORS
+from pipeline.extractors.catalogue import BUILT_IN, WITHOUT_ENCODER, ExtractorSpec, Precision
 from pipeline.extractors.request import Request
-from pipeline.models import model_class, model_files
+from pipeline.modalities import BUILT_IN_MODALITIES, MAIN_COLUMNS, MODALITY_OF_KIND, Modality
+from pipeline.models import MODELS, model_class
 from pipeline.ratings.options import RatingOptions
 from pipeline.settings import Device, Range, Settings, Space
 from pipeline.training.options import (
     ContentOptions,
+    FitOptions,
     Fusion,
-    Shuffle,
     TrainingOptions,
     TuningOptions,
 )
 
 PARAMS = Path("params.yaml")
 PROTOCOLS = Path(__file__).parent / "protocols"
+# Lists are written at least this long, whatever the cutoffs.
+LIST_LENGTH = 20
+_USUAL_EXTRACTORS = {
+    "image": "resnet50",
+    "text": "sbert",
+    "audio": "whisper",
+    "attributes": "onehot",
+}
+# They mean something else in `extractor.shuffle`, or among a model's parts.
+_RESERVED = {"none", "both", "all", "fused", "joint", "popularity", "spectral", "rank", "then"}
 
 
 class DatasetOptions(FilterOptions, SourceOptions):
-    pass
+    attributes: list[str] = Field(default_factory=list)
 
 
 class ExtractorOptions(Settings):
+    """A declared modality has its two keys here too."""
+
+    model_config = ConfigDict(extra="allow")
+
     visual: str = "resnet50"
     textual: str = "sbert"
+    audio: str = "none"
+    attributes: str = "none"
     visual_file: str | None = None
     textual_file: str | None = None
+    audio_file: str | None = None
+    attributes_file: str | None = None
     noise_width: int = Field(384, ge=1, le=16_384)
-    shuffle: Shuffle = "none"
+    shuffle: str = "none"
     precision: Precision = "float32"
     batch_size: int | None = Field(None, ge=1)
     normalize: bool | None = None
@@ -68,6 +82,7 @@ class Params(Settings):
     dataset: DatasetOptions = DatasetOptions()
     download: DownloadOptions = DownloadOptions()
     split: SplitOptions = SplitOptions()
+    modalities: dict[str, Modality] = Field(default_factory=dict)
     extractor: ExtractorOptions = ExtractorOptions()
     extractors: dict[str, ExtractorSpec]
     models: list[str] = Field(
@@ -86,29 +101,53 @@ class Params(Settings):
     @field_validator("models", "model_settings")
     @classmethod
     def _known_models(cls, given: Any) -> Any:
-        valid, names = model_files(), list(given)
+        names = list(given)
         for name in names:
-            if name not in valid:
-                raise ValueError(f"unknown model {name!r}. Valid: {', '.join(valid)}")
+            if name not in MODELS:
+                raise ValueError(f"unknown model {name!r}. Valid: {', '.join(MODELS.entries())}")
             if names.count(name) > 1:
                 raise ValueError(f"{name} is listed twice")
         return given
 
+    @field_validator("modalities")
+    @classmethod
+    def _free_names(cls, given: dict[str, Modality]) -> dict[str, Modality]:
+        for name in given:
+            require_modality_name(name, is_new=True)
+        return given
+
     @model_validator(mode="after")
     def _known_extractors(self) -> Self:
-        if taken := set(self.extractors) & set(WITHOUT_ENCODER):
-            raise ValueError(f"extractors: the name {min(taken)} is reserved. Choose another")
-        for modality in MODALITIES:
-            able = [name for name, spec in self.extractors.items() if modality in spec.modalities]
-            chosen, valid = getattr(self.extractor, modality), [*able, *WITHOUT_ENCODER]
-            if chosen not in valid:
-                raise ValueError(
-                    f"extractor.{modality}: {chosen!r} is no {modality} extractor. "
-                    f"Valid: {', '.join(valid)}"
-                )
-            if chosen == "precomputed" and not getattr(self.extractor, f"{modality}_file"):
-                raise ValueError(f"precomputed features need extractor.{modality}_file")
+        if taken := set(self.extractors) & {*WITHOUT_ENCODER, *EXTRACTORS.entries()}:
+            raise ValueError(f"extractors: the name {min(taken)} is taken. Choose another")
+        keys = [key for name in self.modalities for key in (name, f"{name}_file")]
+        for key, value in (self.extractor.model_extra or {}).items():
+            if key not in keys:
+                valid = ", ".join([*ExtractorOptions.model_fields, *keys])
+                raise ValueError(f"extractor: unknown key {key!r}. Valid keys: {valid}")
+            if not isinstance(value, str):
+                raise ValueError(f"extractor.{key} must be a name, not {value!r}")
+        for name, modality in self.every_modality.items():
+            self._require_able(name, modality)
+        if self.extractor.shuffle not in (choices := ["none", *self.every_modality, "both", "all"]):
+            raise ValueError(f"extractor.shuffle must be one of {', '.join(choices)}")
         return self
+
+    def _require_able(self, name: str, modality: Modality) -> None:
+        chosen, like = self.chosen(name), MODALITY_OF_KIND[modality.kind]
+        able = [key for key, spec in self.extractors.items() if like in spec.modalities]
+        if chosen in (*able, *WITHOUT_ENCODER):
+            if chosen == "precomputed" and not getattr(self.extractor, f"{name}_file", None):
+                raise ValueError(f"precomputed features need extractor.{name}_file")
+        elif chosen not in EXTRACTORS or modality.kind not in EXTRACTORS.load(chosen).kinds:
+            own = {key: EXTRACTORS.classes(key) for key in EXTRACTORS.entries()}
+            able += [key for key, found in own.items() if found and modality.kind in found[0].kinds]
+            raise ValueError(
+                f"extractor.{name}: {chosen!r} is no {like} extractor. "
+                f"Valid: {', '.join([*able, *WITHOUT_ENCODER])}"
+            )
+        elif not modality.columns:
+            raise ValueError(f"extractor.{name} needs the columns to read, in dataset.attributes")
 
     @model_validator(mode="after")
     def _cold_items_can_be_listed(self) -> Self:
@@ -125,40 +164,93 @@ class Params(Settings):
             shuffle=self.extractor.shuffle,
         )
 
-    def request(self, modality: Modality) -> Request:
-        options, name = self.extractor, getattr(self.extractor, modality)
-        if name in WITHOUT_ENCODER:
+    @property
+    def every_modality(self) -> dict[str, Modality]:
+        """The built-in ones first. A declared one reads the column of its own name by default."""
+        columns = {m: [MAIN_COLUMNS.get(m, m)] for m in BUILT_IN_MODALITIES}
+        columns["attributes"] = self.dataset.attributes
+        found = {m: Modality(kind=x, columns=columns[m]) for m, x in BUILT_IN_MODALITIES.items()}
+        for name, modality in self.modalities.items():
+            found[name] = modality.model_copy(update={"columns": modality.columns or [name]})
+        return found
+
+    @property
+    def used_modalities(self) -> list[str]:
+        return [name for name in self.every_modality if self.chosen(name) != "none"]
+
+    @property
+    def shown_modalities(self) -> list[str]:
+        return list(dict.fromkeys([*MAIN_COLUMNS, *self.used_modalities]))
+
+    def chosen(self, modality: str) -> str:
+        """The name of its extractor."""
+        if modality not in (known := self.every_modality):
+            raise UserError(
+                f"There is no modality {modality!r}. Valid: {', '.join(known)}. Declare others "
+                "under `modalities`."
+            )
+        return getattr(self.extractor, modality, _USUAL_EXTRACTORS[known[modality].kind])
+
+    def request(self, modality: str) -> Request:
+        options, name = self.extractor, self.chosen(modality)
+        request = Request(modality=modality, kind=self.every_modality[modality].kind, name=name)
+        if not request.has_encoder:
             file = getattr(options, f"{modality}_file") if name == "precomputed" else None
             width = options.noise_width if name == "noise" else None
-            return Request(modality=modality, name=name, file=file, width=width)
-        shared = {"normalize", "max_tokens"} if modality == "textual" else {"normalize"}
+            return request.model_copy(update={"file": file, "width": width})
+        how = options.model_dump(include={"precision", "batch_size"}) | {"device": self.device}
+        if name not in self.extractors:
+            return request.model_copy(update=how | {"normalize": bool(options.normalize)})
+        shared = {"normalize", "max_tokens"} if request.kind == "text" else {"normalize"}
         changes = options.model_dump(include=shared, exclude_none=True)
-        return Request(
-            modality=modality,
-            name=name,
-            spec=self.extractors[name].model_copy(update=changes),
-            precision=options.precision,
-            batch_size=options.batch_size,
+        spec = self.extractors[name].model_copy(update=changes)
+        return request.model_copy(update=how | {"spec": spec})
+
+    def fitting(self, model: str) -> FitOptions:
+        cutoffs = [LIST_LENGTH, int(self.training.metric.split("@")[1]), *self.evaluation.cutoffs]
+        return FitOptions(
+            settings=self.model_settings.get(model, {}),
+            tuning=self.tuning.part(TuningOptions),
+            search_space=self.tuning.spaces.get(model),
+            training=self.training.part(TrainingOptions),
+            seeds=list(range(self.seed, self.seed + self.seeds)),
             device=self.device,
+            list_length=max(cutoffs),
+            only_unseen_items=self.split.method == "cold_items",
+            **self.evaluation.model_dump(include={"mask_validation", "cold_users", "cold_items"}),
         )
 
 
-def load_params(path: Path = PARAMS, changes: Mapping[str, Any] | None = None) -> Params:
+def require_modality_name(name: object, is_new: bool = False) -> None:
+    """It becomes a file's name, a key of `extractor`, and a part of a model."""
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
+        raise UserError(f"A modality's name must be one word, such as back_photo, not {name!r}.")
+    is_key = name.lower() in ExtractorOptions.model_fields or name.endswith("_file")
+    if name in _RESERVED or (is_new and is_key):
+        raise UserError(f"The name {name} is taken. Give that modality another.")
+
+
+def read_params(path: Path = PARAMS) -> dict[str, Any]:
     try:
         given = YAML(typ="safe").load(path) or {}
     except FileNotFoundError:
         raise UserError(f"There is no {path} here. Make a project: receval init DIR") from None
     except YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(given, dict):
+        raise UserError(f"{path} must hold keys and values, such as 'models: [pop]'.")
+    return given
+
+
+def load_params(path: Path = PARAMS, changes: Mapping[str, Any] | None = None) -> Params:
+    given = merged(read_params(path), changes or {})
     try:
-        return parse_params(merged(given, changes) if changes else given)
+        return parse_params(given)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
 
 
-def parse_params(given: Any) -> Params:
-    if not isinstance(given, Mapping):
-        raise UserError("it must hold keys and values, such as 'models: [pop]'.")
+def parse_params(given: Mapping[str, Any]) -> Params:
     defaults: dict[str, Any] = {"extractors": BUILT_IN}
     if given.get("protocol") in ("paper", "mmrec"):
         defaults = merged(defaults, YAML(typ="safe").load(PROTOCOLS / f"{given['protocol']}.yaml"))

@@ -1,5 +1,9 @@
-"""The error that commands show as a plain message."""
+"""The errors that users see as plain messages."""
 
 
 class UserError(Exception):
     """A fault that the user can mend. The message names the cause and the remedy."""
+
+
+class BadFileError(Exception):
+    """Why one item has no usable picture or sound."""

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 
 from tabulate import tabulate
 
+from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.catalogue import WITHOUT_ENCODER, ExtractorSpec
-from pipeline.models import model_class, model_files
+from pipeline.modalities import MODALITY_OF_KIND
+from pipeline.models import MODELS, model_class
 from pipeline.ratings.algorithms import ALGORITHMS
 from pipeline.ratings.options import RatingOptions
 from pipeline.ratings.process import installed_versions
@@ -17,12 +19,16 @@ if TYPE_CHECKING:
 
 
 def models() -> str:
-    rows = []
-    for name in model_files():
-        kind = model_class(name)
-        summary = (sys.modules[kind.__module__].__doc__ or "").partition("\n")[0]
-        rows.append([name, "yes" if kind.uses_content else "no", summary])
+    rows = [
+        [name, "yes" if kind.uses_content else "no", _summary(kind)]
+        for name in MODELS.entries()
+        for kind in MODELS.classes(name)
+    ]
     return tabulate(rows, ["model", "uses content", "what it is"])
+
+
+def _summary(kind: type) -> str:
+    return (sys.modules[kind.__module__].__doc__ or "").partition("\n")[0]
 
 
 def model_settings(name: str) -> str:
@@ -37,7 +43,12 @@ def model_settings(name: str) -> str:
 
 def extractors(specs: Mapping[str, ExtractorSpec]) -> str:
     rows = [[name, ", ".join(s.modalities), s.library, s.checkpoint] for name, s in specs.items()]
-    rows += [[name, "visual, textual", "", ""] for name in WITHOUT_ENCODER]
+    rows += [
+        [name, ", ".join(MODALITY_OF_KIND[x] for x in kind.kinds), "", ""]
+        for name in EXTRACTORS.entries()
+        for kind in EXTRACTORS.classes(name)
+    ]
+    rows += [[name, "any", "", ""] for name in WITHOUT_ENCODER]
     return tabulate(rows, ["extractor", "modalities", "library", "checkpoint"])
 
 

@@ -1,9 +1,14 @@
-"""Make a new DVC project from the installed package, and call git and DVC in one."""
+"""Make or upgrade a DVC project from the installed package, and call git and DVC in one."""
 
+import io
 import os
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
 
 from pipeline.errors import UserError
 from pipeline.store.files import write_text
@@ -17,6 +22,7 @@ FILES = {
     "dvcignore": ".dvcignore",
     "dvc-config": ".dvc/config",
     "dvc-gitignore": ".dvc/.gitignore",
+    "data-readme": "data/README.md",
 }
 
 
@@ -36,6 +42,84 @@ def create(folder: Path) -> None:
     known = git(folder, "var", "GIT_COMMITTER_IDENT").returncode == 0
     identity = [] if known else ["-c", "user.name=receval", "-c", "user.email="]
     _require(git(folder, *identity, "commit", "--quiet", "-m", "Start a receval project"))
+
+
+def upgrade(folder: Path) -> list[str]:
+    """The user's values, comments and stages stay. Gives the files that changed."""
+    if not (folder / "dvc.yaml").exists() or not (folder / "params.yaml").exists():
+        raise UserError(f"{folder.absolute()} holds no project. Run this in a project's folder.")
+    template = {name: (TEMPLATE / x).read_text(encoding="utf-8") for x, name in FILES.items()}
+    old = {x: (folder / x).read_text("utf-8") if (folder / x).exists() else "" for x in template}
+    new = {name: old[name] or text for name, text in template.items()}
+    # Git cannot keep a file of a folder that is ignored whole.
+    ignored = [line for line in old[".gitignore"].splitlines() if line != "/data/"]
+    ignored += [line for line in template[".gitignore"].splitlines() if line not in ignored]
+    new[".gitignore"] = "\n".join(ignored) + "\n"
+    for name, merge in (("params.yaml", _add_keys), ("dvc.yaml", _renew_stages)):
+        own, fresh = _parsed(old[name], name), _parsed(template[name], name)
+        merge(own, fresh)
+        if own != _parsed(old[name], name):
+            _yaml().dump(own, text := io.StringIO())
+            new[name] = text.getvalue()
+    changed = [name for name in new if new[name] != old[name]]
+    for name in changed:
+        write_text(folder / name, new[name])
+    return changed
+
+
+def require_stages(modalities: Iterable[str]) -> None:
+    """An earlier release's dvc.yaml would pass over a modality that it does not know."""
+    stages = Path("dvc.yaml").read_text(encoding="utf-8") if Path("dvc.yaml").exists() else ""
+    for name in modalities:
+        if stages and f"extract {name}" not in stages and "extract ${key}" not in stages:
+            raise UserError(f"dvc.yaml has no stage for {name}. Run: receval init --upgrade")
+
+
+def _yaml() -> YAML:
+    yaml = YAML()
+    yaml.preserve_quotes, yaml.width = True, 200
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.representer.add_representer(
+        type(None), lambda writer, _: writer.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    return yaml
+
+
+def _parsed(text: str, name: str) -> Any:
+    try:
+        return _yaml().load(text) or _yaml().map()
+    except YAMLError as error:
+        raise UserError(f"{name} is not valid YAML: {error}") from None
+
+
+def _add_keys(own: Any, fresh: Any) -> None:
+    for place, (key, value) in enumerate(fresh.items()):
+        if key not in own:
+            note = fresh.ca.items.get(key, [None] * 3)[2]
+            comment = note.value.partition("\n")[0] if note else ""
+            own.insert(min(place, len(own)), key, value, comment or None)
+        elif isinstance(own[key], dict) and isinstance(value, dict):
+            _add_keys(own[key], value)
+
+
+def _renew_stages(own: Any, fresh: Any) -> None:
+    """What the user has added to one of our stages stays too."""
+    stages = own.setdefault("stages", {})
+    for name, stage in fresh["stages"].items():
+        before = stages.get(name, {})
+        ours, theirs = stage.get("do", stage), before.get("do", before)
+        for key, value in theirs.items():
+            if isinstance(value, list) and key in ours:
+                ours[key] += [x for x in value if x not in ours[key] and not _is_ours(x)]
+            ours.setdefault(key, value)
+    fresh["stages"].update({name: x for name, x in stages.items() if name not in fresh["stages"]})
+    own["stages"] = fresh["stages"]
+    known = own.get("vars") or []
+    own.insert(0, "vars", [*known, *(x for x in fresh["vars"] if x not in known)])
+
+
+def _is_ours(path: Any) -> bool:
+    return str(path).startswith(("data/prepared", "data/raw", "data/features"))
 
 
 def has_baseline(folder: Path) -> bool:

@@ -22,7 +22,7 @@ class Settings(BaseModel):
     def _known_keys(cls, given: Any) -> Any:
         if isinstance(given, Mapping):
             for key in given:
-                if key not in cls.model_fields:
+                if key not in cls.model_fields and cls.model_config.get("extra") != "allow":
                     valid = ", ".join(cls.model_fields) or "none"
                     raise ValueError(f"unknown key {key!r}. Valid keys: {valid}")
             # Null leaves a key at its default.
@@ -43,6 +43,9 @@ class Settings(BaseModel):
                     message += f", not {fault['input']!r}"
                 lines.append(f"{key}: {message}" if key else message)
             raise UserError("\n".join(lines)) from None
+
+    def summary(self) -> str:
+        return str(self.model_dump())
 
     def part(self, kind: type[S]) -> S:
         """The fields that `kind` has, as a `kind`."""

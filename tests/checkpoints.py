@@ -4,8 +4,12 @@ import io
 import string
 
 import numpy as np
+import pytest
+import soundfile
 import torch
 import transformers as hf
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from PIL import Image
 
 LAYERS = {
@@ -23,6 +27,21 @@ def picture(seed, size=(40, 48), format="PNG"):
     pixels = np.random.default_rng(seed).integers(256, size=(4, 4, 3), dtype=np.uint8)
     file = io.BytesIO()
     Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC).save(file, format)
+    return file.getvalue()
+
+
+def require_hub(checkpoint):
+    """The hub's own client is asked, so that no fault of ours can make a test skip."""
+    try:
+        hf_hub_download(checkpoint, "config.json")
+    except (LocalEntryNotFoundError, HfHubHTTPError):
+        pytest.skip(f"needs {checkpoint} from the Hugging Face hub")
+
+
+def sound(pitch, seconds=0.5, rate=16_000, format="WAV", channels=1):
+    times, file = np.arange(int(seconds * rate)) / rate, io.BytesIO()
+    wave = 0.3 * np.sin(2 * np.pi * pitch * times) + 0.1 * np.sin(4 * np.pi * pitch * times)
+    soundfile.write(file, np.tile(wave[:, None], channels), rate, format=format)
     return file.getvalue()
 
 
@@ -101,6 +120,16 @@ class Checkpoints:
 
     def vit(self, _):
         return hf.ViTForImageClassification(hf.ViTConfig(**VISION)), hf.ViTImageProcessor(**SQUARE)
+
+    def whisper(self, _):
+        halves = {"layers": 1, "attention_heads": 2, "ffn_dim": 32}
+        sizes = {f"{half}_{k}": v for half in ("encoder", "decoder") for k, v in halves.items()}
+        config = hf.WhisperConfig(d_model=16, init_std=0.3, **sizes)
+        return hf.WhisperModel(config), hf.WhisperFeatureExtractor()
+
+    def wav2vec2(self, _):
+        config = hf.Wav2Vec2Config(**LAYERS, conv_dim=[16] * 7, num_conv_pos_embedding_groups=2)
+        return hf.Wav2Vec2Model(config), hf.Wav2Vec2FeatureExtractor()
 
     def bert(self, _):
         return hf.BertModel(hf.BertConfig(**TEXT)), word_pieces()

@@ -1,4 +1,6 @@
+import logging
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -46,6 +48,13 @@ def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("RECEVAL_CACHE", str(tmp_path / "cache"))
     monkeypatch.delenv("DVC_ROOT", raising=False)
     return tmp_path / "cache"
+
+
+@pytest.fixture(autouse=True)
+def as_a_fresh_process(monkeypatch):
+    """Commands turn the log on, and put their project on the path."""
+    logging.getLogger("pipeline").setLevel(logging.NOTSET)
+    monkeypatch.setattr(sys, "path", list(sys.path))
 
 
 @pytest.fixture(scope="session")

@@ -4,13 +4,15 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from pipeline.models import model_class, model_files
+from pipeline.models import MODELS as REGISTRY
+from pipeline.models import model_class
 from pipeline.models.common.base import TrainedModel
 from pipeline.models.common.content import Content
 from pipeline.models.common.data import TrainingData
 
 BOTH = ("visual", "textual")
-MODELS = list(model_files())
+FIVE = (*BOTH, "audio", "attributes", "back")
+MODELS = list(REGISTRY.entries())
 TRAINED = [name for name in MODELS if issubclass(model_class(name), TrainedModel)]
 WITH_CONTENT = [name for name in MODELS if model_class(name).uses_content]
 GROUPS = 8
@@ -19,7 +21,7 @@ GROUPS = 8
 def features(items, modalities, noise, device="cpu"):
     """Item i lies near the centre of group i % GROUPS."""
     random, tables = torch.Generator().manual_seed(1), {}
-    for modality, width in zip(BOTH, (40, 24), strict=True):
+    for modality, width in zip(FIVE, (40, 24, 16, 12, 20), strict=True):
         centres = torch.randn(GROUPS, width, generator=random)[torch.arange(items) % GROUPS]
         tables[modality] = centres + noise * torch.randn(items, width, generator=random)
     return {modality: tables[modality].to(device) for modality in modalities}

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import logging
 import os
 import re
 import subprocess
@@ -14,7 +15,7 @@ from ruamel.yaml import YAML
 
 from pipeline import project
 from pipeline.config import merged
-from tests.checkpoints import picture
+from tests.checkpoints import picture, sound
 
 REPOSITORY = Path(__file__).parents[1]
 WORDS = ["red mug", "blue lamp", "green boot", "black chair"]
@@ -70,7 +71,8 @@ class Project:
         self.folder = folder
         if not (folder / "dvc.yaml").exists():
             project.create(folder)
-        self.set(**params)
+        if params:
+            self.set(**params)
 
     def set(self, **params):
         path, yaml = self.folder / "params.yaml", YAML(typ="safe")
@@ -109,16 +111,51 @@ class Project:
 
         monkeypatch.chdir(self.folder)
         yaml = YAML(typ="safe")
+        params = yaml.load(self.folder / "params.yaml")
         for name, stage in yaml.load(self.folder / "dvc.yaml")["stages"].items():
-            models = yaml.load(self.folder / "params.yaml")["models"] if "do" in stage else [""]
-            for model in models:
-                words = stage.get("do", stage)["cmd"].replace("${item}", model).split()
-                cli.stage(words[4], words[5:])
+            for item in params[stage["foreach"].strip("${}")] if "do" in stage else [""]:
+                command = re.sub(r"\$\{(item|key)\}", item, stage.get("do", stage)["cmd"])
+                word, *arguments = command.partition(" stage ")[2].split()
+                cli.stage(word, arguments)
             if name == until:
                 break
+
+    def repro(self, monkeypatch, *targets):
+        """DVC decides what runs, and the commands run in this process. Gives those that did."""
+        from dvc.repo import Repo
+
+        from pipeline import cli
+
+        def run_here(stage, **_):
+            word, *arguments = stage.cmd.partition(" stage ")[2].split()
+            cli.stage(word, arguments)
+            ran.add(stage.name)
+
+        ran = set()
+        logging.getLogger("dvc").setLevel(logging.CRITICAL)  # It keeps an earlier test's stream.
+        monkeypatch.chdir(self.folder)
+        monkeypatch.setattr("dvc.stage.run.cmd_run", run_here)
+        with Repo() as repository:
+            repository.reproduce(list(targets) or None, run_cache=False)
+        return ran - {"check"}
 
     def json(self, path):
         return json.loads((self.folder / path).read_text())
 
     def table(self, path):
         return pd.read_parquet(self.folder / path)
+
+
+def add_columns(dataset, **columns):
+    items = pd.read_csv(dataset["items"], dtype=str)
+    items.assign(**columns).to_csv(dataset["items"], index=False)
+
+
+def write_sounds(folder, items=48):
+    """The pitch reveals the shop's kinds. Gives the column that names the files."""
+    (folder / "sounds").mkdir()
+    names = [f"sounds/{i}.{('wav', 'flac', 'mp3')[i % 3]}" for i in range(items)]
+    for item, name in enumerate(names):
+        pitch, rate = 200 * 2 ** (item % 4) + item, (16_000, 44_100)[item // 4 % 2]
+        (folder / name).write_bytes(sound(pitch, rate=rate, format=name.split(".")[1]))
+    return names

@@ -5,15 +5,14 @@ import pandas as pd
 import pytest
 import torch
 
+from pipeline.cluster.pool import Pool
 from pipeline.errors import UserError
-from pipeline.models import model_class
+from pipeline.models import auto, model_class
+from pipeline.models.common.blending.experts import Experts
 from pipeline.models.common.content import Content
 from pipeline.models.common.data import TrainingData
-from pipeline.models.common.experts import Experts
 from pipeline.models.common.scorers import WeightedSum
-from pipeline.training import auto
-from pipeline.training.fitting import fit_model, refit_model
-from pipeline.training.loop import Job
+from pipeline.training.job import Job, fit_seeds
 from pipeline.training.options import TrainingOptions, TuningOptions
 from pipeline.training.validation import Validation
 from tests import planted
@@ -109,7 +108,7 @@ def test_blends_fitted_settings_rebuild_it_without_validation():
     first = job("blend", "textual")
     fitted = first.fit({}, 0)
     first.validation.rows = None
-    again = refit_model(first, fitted.config.model_dump(mode="json"), 0, 5)
+    again = first.fit(fitted.config.model_dump(mode="json"), 5)
     assert torch.equal(again.scorer.item_factors, fitted.scorer.item_factors)
     with pytest.raises(UserError, match="co-occurrence"):
         first.fit({"terms": {"luck": {}}}, 0)
@@ -131,18 +130,18 @@ def ticking_clock(monkeypatch):
 @pytest.mark.parametrize("informative", ["textual", None])
 def test_auto_keeps_its_budget_and_is_never_behind_what_it_tried(ticking_clock, informative):
     searched = job("auto", informative)
-    fitted = fit_model(searched, {}, 0, TuningOptions(seconds=8))
+    fitted = next(fit_seeds(Pool(lambda: searched), {}, [0], TuningOptions(seconds=8)))
     assert 4 < ticking_clock[0] <= 8 * 1.1
     tried = [trial.settings["model"] for trial in fitted.trials]
     assert tried[:3] == ["pop", "itemknn", "blend"] and set(tried) & set(auto.TRAINED)
     assert fitted.validation == max(trial.validation or 0 for trial in fitted.trials)
     assert set(fitted.config.members) <= set(tried)
-    rebuilt = refit_model(searched, fitted.config.model_dump(mode="json"), 0, 0)
+    rebuilt = searched.fit(fitted.config.model_dump(mode="json"), 0)
     assert rebuilt.validation == pytest.approx(fitted.validation)
 
 
 def test_auto_returns_something_without_any_time():
-    assert list(fit_model(job("auto"), {"seconds": 1e-9}, 0).config.members) == ["pop"]
+    assert list(job("auto").fit({"seconds": 1e-9}, 0).config.members) == ["pop"]
 
 
 def test_other_test_rows_change_no_choice(tmp_path, monkeypatch, ticking_clock):

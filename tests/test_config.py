@@ -7,7 +7,6 @@ from ruamel.yaml import YAML
 from pipeline import project
 from pipeline.config import load_params, parse_params
 from pipeline.errors import UserError
-from pipeline.stages import fingerprints
 from tests.projects import REPOSITORY, Project, write_shop
 
 
@@ -41,7 +40,10 @@ def test_the_template_states_the_defaults():
 
 
 def test_this_repository_is_a_project_from_the_template():
-    for name in ("stages.yaml", "dvc-config", "dvcignore"):
+    # Without -P, an experiment's copy of this checkout runs its own copy of the code.
+    stages = (project.TEMPLATE / "stages.yaml").read_text().replace("python -P", "python")
+    assert YAML(typ="safe").load(stages) == YAML(typ="safe").load(REPOSITORY / "dvc.yaml")
+    for name in ("data-readme", "dvc-config", "dvcignore"):
         assert (REPOSITORY / project.FILES[name]).read_text() == (
             project.TEMPLATE / name
         ).read_text()
@@ -79,17 +81,3 @@ def test_check_refuses_what_cannot_work(tmp_path, monkeypatch):
     shop.set(extractor={"visual": "none", "textual": "none"})
     with pytest.raises(UserError, match="need item features: vbpr, freedom"):
         shop.run_stages(monkeypatch, until="check")
-
-
-@pytest.mark.parametrize(
-    ("edited", "noticed"), [("kernels/cpu/sparse.py", True), ("datasets/http.py", False)]
-)
-def test_a_stages_code_is_what_it_imports(monkeypatch, edited, noticed):
-    stage, real = fingerprints.PACKAGE / "stages" / "train.py", fingerprints.file_digest
-    before = fingerprints.code(stage)
-    monkeypatch.setattr(
-        fingerprints,
-        "file_digest",
-        lambda f: "new" if f == fingerprints.PACKAGE / edited else real(f),
-    )
-    assert (fingerprints.code(stage) != before) == noticed

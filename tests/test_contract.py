@@ -1,5 +1,7 @@
 """What every model must do. Adding a model's file enrols it here."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,15 +13,16 @@ from pipeline.datasets.catalogue import Catalogue
 from pipeline.errors import UserError
 from pipeline.kernels.adam import Adam
 from pipeline.models import model_class
+from pipeline.models.common.content import Content
 from pipeline.serving.recommender import Recommender
-from pipeline.training.fitting import fit_model
-from pipeline.training.loop import Job, run_epoch
+from pipeline.training.job import Job
+from pipeline.training.loop import run_epoch
 from pipeline.training.options import TrainingOptions
 from pipeline.training.sampler import BatchSampler
 from pipeline.training.tuning import grid_points
 from pipeline.training.validation import Validation
 from tests import planted
-from tests.planted import BOTH, MODELS, TRAINED, WITH_CONTENT
+from tests.planted import BOTH, FIVE, MODELS, TRAINED, WITH_CONTENT
 
 PERSONAL = [name for name in MODELS if name not in ("pop", "random")]
 
@@ -32,7 +35,7 @@ def fitted(name, data, epochs=3, seed=0):
     if name == "auto":  # Its search depends on the clock, and has tests of its own.
         members = {member: {"settings": {}, "epochs": epochs} for member in ("freedom", "itemknn")}
         settings = {"members": members, "terms": {member: {} for member in members}}
-    return fit_model(Job(model_class(name), data, validation, options), settings, seed).scorer
+    return Job(model_class(name), data, validation, options).fit(settings, seed).scorer
 
 
 def lists(scorer, data, k=5, users=None, masked=None):
@@ -68,6 +71,21 @@ def test_mmgcn_finds_it_well_above_chance(modalities):
     """One run's share lies between 0.4 and 0.9, by its seed and the processor's rounding."""
     shares = [share_of_right_newcomers("mmgcn", modalities, False, seed) for seed in range(4)]
     assert np.mean(shares) >= 3 / planted.GROUPS
+
+
+@pytest.mark.parametrize("name", [name for name in WITH_CONTENT if name != "bm3"])
+def test_finds_what_only_the_third_modality_reveals(name):
+    """The other two are as strong, and group the items in a way that says nothing."""
+    dense, answers = planted.newcomers(model_class(name).content_needs_rows)
+    features = planted.features(dense.shape[1], FIVE[:3], 0.3)
+    for seed, modality in enumerate(BOTH):
+        features[modality] = features[modality][
+            np.random.default_rng(seed).permutation(len(dense.T))
+        ]
+    data = replace(planted.as_data(dense), content=Content(features))
+    old_items = np.broadcast_to(np.arange(data.items) < answers.min(), dense.shape)
+    first = lists(fitted(name, data, 15), data, masked=old_items).items[: len(answers), 0]
+    assert (first == answers).mean() >= 3 / planted.GROUPS
 
 
 @pytest.mark.parametrize("bought", [False, True])

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from pipeline.datasets import copies
 from pipeline.datasets.options import SourceOptions
+from pipeline.datasets.sources import copies
 from pipeline.errors import UserError
 
 REVIEW = {"user_id": "u", "business_id": "b", "stars": 4.0, "date": "1970-01-02 00:00:00"}
@@ -30,7 +30,7 @@ FILES = {
 def load(folder, name, files):
     for file, text in files.items():
         (folder / file).write_text(text, "latin-1" if name == "netflix" else "utf-8")
-    return copies.load(SourceOptions(name=name, source=str(folder)))
+    return copies.Copy(SourceOptions(name=name, source=str(folder)), None, None).load()
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,11 @@ import os
 import pandas as pd
 import pytest
 
-from pipeline.datasets import addresses, amazon
-from pipeline.datasets.http import download
+from pipeline.datasets.fetching import addresses
+from pipeline.datasets.fetching.collector import Collector
+from pipeline.datasets.fetching.http import download
 from pipeline.datasets.options import DownloadOptions, SourceOptions
-from pipeline.datasets.pictures import PictureCollector
+from pipeline.datasets.sources.amazon import Amazon
 from pipeline.errors import UserError
 from tests.checkpoints import picture
 from tests.server import Server
@@ -17,7 +18,7 @@ QUICK = {"timeout_seconds": 0.5, "retries": 1, "max_image_megabytes": 1, "max_fa
 
 def collect(locations, **options):
     items = pd.DataFrame({"item_id": map(str, range(len(locations))), "image": locations})
-    collector = PictureCollector(
+    collector = Collector(
         items, DownloadOptions(**QUICK | {"allow_private_addresses": True} | options)
     )
     return dict(collector), [failure.cause for failure in collector.failures]
@@ -138,7 +139,7 @@ def test_a_file_that_changed_upstream_is_not_spliced(server):
 def load_folder(folder, reviews, metadata):
     (folder / "reviews_Digital_Music_5.json.gz").write_bytes(reviews)
     (folder / "meta_Digital_Music.json.gz").write_bytes(metadata)
-    return amazon.load(SourceOptions(name="music", source=str(folder)), DownloadOptions())
+    return Amazon(SourceOptions(name="music", source=str(folder)), DownloadOptions(), None).load()
 
 
 def test_reads_the_real_files(shared, tmp_path):

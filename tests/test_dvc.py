@@ -21,6 +21,7 @@ def test_a_users_session(tmp_path, checkpoints):
         models=["pop", "vbpr"],
         training={"epochs": 2},
     )
+    (folder / "pipeline.py").write_text("raise SystemExit('the script of a user')")
     assert "git add params.yaml dvc.lock metrics.json" in project.run("dvc", "repro")
     assert project.dvc("repro") == {"check"}
     project.commit()

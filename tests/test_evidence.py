@@ -7,7 +7,7 @@ from scipy import sparse
 
 from pipeline import api
 from pipeline.datasets.options import SplitOptions
-from pipeline.datasets.splitting import split
+from pipeline.datasets.preparing.splitting import split
 from pipeline.errors import UserError
 from pipeline.evaluation.slices import slices
 from pipeline.extractors.noise import noise

@@ -18,7 +18,8 @@ from pipeline.extractors.catalogue import BUILT_IN, ExtractorSpec
 from pipeline.extractors.extraction import Extraction
 from pipeline.extractors.imputation import Imputer
 from pipeline.extractors.request import Request
-from tests.checkpoints import picture, with_statistics
+from pipeline.modalities import BUILT_IN_MODALITIES as KINDS
+from tests.checkpoints import picture, require_hub, with_statistics
 
 PICTURES = [picture(seed, (40 + 9 * seed, 48)) for seed in range(3)]
 IMAGES = [Image.open(io.BytesIO(content)) for content in PICTURES]
@@ -28,7 +29,13 @@ TEXTS = ["a mug", "a very long lamp " * 30, "green boots for rain"]
 def extractor(name, modality, spec=None, **request):
     spec = ExtractorSpec.parse({**BUILT_IN.get(name, {}), **(spec or {})})
     return Extraction(
-        Request(modality=modality, name=name, spec=spec, **{"device": "cpu"} | request)
+        Request(
+            modality=modality,
+            kind=KINDS[modality],
+            name=name,
+            spec=spec,
+            **{"device": "cpu"} | request,
+        )
     )
 
 
@@ -82,10 +89,8 @@ def test_sentence_transformers(checkpoints):
 def test_real_weights_from_the_hub():
     from sentence_transformers import SentenceTransformer
 
-    try:
-        running = extractor("minilm", "textual")
-    except UserError:
-        pytest.skip("needs all-MiniLM-L6-v2 from the Hugging Face hub")
+    require_hub(BUILT_IN["minilm"]["checkpoint"])
+    running = extractor("minilm", "textual")
     expected = SentenceTransformer(BUILT_IN["minilm"]["checkpoint"], device="cpu").encode(TEXTS)
     assert_close(vectors(running, TEXTS), expected)
     assert len(running.metadata["revision"]) == 40

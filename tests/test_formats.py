@@ -1,16 +1,28 @@
 """Files that earlier releases wrote, from synthetic data. They are never written again."""
 
+import re
 import shutil
+import tarfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from ruamel.yaml import YAML
 
 from pipeline import api
+from pipeline.config import load_params
+from pipeline.errors import UserError
+from pipeline.extractors.recipes import SAME_AS_FIRST_RELEASE, network_code
+from pipeline.project import git, upgrade
+from pipeline.stages import paths
+from pipeline.stages.results import read_summary
+from pipeline.stages.use import open_model, refit
 from pipeline.store.cache import Cache, Entry
 from pipeline.store.features import FeatureStore
 from pipeline.store.pictures import read_shards
 from pipeline.store.tables import read_table
+from tests.projects import Project
 
 V1 = Path(__file__).parent / "formats" / "v1"
 
@@ -34,3 +46,65 @@ def test_cache(own_cache):
     shutil.copy(V1 / "sample.sqlite", own_cache / "v1")
     with Cache("sample") as cache:
         assert cache.get(["key"]) == {"key": Entry(b"value", 1.5)}
+
+
+@pytest.fixture
+def old_project(tmp_path, own_cache):
+    """A finished project on a synthetic shop, with tiny random encoders and the docs' smooth.py."""
+    with tarfile.open(V1 / "project.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    assert list(own_cache.glob("v1/features/*"))
+    git(tmp_path / "project", "init")
+    project = Project(tmp_path / "project")
+    project.vectors = lambda: np.hstack(
+        [np.stack(project.table(paths.features(m))["embedding"]) for m in ("visual", "textual")]
+    )
+    return project
+
+
+def test_a_project_runs_unchanged_and_keeps_its_cache(old_project, monkeypatch, capsys):
+    metrics, vectors = old_project.json("metrics.json"), old_project.vectors()
+    monkeypatch.chdir(old_project.folder)
+    listed = old_project.table("data/runs/smooth/recommendations.parquet").query("user_id == 'u1'")
+    assert open_model("smooth").recommend("u1")["item_id"].tolist() == listed["item_id"].tolist()
+    assert refit(open_model("smooth")).history.nnz == 600
+    assert "smooth" in read_summary().as_text()
+    old_project.repro(monkeypatch)
+    assert capsys.readouterr().out.count("encoded 0 new inputs") == 2
+    assert np.array_equal(old_project.vectors(), vectors)
+    for name, found in old_project.json("metrics.json").items():
+        # Training rounds differently on another processor.
+        assert found == pytest.approx(metrics[name], abs=2 if name == "smooth" else 1e-4)
+
+
+def test_todays_code_gives_the_cached_vectors(old_project, monkeypatch, own_cache):
+    """If only the digests differ, the vectors have not changed: put the new ones in recipes.py."""
+    shutil.rmtree(own_cache)
+    vectors = old_project.vectors()
+    old_project.run_stages(monkeypatch, until="extract_textual")
+    np.testing.assert_allclose(old_project.vectors(), vectors, atol=1e-4)
+    assert {kind: network_code(kind) for kind in ("image", "text")} == SAME_AS_FIRST_RELEASE
+
+
+def test_an_upgrade_brings_the_new_stages_and_keeps_what_is_the_users(old_project, monkeypatch):
+    monkeypatch.chdir(folder := old_project.folder)
+    stages = (folder / "dvc.yaml").read_text()
+    stages = stages.replace("stages:\n", "stages:\n  mine:\n    cmd: echo\n    frozen: true\n", 1)
+    plan = "      - data/plans/report.json\n"
+    (folder / "dvc.yaml").write_text(stages.replace(plan, f"{plan}      - shop/items.csv\n"))
+    with (folder / "params.yaml").open("a") as file:
+        file.write("# A note to myself.\n")
+    before = load_params(folder / "params.yaml")
+    assert set(upgrade(folder)) == {"dvc.yaml", "params.yaml", ".gitignore", "data/README.md"}
+    assert not upgrade(folder)
+    assert load_params(folder / "params.yaml") == before
+    text = (folder / "params.yaml").read_text()
+    assert "# A note to myself." in text and re.search(r"audio: none +# whisper", text)
+    upgraded = YAML(typ="safe").load(folder / "dvc.yaml")["stages"]
+    assert "mine" in upgraded and "shop/items.csv" in upgraded["report"]["deps"]
+
+    old_project.set(extractor={"audio": "noise"}, models=["content_knn"])
+    assert "extract_audio" in old_project.repro(monkeypatch)
+    (folder / "dvc.yaml").write_text(stages)
+    with pytest.raises(UserError, match="no stage for audio. Run: receval init --upgrade"):
+        old_project.run_stages(monkeypatch)

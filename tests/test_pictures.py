@@ -44,5 +44,5 @@ def test_exif_turns_it_upright():
 
 def test_too_many_pixels_are_refused(monkeypatch):
     monkeypatch.setattr(pictures, "MAX_PIXELS", 31)
-    with pytest.raises(pictures.BadPictureError, match="more than 31 pixels"):
+    with pytest.raises(pictures.BadFileError, match="more than 31 pixels"):
         decoded(RED)

@@ -4,7 +4,7 @@ import ir_measures
 import pandas as pd
 import pytest
 
-from pipeline.datasets import demo
+from pipeline.datasets.sources import demo
 from tests.projects import Project, serve_amazon, write_shop
 
 

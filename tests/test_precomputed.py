@@ -38,7 +38,7 @@ def test_matched_by_id(tmp_path, form):
 @pytest.mark.parametrize("form", ["matrix", "store", "folder"])
 @pytest.mark.parametrize("value", [np.nan, 1e300])
 def test_a_value_that_is_not_finite_names_its_item(tmp_path, form, value):
-    with pytest.raises(UserError, match="item 'c' has a value that is not a finite"):
+    with pytest.raises(UserError, match="item 'c' has a value that is not finite"):
         read(save(tmp_path, form, np.where(MATRIX == 5, value, MATRIX)))
 
 

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
+from pipeline.cli import check as preview
 from pipeline.errors import UserError
-from pipeline.experiments.preview import preview
 from tests.projects import REPOSITORY, Project, write_shop
 
 

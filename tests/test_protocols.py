@@ -94,11 +94,17 @@ def test_users_and_items_without_training_rows(
 
 
 def test_fusion():
-    a, b = torch.tensor([[1.0, 2.0]]), torch.tensor([[3.0, 6.0]])
-    expected = {"concatenate": [1, 2, 3, 6], "sum": [4, 8], "product": [3, 12], "mean": [2, 4]}
-    assert {how: fuse(a, b, how)[0].tolist() for how in expected} == expected
-    with pytest.raises(UserError, match="needs equal widths"):
-        fuse(a, b[:, :1], "sum")
+    rows = {"a": [1.0, 2.0], "b": [3.0, 6.0], "c": [2.0, 1.0]}
+    features = {name: torch.tensor([row]) for name, row in rows.items()}
+    expected = {
+        "concatenate": [1, 2, 3, 6, 2, 1],
+        "sum": [6, 9],
+        "product": [6, 12],
+        "mean": [2, 3],
+    }
+    assert {how: fuse(features, how)[0].tolist() for how in expected} == expected
+    with pytest.raises(UserError, match="needs equal widths, but a has 2, b has 2, c has 1"):
+        fuse(features | {"c": torch.ones(1, 1)}, "sum")
 
 
 def test_pca_keeps_the_distances_of_low_rank_features_and_the_random_state():
@@ -120,11 +126,21 @@ def test_every_model_runs_on_fused_towers(tmp_path, monkeypatch, checkpoints):
         training={"epochs": 1},
     )
     project.run_stages(monkeypatch)
-    assert list(project.json("metrics.json")) == MODELS
+    fused = project.json("metrics.json")
+    assert list(fused) == MODELS
+
+    # The same mean, made here and given as the only modality, must give the same results.
+    towers = [project.table(f"data/features/{m}.parquet") for m in ("visual", "textual")]
+    mean = (towers[0]["embedding"] + towers[1]["embedding"]) / 2
+    towers[0].assign(embedding=mean).to_parquet(file := tmp_path / "mean.parquet")
+    alone = {"visual": "precomputed", "visual_file": str(file), "textual": "none", "fusion": "none"}
+    project.set(extractor=alone, models=["content_knn", "vbpr", "freedom", "blend"])
+    project.run_stages(monkeypatch, until="evaluate")
+    assert project.json("metrics.json").items() <= fused.items()
 
 
 def test_the_documented_model_runs(tmp_path, monkeypatch, checkpoints):
-    page = (REPOSITORY / "docs/adding-a-model.md").read_text()
+    page = (REPOSITORY / "docs/extending.md").read_text()
     project = Project(
         tmp_path / "p",
         dataset=write_shop(tmp_path / "shop"),

@@ -10,9 +10,9 @@ import pytest
 from pydantic import ValidationError
 
 from pipeline.cluster.pool import LOCAL
-from pipeline.datasets import sources
-from pipeline.datasets.options import DownloadOptions, SourceOptions
+from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.raw import RawData
+from pipeline.datasets.sources import local
 from pipeline.errors import UserError
 from pipeline.ratings import process, ranks, runs, side
 from pipeline.ratings.options import RatingOptions
@@ -90,7 +90,7 @@ def test_side_features_keep_numbers_dates_and_categories_but_no_free_text():
 )
 def test_the_study_s_splits_give_its_errors(shared, tmp_path, path, dataset):
     source = SourceOptions(name="local", interactions=str(shared / path))
-    raw, options = sources.load(source, DownloadOptions(), tmp_path), RatingOptions(rows="study")
+    raw, options = local.load(source), RatingOptions(rows="study")
     [split] = Problem(dataset, raw, options).splits({})
     study = pd.read_csv(shared / "published/automl_study_runs.csv", index_col=["Dataset", "Model"])
     names = {"mean": "ConstantPredictor_Mean", "surprise_baseline_only": "Surprise_BaselineOnly"}

@@ -11,9 +11,9 @@ import pytest
 from typer.testing import CliRunner
 
 from pipeline.cli import app
-from pipeline.datasets import sources
-from pipeline.datasets.filtering import prepare
 from pipeline.datasets.options import DownloadOptions, FilterOptions, SourceOptions
+from pipeline.datasets.preparing.filtering import prepare
+from pipeline.datasets.sources.base import open_source
 from pipeline.errors import UserError
 from pipeline.store.features import FeatureStore
 from tests.projects import Project, write_kinds, write_shop
@@ -21,7 +21,7 @@ from tests.projects import Project, write_kinds, write_shop
 
 def load(name="local", **given):
     source = SourceOptions(name=name, **{key: str(value) for key, value in given.items()})
-    return sources.load(source, DownloadOptions(), None)
+    return open_source(source, DownloadOptions(), None).load()
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.datasets.catalogue import Catalogue
-from pipeline.datasets.filtering import core_mask, prepare
 from pipeline.datasets.options import FilterOptions, SplitOptions
+from pipeline.datasets.preparing.filtering import core_mask, prepare
+from pipeline.datasets.preparing.splitting import split
 from pipeline.datasets.raw import RawData
-from pipeline.datasets.splitting import split
 from pipeline.errors import UserError
 
 pairs = st.lists(st.tuples(st.integers(0, 7), st.integers(0, 14)), min_size=40, unique=True)

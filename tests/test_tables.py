@@ -8,9 +8,10 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from pipeline.datasets import local, records, workbooks
-from pipeline.datasets.describing import describe_items
 from pipeline.datasets.options import SourceOptions
+from pipeline.datasets.preparing.describing import describe_items
+from pipeline.datasets.reading import records, workbooks
+from pipeline.datasets.sources import local
 from pipeline.errors import UserError
 
 CLEAN = """user_id,item_id,rating,timestamp
@@ -130,7 +131,8 @@ def test_a_workbook_past_the_limit_is_refused(tmp_path, monkeypatch):
 def test_descriptions_as_lists_or_html(description, text):
     items = pd.DataFrame({"item_id": ["1"], "description": [records.as_text(description)]})
     assert describe_items(items, None)["text"].item() == text
-    assert describe_items(items, None, strip_html=False)["text"].equals(items["description"])
+    as_saved = describe_items(items, None, strip_html=False)["text"].item()
+    assert as_saved == (description if isinstance(description, str) else text)
 
 
 def test_settings_for_unusual_tables(tmp_path):

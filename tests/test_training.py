@@ -10,7 +10,8 @@ from pipeline.errors import UserError
 from pipeline.models import model_class
 from pipeline.models.common.data import TrainingData
 from pipeline.training import neighbours
-from pipeline.training.loop import Job, run_epoch
+from pipeline.training.job import Job
+from pipeline.training.loop import run_epoch
 from pipeline.training.options import TrainingOptions
 from pipeline.training.sampler import BatchSampler
 from tests import planted

@@ -4,7 +4,7 @@ from pipeline.cluster.pool import Pool
 from pipeline.errors import UserError
 from pipeline.models import model_class
 from pipeline.settings import log_range
-from pipeline.training.loop import Job
+from pipeline.training.job import Job
 from pipeline.training.options import TrainingOptions, TuningOptions
 from pipeline.training.tuning import Study
 from pipeline.training.validation import Validation

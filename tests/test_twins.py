@@ -10,7 +10,7 @@ from pipeline.kernels import noise
 from pipeline.kernels.backend import pytorch_path
 from pipeline.models import model_class
 from pipeline.training.sampler import BatchSampler
-from tests.planted import BOTH, TRAINED, WITH_CONTENT, scattered
+from tests.planted import BOTH, FIVE, TRAINED, WITH_CONTENT, scattered
 from tests.twins import TWINS, plain
 
 VARIANTS = [
@@ -101,9 +101,9 @@ def test_variant_agrees(name, settings):
     assert_agree(name, settings)
 
 
-@pytest.mark.parametrize("modalities", [BOTH, BOTH[:1], BOTH[1:]])
+@pytest.mark.parametrize("modalities", [BOTH, BOTH[:1], BOTH[1:], FIVE])
 @pytest.mark.parametrize("name", [name for name in TRAINED if name in WITH_CONTENT])
-def test_agrees_with_trainable_features_and_single_modalities(name, modalities):
+def test_agrees_with_trainable_features_and_any_modalities(name, modalities):
     assert_agree(name, modalities=modalities, trainable=True)
 
 

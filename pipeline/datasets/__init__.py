@@ -1,1 +1,1 @@
-"""Sources of interactions and items, filters and splits."""
+"""From tables to a `Dataset`: sources, reading, fetching and preparing."""

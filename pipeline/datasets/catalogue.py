@@ -15,8 +15,17 @@ class Catalogue:
     items: pd.Index
 
     @classmethod
-    def of(cls, rows: pd.DataFrame) -> "Catalogue":
-        return cls(*(pd.Index(rows[key].unique()).sort_values() for key in ("user_id", "item_id")))
+    def of(cls, rows: pd.DataFrame, more_items: pd.Series | None = None) -> "Catalogue":
+        ids = rows["user_id"], pd.concat([rows["item_id"], more_items])
+        return cls(*(pd.Index(x.unique()).sort_values() for x in ids))
+
+    def numbered(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The rows whose user and item are both known, with their numbers as `user` and `item`."""
+        user, item = (
+            self.users.get_indexer(rows["user_id"]),
+            self.items.get_indexer(rows["item_id"]),
+        )
+        return rows.assign(user=user, item=item)[(user >= 0) & (item >= 0)]
 
     def matrix(self, rows: pd.DataFrame) -> sparse.csr_array:
         """Ones for the rows whose user and item are both known."""

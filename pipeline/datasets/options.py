@@ -6,22 +6,11 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from pipeline.datasets.sources import AMAZON_EDITIONS, COPIES, SOURCES
 from pipeline.settings import Settings
 
-PAPER_CATEGORIES = {
-    "office": "Office_Products",
-    "music": "Digital_Music",
-    "baby": "Baby",
-    "toys": "Toys_and_Games",
-    "beauty": "Beauty",
-}
-
-MOVIELENS = ("ml-100k", "ml-1m", "ml-latest-small", "ml-20m", "ml-25m", "ml-32m")
-COPIES = ("yelp", "netflix", "foodcom")
-AMAZON_NAME = re.compile(r"amazon(2014|2018|2023)/([A-Za-z][A-Za-z0-9_]*)")
-
 Role = Literal[
-    "user_id", "item_id", "rating", "timestamp", "split", "title", "description", "image"
+    "user_id", "item_id", "rating", "timestamp", "split", "title", "description", "image", "audio"
 ]
 
 
@@ -40,8 +29,10 @@ class SourceOptions(Settings):
     @field_validator("name")
     @classmethod
     def _known_name(cls, name: str) -> str:
-        valid = ["demo", *PAPER_CATEGORIES, "local", *MOVIELENS, *COPIES]
-        if name not in valid and not AMAZON_NAME.fullmatch(name):
+        family, _, category = name.partition("/")
+        has_category = bool(re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", category))
+        if not (has_category if family in AMAZON_EDITIONS else name in SOURCES):
+            valid = [x for x in SOURCES.entries() if x not in AMAZON_EDITIONS]
             raise ValueError(
                 f"unknown dataset {name!r}. Valid: {', '.join(valid)}, or a category of Amazon "
                 "2014, 2018 or 2023, as in amazon2023/Gift_Cards"
@@ -65,6 +56,11 @@ class SourceOptions(Settings):
             raise ValueError(f"{self.name} needs dataset.source, the folder of your own copy")
         return self
 
+    @property
+    def family(self) -> str:
+        """The name without a category."""
+        return self.name.partition("/")[0]
+
 
 class FilterOptions(Settings):
     min_interactions: int = Field(5, ge=0)
@@ -73,6 +69,8 @@ class FilterOptions(Settings):
     strip_html: bool = True
     text_fields: list[str] | None = Field(None, min_length=1)
     """Columns joined into an item's text. By default its description, or else its title."""
+    keep_untaken: bool = False
+    """Keep the items of the items table that nobody has taken, so that models can list them."""
     drop_nan_substrings: bool = False
     """The paper's faulty filter, which also drops "maintenance" and "Nancy"."""
 
@@ -82,9 +80,10 @@ class DownloadOptions(Settings):
     timeout_seconds: float = Field(20, gt=0)
     retries: int = Field(4, ge=0)
     max_image_megabytes: float = Field(50, gt=0)
+    max_audio_megabytes: float = Field(200, gt=0)
     max_file_gigabytes: float = Field(50, gt=0)
     allow_private_addresses: bool = False
-    """For pictures: their addresses come from the data, and so are not trusted."""
+    """For pictures and sounds: their addresses come from the data, and so are not trusted."""
     max_failure_share: float = Field(0.2, ge=0, le=1)
 
 

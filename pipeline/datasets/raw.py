@@ -13,6 +13,8 @@ class RawData:
     """`item_id` and any text columns, such as `title`, `description` and `image`; "" if absent."""
     users: pd.DataFrame = field(default_factory=lambda: pd.DataFrame({"user_id": []}, dtype="str"))
     """`user_id` and any text columns, for the few sources that describe their users."""
+    folder: str | None = None
+    """Where the items' paths start. Without one, they can name addresses but no files."""
 
     def item_order(self) -> pd.DataFrame:
         """Whose row is which in a bare matrix: as in the items table, or else by numeric id."""

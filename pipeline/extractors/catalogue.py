@@ -1,4 +1,4 @@
-"""What an extractor is, and the ones that are built in."""
+"""The record that describes a pretrained network, and the ones that are built in."""
 
 from typing import Any, Literal, Self
 
@@ -6,11 +6,9 @@ from pydantic import Field, model_validator
 
 from pipeline.settings import Settings
 
-Modality = Literal["visual", "textual"]
 Precision = Literal["float32", "bfloat16", "float16"]
-MODALITIES: tuple[Modality, ...] = ("visual", "textual")
 
-# Choices for `extractor.visual` and `extractor.textual` that run no encoder.
+# Choices for any modality that run no encoder.
 WITHOUT_ENCODER = ("precomputed", "noise", "none")
 
 
@@ -18,7 +16,8 @@ class ExtractorSpec(Settings):
     library: Literal["transformers", "sentence-transformers", "timm", "torchvision"]
     checkpoint: str = Field(min_length=1)
     """A name on the Hugging Face hub or a local folder; for torchvision, weights or a file."""
-    modalities: list[Modality] = Field(min_length=1)
+    modalities: list[Literal["visual", "textual", "audio"]] = Field(min_length=1)
+    """It also serves declared modalities of the same kinds."""
     revision: str | None = None
     architecture: str | None = None
     """For torchvision: the model's name."""
@@ -52,7 +51,8 @@ class ExtractorSpec(Settings):
 _VISION = {"library": "transformers", "modalities": ["visual"]}
 _SENTENCES = {"library": "sentence-transformers", "modalities": ["textual"]}
 _TORCHVISION = {"library": "torchvision", "modalities": ["visual"], "architecture": "resnet50"}
-_TWO_TOWERS = {"library": "transformers", "modalities": list(MODALITIES), "normalize": True}
+_SOUND = {"library": "transformers", "modalities": ["audio"], "pooling": "mean"}
+_TWO_TOWERS = {"library": "transformers", "modalities": ["visual", "textual"], "normalize": True}
 
 BUILT_IN: dict[str, dict[str, Any]] = {
     "resnet50": {**_VISION, "checkpoint": "microsoft/resnet-50"},
@@ -67,4 +67,6 @@ BUILT_IN: dict[str, dict[str, Any]] = {
     "altclip": {**_TWO_TOWERS, "checkpoint": "BAAI/AltCLIP"},
     "clip": {**_TWO_TOWERS, "checkpoint": "openai/clip-vit-base-patch16"},
     "siglip": {**_TWO_TOWERS, "checkpoint": "google/siglip-base-patch16-224", "pad_to_limit": True},
+    "whisper": {**_SOUND, "checkpoint": "openai/whisper-base"},
+    "wav2vec2": {**_SOUND, "checkpoint": "facebook/wav2vec2-base-960h"},
 }

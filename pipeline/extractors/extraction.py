@@ -1,38 +1,42 @@
 """Encode items through the cache: no input is encoded twice by the same weights."""
 
+import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from more_itertools import chunked, constrained_batches
-from tqdm import tqdm
 
-from pipeline.cluster.pool import LOCAL, ClusterOptions
+from pipeline.cluster.pool import LOCAL, ClusterOptions, Pool
 from pipeline.cluster.shards import through_cache
+from pipeline.errors import UserError
+from pipeline.extractors import EXTRACTORS
+from pipeline.extractors.base import Extractor
 from pipeline.extractors.checkpoints import Checkpoint, resolve
+from pipeline.extractors.recipes import recipe
 from pipeline.extractors.request import Request
+from pipeline.modalities import MODALITY_OF_KIND
+from pipeline.progress import progress
 from pipeline.store.cache import Cache, Entry
 from pipeline.store.features import CHUNK_ITEMS, Chunk
 from pipeline.store.files import digest
 
 if TYPE_CHECKING:
-    from pipeline.extractors.encoder import Encoder
+    from pipeline.extractors.pretrained import Pretrained
 
-# Raise this when a change of code changes the vectors; older cache entries are then left unused.
-RECIPE_VERSION = 1
-# The cache is written after each chunk, which is so the most that an interruption loses.
+log = logging.getLogger(__name__)
+
+# The cache is written after each chunk, so a chunk is the most that an interruption loses.
 CHUNK_BYTES = 128_000_000
 
 
 class Extraction:
     def __init__(self, request: Request, cluster: ClusterOptions = LOCAL) -> None:
-        assert request.spec is not None
-        self._request, self._spec = request, request.spec
-        self._checkpoint = resolve(request.name, request.spec)
-        load = partial(_load, request, self._checkpoint)
-        self._encoders = cluster.pool(load, wants_gpu=request.device != "cpu")
+        self._request, self._cluster = request, cluster
+        self._checkpoint = resolve(request.name, request.spec) if request.spec else None
+        self._encoders = self._pool([])
         self.encoded = 0
         """Inputs that the cache did not have."""
         self.seconds = 0.0
@@ -40,7 +44,8 @@ class Extraction:
 
     @property
     def metadata(self) -> dict[str, Any]:
-        spec = self._spec
+        if (spec := self._request.spec) is None or self._checkpoint is None:
+            return {"extractor": self._request.name, "checkpoint": ""}
         steps = {"preprocessing", "max_tokens", "prefix", "pad_to_limit"}
         return {
             "extractor": self._request.name,
@@ -55,18 +60,28 @@ class Extraction:
 
     def run(self, inputs: Iterable[tuple[str, bytes]], total: int) -> Iterator[Chunk]:
         """Vectors for (item id, content) pairs, in their order."""
+        request, identity = self._request, self._identity
+        if request.spec is None and EXTRACTORS.load(request.name).fit is not Extractor.fit:
+            inputs = list(inputs)  # Each vector then depends on all of them.
+            everything = sorted(content for _, content in inputs)
+            identity = digest([identity, [*map(digest, everything)]])[:32]
+            self._encoders = self._pool(everything)
         chunks = constrained_batches(
             inputs, CHUNK_BYTES, CHUNK_ITEMS, get_len=lambda pair: len(pair[1]), strict=False
         )
         shards = (_shard([x for x, _ in chunk], [x for _, x in chunk]) for chunk in chunks)
-        label, done = f"{self._request.name} ({self._request.modality})", 0
-        with Cache(f"features/{self._identity}") as cache, tqdm(desc=label, total=total) as bar:
-            encode = partial(_encode, progress=None if self._encoders.is_remote else bar.update)
+        label, done, widths = f"{request.name} ({request.modality})", 0, set[int]()
+        log.info(f"{label}: {total:,} inputs.")
+        with Cache(f"features/{identity}") as cache, progress(desc=label, total=total) as bar:
+            advance = None if self._encoders.is_remote else bar.update
+            encode = partial(_encode, request=request, advance=advance)
             for (items, keys), found, made in through_cache(self._encoders, cache, encode, shards):
                 done += len(items)
                 bar.update(done - bar.n)
                 self.encoded += made
                 self.seconds += sum(found[key].seconds for key in sorted(found))
+                if len(widths := widths | {len(x.value) for x in found.values()}) > 1:
+                    raise UserError(f"Extractor {request.name} gave vectors of several lengths.")
                 yield items, np.stack([np.frombuffer(found[key].value, "<f4") for key in keys])
 
     def count_truncated(self, texts: Iterable[str]) -> int:
@@ -76,14 +91,22 @@ class Extraction:
             finished = through_cache(self._encoders, cache, _flag_truncated, shards)
             return sum(found[key].value[0] for (_, keys), found, _ in finished for key in keys)
 
+    def _pool(self, everything: list[bytes]) -> Pool:
+        load = partial(_load, self._request, self._checkpoint, everything)
+        return self._cluster.pool(load, wants_gpu=self._request.device != "cpu")
+
     @property
     def _identity(self) -> str:
-        """Names and paths are left out: the same weights give the same vectors."""
-        unrelated = {"checkpoint", "revision", "modalities", "trust_remote_code"}
-        spec = self._spec.model_dump(exclude=unrelated, exclude_defaults=True)
+        """Names and paths are left out: the same weights and code give the same vectors."""
+        request = self._request
         # A chosen batch size counts, or a study of batch sizes would only time the cache.
-        how = self._request.modality, self._request.precision, self._request.batch_size
-        return digest([RECIPE_VERSION, self._checkpoint.revision, spec, how])[:32]
+        how = MODALITY_OF_KIND[request.kind], request.precision, request.batch_size
+        if request.spec is None or self._checkpoint is None:
+            name = EXTRACTORS.load(request.name).__qualname__
+            return digest([recipe(request), name, request.normalize, how])[:32]
+        unrelated = {"checkpoint", "revision", "modalities", "trust_remote_code"}
+        spec = request.spec.model_dump(exclude=unrelated, exclude_defaults=True)
+        return digest([recipe(request), self._checkpoint.revision, spec, how])[:32]
 
 
 def _shard(items: Iterable[str], contents: Sequence[bytes]) -> tuple[Any, dict[str, bytes]]:
@@ -91,25 +114,45 @@ def _shard(items: Iterable[str], contents: Sequence[bytes]) -> tuple[Any, dict[s
     return (list(items), keys), dict(zip(keys, contents, strict=True))
 
 
-def _load(request: Request, checkpoint: Checkpoint) -> "Encoder":
-    from pipeline.extractors.encoder import Encoder  # Slow, and needless if all is cached.
+class _Loaded(NamedTuple):
+    encoder: "Pretrained | Extractor"
+    seconds_per_input: float = 0
+    """Of `fit`, which is part of an extractor's cost."""
 
-    return Encoder(request, checkpoint)
+
+def _load(request: Request, checkpoint: Checkpoint | None, everything: list[bytes]) -> _Loaded:
+    if checkpoint:
+        from pipeline.extractors.pretrained import Pretrained  # Slow, and often all is cached.
+
+        return _Loaded(Pretrained(request, checkpoint))
+    extractor, start = EXTRACTORS.load(request.name)(request), time.perf_counter()
+    if not everything:
+        return _Loaded(extractor)
+    extractor.fit([*map(extractor.decoded, everything)])
+    return _Loaded(extractor, (time.perf_counter() - start) / len(everything))
 
 
 def _encode(
-    encoder: "Encoder", contents: dict[str, bytes], progress: Callable[[int], object] | None
+    loaded: _Loaded,
+    contents: dict[str, bytes],
+    request: Request,
+    advance: Callable[[int], object] | None,
 ) -> dict[str, Entry]:
     vectors: dict[int, np.ndarray] = {}
     start = time.perf_counter()
-    for positions, batch in encoder.encode(list(contents.values())):
+    for positions, batch in loaded.encoder.batches(list(contents.values())):
+        if not np.isfinite(batch).all():
+            raise UserError(
+                f"Extractor {request.name} gave values that are not finite, in "
+                f"{request.precision}. Use extractor.precision float32, or another extractor."
+            )
         vectors.update(zip(positions, batch, strict=True))
-        if progress:
-            progress(len(positions))
-    each = (time.perf_counter() - start) / len(contents)
+        if advance:
+            advance(len(positions))
+    each = (time.perf_counter() - start) / len(contents) + loaded.seconds_per_input
     return {k: Entry(vectors[i].astype("<f4").tobytes(), each) for i, k in enumerate(contents)}
 
 
-def _flag_truncated(encoder: "Encoder", texts: dict[str, bytes]) -> dict[str, Entry]:
-    flags = encoder.are_truncated(list(texts.values()))
+def _flag_truncated(loaded: Any, texts: dict[str, bytes]) -> dict[str, Entry]:
+    flags = loaded.encoder.are_truncated(list(texts.values()))
     return {key: Entry(bytes([cut])) for key, cut in zip(texts, flags, strict=True)}

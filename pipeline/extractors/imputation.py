@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from more_itertools import chunked
 
-from pipeline.store.features import CHUNK_ITEMS, Chunk
+from pipeline.store.features import CHUNK_ITEMS, Chunk, Matrix
 
 
 class Imputer:
@@ -27,3 +28,10 @@ class Imputer:
     def means(self) -> Iterator[Chunk]:
         for ids in chunked(self.lacking, CHUNK_ITEMS):
             yield ids, np.tile((self._total / self.present).astype(np.float32), (len(ids), 1))
+
+
+def imputed_matrix(chunks: Iterable[Chunk], ids: pd.Index) -> Matrix:
+    """A row for each of these items, in their order. `chunks` holds at least one, and no other."""
+    imputer = Imputer(ids)
+    found, vectors = zip(*imputer.watch(chunks), *imputer.means(), strict=True)
+    return np.concatenate(vectors)[pd.Index([x for some in found for x in some]).get_indexer(ids)]

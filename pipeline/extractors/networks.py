@@ -1,44 +1,61 @@
 """Load a checkpoint through its own library, with its own preprocessing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pipeline.extractors.catalogue import ExtractorSpec, Modality
+from pipeline.extractors.catalogue import ExtractorSpec
 from pipeline.extractors.checkpoints import Checkpoint
+from pipeline.modalities import Kind
 
 Inputs = dict[str, Any]
+# A head that pooling replaces, and a vector that only wav2vec2's training reads.
+_DISPENSABLE = ("pooler.", "masked_spec_embed")
+_SHORTEST_SOUND_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
 class Network:
     module: nn.Module
     prepare: Callable[[list[Any]], Inputs]
-    """Pictures or texts to tensors."""
+    """Pictures, texts or a window of sound to tensors."""
     embedding: Callable[[Inputs], Tensor | None]
     last_layer: Callable[[Inputs], Tensor]
     token_limit: int | None = None
     tokenizer: Any = None
+    sampling_rate: int | None = None
 
 
-def load_network(spec: ExtractorSpec, checkpoint: Checkpoint, modality: Modality) -> Network:
+def load_network(spec: ExtractorSpec, checkpoint: Checkpoint, kind: Kind) -> Network:
     if spec.library == "transformers":
-        return _transformers(spec, checkpoint, modality)
+        with _quiet_transformers():
+            return _transformers(spec, checkpoint, kind)
     if spec.library == "sentence-transformers":
-        return _sentence_transformers(spec, checkpoint)
+        with _quiet_transformers():
+            return _sentence_transformers(spec, checkpoint)
     return (_timm if spec.library == "timm" else _torchvision)(spec, checkpoint)
 
 
-def _quiet_transformers() -> None:
+@contextmanager
+def _quiet_transformers() -> Iterator[None]:
     from transformers.utils import logging
 
     # Its report of unused classifier weights is noise here. Missing weights are checked below.
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
 
 
 def _token_limit(spec: ExtractorSpec, most: int) -> int:
@@ -47,19 +64,20 @@ def _token_limit(spec: ExtractorSpec, most: int) -> int:
     return spec.max_tokens or most
 
 
-def _transformers(spec: ExtractorSpec, checkpoint: Checkpoint, modality: Modality) -> Network:
-    from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
+def _transformers(spec: ExtractorSpec, checkpoint: Checkpoint, kind: Kind) -> Network:
+    from transformers import AutoFeatureExtractor, AutoImageProcessor, AutoModel, AutoTokenizer
 
-    _quiet_transformers()
     where = checkpoint.location
     options = {"revision": checkpoint.hub_revision, "trust_remote_code": spec.trust_remote_code}
     model, loading = AutoModel.from_pretrained(
         where, dtype=torch.float32, output_loading_info=True, **options
     )
     missing = sorted(loading["missing_keys"])
-    if essential := [key for key in missing if not key.startswith("pooler.")]:
+    if essential := [key for key in missing if not key.startswith(_DISPENSABLE)]:
         raise ValueError(f"it lacks {len(essential)} weights, such as {essential[0]}")
-    tower = "get_image_features" if modality == "visual" else "get_text_features"
+    if kind == "audio":
+        return _sound(model, AutoFeatureExtractor.from_pretrained(where, **options))
+    tower = "get_image_features" if kind == "image" else "get_text_features"
     forward = getattr(model, tower, model)
 
     def embedding(inputs: Inputs) -> Tensor | None:
@@ -69,7 +87,7 @@ def _transformers(spec: ExtractorSpec, checkpoint: Checkpoint, modality: Modalit
     def last_layer(inputs: Inputs) -> Tensor:
         return forward(**inputs).last_hidden_state
 
-    if modality == "visual":
+    if kind == "image":
         processor = AutoImageProcessor.from_pretrained(where, **options)
         return Network(
             model,
@@ -91,10 +109,30 @@ def _transformers(spec: ExtractorSpec, checkpoint: Checkpoint, modality: Modalit
     return Network(model, tokenize, embedding, last_layer, limit, tokenizer)
 
 
+def _sound(model: Any, processor: Any) -> Network:
+    encoder = model.get_encoder() if model.config.is_encoder_decoder else model
+    rate = processor.sampling_rate
+
+    def prepare(windows: list[np.ndarray]) -> Inputs:
+        (samples,) = windows
+        samples = np.pad(samples, (0, max(0, int(_SHORTEST_SOUND_SECONDS * rate) - len(samples))))
+        inputs = dict(processor(samples, sampling_rate=rate, return_tensors="pt"))
+        inputs = {"sound": inputs[model.main_input_name]}
+        if model.config.model_type == "whisper":  # It pads to 30 s, which must not be pooled.
+            frames = model.config.max_source_positions
+            heard = torch.arange(frames) < frames * len(samples) / processor.n_samples
+            inputs["attention_mask"] = heard[None].long()
+        return inputs
+
+    def last_layer(inputs: Inputs) -> Tensor:
+        return encoder(inputs["sound"]).last_hidden_state
+
+    return Network(encoder, prepare, last_layer, last_layer, sampling_rate=rate)
+
+
 def _sentence_transformers(spec: ExtractorSpec, checkpoint: Checkpoint) -> Network:
     from sentence_transformers import SentenceTransformer
 
-    _quiet_transformers()
     model = SentenceTransformer(
         checkpoint.location,
         revision=checkpoint.hub_revision,

@@ -1,6 +1,6 @@
 """Features that another tool made: a feature store, a matrix, or one .npy file per item."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -20,13 +20,18 @@ def precomputed(path: Path, wanted: pd.Index, row_ids: pd.Index) -> Iterator[Chu
     if path.is_dir():
         chunks = _folder(path, wanted)
     elif path.suffix.lower() == ".npy":
-        chunks = _matrix(path, row_ids)
+        chunks = matrix_rows(_numbers(path), row_ids, str(path))
     elif path.suffix.lower() in (".parquet", ".pq"):
         chunks = _store(path)
     else:
         raise UserError(
             f"{path} must be a .parquet store, a .npy matrix or a folder of .npy files."
         )
+    return checked(chunks, wanted, str(path))
+
+
+def checked(chunks: Iterable[Chunk], wanted: pd.Index, name: str) -> Iterator[Chunk]:
+    """The wanted items' vectors, as finite float32."""
     for ids, vectors in chunks:
         if (kept := wanted.get_indexer(pd.Index(ids)) >= 0).any():
             with np.errstate(over="ignore"):
@@ -34,8 +39,8 @@ def precomputed(path: Path, wanted: pd.Index, row_ids: pd.Index) -> Iterator[Chu
             ids = pd.Index(ids)[kept].tolist()
             if not (finite := np.isfinite(values).all(1)).all():
                 raise UserError(
-                    f"{path}: item {ids[finite.argmin()]!r} has a value that is not a finite "
-                    "number. Compute its features again."
+                    f"{name}: item {ids[finite.argmin()]!r} has a value that is not finite. "
+                    "Compute its features again."
                 )
             yield ids, values
 
@@ -52,14 +57,12 @@ def _numbers(path: Path) -> np.ndarray:
     return array
 
 
-def _matrix(path: Path, row_ids: pd.Index) -> Iterator[Chunk]:
-    matrix = _numbers(path)
+def matrix_rows(matrix: np.ndarray, row_ids: pd.Index, name: str) -> Iterator[Chunk]:
     if matrix.ndim != 2 or len(matrix) != len(row_ids):
         raise UserError(
-            f"{path} has the shape {matrix.shape}, but it needs one row for each of "
-            f"{len(row_ids):,} items: in the order of dataset.items or, without that table, for "
-            "item ids that count from 0. To match by id, give a Parquet file with item_id and "
-            "embedding."
+            f"{name} has the shape {matrix.shape}, but it needs one row for each of "
+            f"{len(row_ids):,} items: in the order of the items table or, without one, for "
+            "item ids that count from 0. To match by id, give a table with item_id and embedding."
         )
     for start in range(0, len(matrix), CHUNK_ITEMS):
         part = slice(start, start + CHUNK_ITEMS)

@@ -1,17 +1,26 @@
 """Everything that decides one modality's features."""
 
-from pipeline.extractors.catalogue import ExtractorSpec, Modality, Precision
+from pipeline.extractors.catalogue import WITHOUT_ENCODER, ExtractorSpec, Precision
+from pipeline.modalities import Kind
 from pipeline.settings import Device, Settings
 
 
 class Request(Settings):
-    modality: Modality
+    modality: str
+    kind: Kind
     name: str
     spec: ExtractorSpec | None = None
+    """For a pretrained network."""
     precision: Precision = "float32"
     batch_size: int | None = None
     device: Device = "auto"
+    normalize: bool = False
+    """For an extractor that is code."""
     file: str | None = None
     """For `precomputed`."""
     width: int | None = None
     """For `noise`."""
+
+    @property
+    def has_encoder(self) -> bool:
+        return self.name not in WITHOUT_ENCODER

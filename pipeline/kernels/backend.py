@@ -2,10 +2,12 @@
 
 import ctypes
 import platform
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -47,6 +49,25 @@ def choose_device(name: str = "auto") -> torch.device:
     if not available[name]:
         raise UserError(f"device is {name}, but PyTorch finds none here. Set device to auto.")
     return torch.device(name)
+
+
+@contextmanager
+def own_random_state(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed Python, NumPy and PyTorch for a block, and give the caller's states back after it."""
+    states, accelerators = (random.getstate(), np.random.get_state()), []
+    if device.type != "cpu":
+        accelerators = [torch.accelerator.current_device_index()]
+    with torch.random.fork_rng(accelerators, device_type=device.type):
+        for library in (random, np.random):
+            library.seed(seed)
+        torch.default_generator.manual_seed(seed)
+        if accelerators:
+            getattr(torch, device.type).manual_seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])
 
 
 def keep_freed_memory() -> None:

@@ -1,12 +1,40 @@
 """Auto: search models and settings within a time budget, then blend the best on validation."""
 
+import time
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pydantic import Field
 
-from pipeline.models.common.base import Model
-from pipeline.models.common.mixture import Term
+from pipeline.errors import UserError
+from pipeline.models import model_class
+from pipeline.models.blend import BlendConfig
+from pipeline.models.common.base import SearchingModel
+from pipeline.models.common.blending.mixture import Mixer, Term
+from pipeline.models.common.data import TrainingData
+from pipeline.models.common.fits import Announcer, Fit, Trainer, Trial
+from pipeline.models.common.scorers import Scorer, WeightedSum
 from pipeline.settings import Settings
+
+# Tried in this order, with these settings held fixed.
+TRAINED: dict[str, dict[str, Any]] = {
+    "freedom": {"regularization": 0},
+    "lightgcn": {},
+    "mgcn": {},
+    "vbpr": {},
+    "lattice": {},
+    "bprmf": {},
+    "simgcl": {},
+    "lightgcn_m": {},
+    "bm3": {},
+    "smore": {},
+    "pgl": {},
+}
+MOST_MEMBERS = 6
+_PATIENCE = 10
+# Steps that cannot be interrupted are skipped where these rough costs would break the budget.
+_BLEND_COST_IN_VALIDATIONS, _EASE_OPERATIONS_PER_SECOND = 40, 3e10
 
 
 class Member(Settings):
@@ -22,10 +50,143 @@ class AutoConfig(Settings):
     terms: dict[str, Term] | None = None
     """Their weights and exponents, where there are several."""
 
+    def summary(self) -> str:
+        return " + ".join(self.members or [])
 
-class Auto(Model):
-    """It runs other models' training, so its search lives in `pipeline.training.auto`."""
 
+class Auto(SearchingModel):
     config: AutoConfig
     uses_content = True
     needs_content = False
+
+    def fit(self, trainer: Trainer, seed: int, announce: Announcer) -> Fit:
+        config = self.config
+        if config.members is None:
+            return _Search(trainer, self.data, config, seed, announce).run()
+        fits = {
+            name: trainer.of(model_class(name)).for_epochs(member.epochs).fit(member.settings, seed)
+            for name, member in config.members.items()
+        }
+        scorer = next(iter(fits.values())).scorer
+        if config.terms:
+            scorer = Mixer(_experts(fits), self.data).scorer(config.terms)
+        return Fit(config, scorer, trainer.validation(scorer))
+
+
+class _Search:
+    def __init__(
+        self, job: Trainer, data: TrainingData, config: AutoConfig, seed: int, announce: Announcer
+    ) -> None:
+        self._job, self._data = job, data
+        self._config, self._seed, self._announce = config, seed, announce
+        self._end = time.perf_counter() + config.seconds
+        self._best: dict[str, Fit] = {}
+        self._trials: list[Trial] = []
+        self._reserve = 0.0
+
+    def run(self) -> Fit:
+        self._try("pop", {}, share=1)
+        start = time.perf_counter()
+        self._job.validation(self._best["pop"].scorer)
+        self._validation_seconds = time.perf_counter() - start
+        self._reserve = 0.02 * self._config.seconds + 20 * self._validation_seconds
+        if self._left > 0:
+            self._try("itemknn", {}, share=1)
+        if self._left > _BLEND_COST_IN_VALIDATIONS * self._validation_seconds:
+            self._try("blend", {}, share=0.7)
+            self._reserve += min(self._trials[-1].seconds, 0.15 * self._config.seconds)
+        if self._left > 10 * self._data.items**3 / _EASE_OPERATIONS_PER_SECOND:
+            self._try("ease", {}, share=1)
+            self._tune("ease", share=0.05, most=6)
+        self._tune("itemknn", share=0.03, most=10)
+        tuning_time = 0.25 * self._left
+        for name, fixed in TRAINED.items():
+            if self._left > tuning_time:
+                self._try(name, fixed, share=0.35)
+        leaders = [name for name in self._ranking() if name in TRAINED][:2]
+        for place, name in enumerate(leaders):
+            self._tune(name, share=1 / (len(leaders) - place))
+        return self._blend()
+
+    @property
+    def _left(self) -> float:
+        return self._end - self._reserve - time.perf_counter()
+
+    def _ranking(self) -> list[str]:
+        return sorted(self._best, key=lambda name: -self._best[name].validation)
+
+    def _try(self, name: str, settings: dict[str, Any], share: float) -> None:
+        start, score = time.perf_counter(), None
+        deadline = start + share * self._left
+        try:
+            job = self._job.of(model_class(name), deadline, patience=_PATIENCE)
+            self._best[name] = job.fit(settings, self._seed)
+            state = "out of time" if time.perf_counter() > deadline else "complete"
+            score = self._best[name].validation
+        except UserError as error:  # It needs content or memory that is not there, or diverged.
+            state = f"skipped: {error}"
+        self._note(name, Trial(settings, state, score, time.perf_counter() - start, []))
+
+    def _tune(self, name: str, share: float, most: int | None = None) -> None:
+        first = next((t for t in self._trials if t.settings["model"] == name), None)
+        if name not in self._best or first is None or share * self._left < first.seconds / 3:
+            return
+        seconds, note = max(share * self._left, 1e-3), partial(self._note, name)
+        job = self._job.of(model_class(name), time.perf_counter() + seconds, patience=_PATIENCE)
+        try:
+            tuned = job.tune(TRAINED.get(name, {}), self._seed, note, trials=most, seconds=seconds)
+        except UserError as error:
+            self._note(name, Trial({}, f"skipped: {error}", None, 0, []))
+        else:
+            self._best[name] = max(self._best[name], tuned, key=lambda fit: fit.validation)
+
+    def _note(self, name: str, trial: Trial) -> None:
+        self._trials.append(replace(trial, settings={"model": name, **trial.settings}))
+        self._announce(self._trials[-1])
+
+    def _blend(self) -> Fit:
+        fits = {name: self._best[name] for name in self._ranking()[:MOST_MEMBERS]}
+        winner, leader = next(iter(fits.items()))
+        result = replace(
+            leader, config=self._chosen({winner: leader}, None), epochs=[], best_epoch=0
+        )
+        start, closing = time.perf_counter(), 15 * self._validation_seconds
+        if len(fits) > 1 and self._end - start > closing:
+            mixer = Mixer(_experts(fits), self._data, self._end - closing)
+            terms, candidates = mixer.fit(self._job.validation.rows, _starting_terms(fits))
+            scorer = mixer.scorer(terms)
+            score = self._job.validation(scorer)
+            seconds = time.perf_counter() - start
+            self._note(" + ".join(fits), Trial({}, "complete", score, seconds, []))
+            if score > leader.validation:
+                contributions = candidates.contributions(
+                    terms, ["blend"] if "blend" in fits else []
+                )
+                result = Fit(self._chosen(fits, terms), scorer, score, contributions=contributions)
+        return replace(result, trials=self._trials)
+
+    def _chosen(self, fits: dict[str, Fit], terms: dict[str, Term] | None) -> AutoConfig:
+        members = {
+            name: Member(settings=fit.config.model_dump(mode="json"), epochs=fit.best_epoch)
+            for name, fit in fits.items()
+        }
+        return AutoConfig(seconds=self._config.seconds, members=members, terms=terms)
+
+
+def _experts(fits: dict[str, Fit]) -> dict[str, Scorer]:
+    """Blend joins as its separate experts, so that other models can take over from some."""
+    experts = {name: fit.scorer for name, fit in fits.items() if name != "blend"}
+    if blend := fits.get("blend"):
+        assert isinstance(blend.scorer, WeightedSum)
+        experts |= dict(zip(_blend_terms(blend), blend.scorer.experts, strict=True))
+    return experts
+
+
+def _blend_terms(blend: Fit) -> dict[str, Term]:
+    assert isinstance(blend.config, BlendConfig) and blend.config.terms
+    return {f"blend: {name}": term for name, term in blend.config.terms.items() if term.weight}
+
+
+def _starting_terms(fits: dict[str, Fit]) -> dict[str, Term]:
+    terms = {name: Term(user_exponent=0 if name in TRAINED else -0.5) for name in fits}
+    return terms | (_blend_terms(fits["blend"]) if "blend" in fits else {})

@@ -1,15 +1,16 @@
 """Blend: linear experts from co-occurrence and content, weighted on validation."""
 
 import time
+from typing import Annotated
 
 from pydantic import Field
 from scipy import sparse
 
 from pipeline.errors import UserError
 from pipeline.models.common.base import Blended, BlendedModel
+from pipeline.models.common.blending.experts import Experts
+from pipeline.models.common.blending.mixture import Mixer, Term
 from pipeline.models.common.data import TrainingData
-from pipeline.models.common.experts import Experts
-from pipeline.models.common.mixture import Mixer, Term
 from pipeline.models.common.scorers import Scorer
 from pipeline.settings import Settings
 
@@ -21,6 +22,8 @@ class BlendConfig(Settings):
     """Fitted unless given."""
     visual_weight: float | None = Field(None, ge=0, le=1)
     """The pictures' share of the graph behind the spectral experts. Fitted unless given."""
+    shares: dict[str, Annotated[float, Field(ge=0, le=1)]] | None = None
+    """Every modality's share of that graph, in place of `visual_weight`. Fitted unless given."""
     terms: dict[str, Term] | None = None
     """Each expert's weight and exponents. Fitted unless given."""
     row_entries: int | None = Field(None, ge=1)
@@ -43,7 +46,9 @@ class Blend(BlendedModel):
         if config.terms is None:
             config = self._choose_graphs(validation, deadline)
         k, visual_weight = config.neighbours or NEIGHBOUR_COUNTS[0], config.visual_weight
-        shares = content.shares(0.5 if visual_weight is None else visual_weight)
+        shares = config.shares or content.shares(0.5 if visual_weight is None else visual_weight)
+        if shares.keys() != set(content.modalities):
+            raise UserError(f"blend's shares must name exactly: {', '.join(content.modalities)}")
         experts = self._sparse_experts(k) | self._experts.spectral(self._experts.graphs(k), shares)
         mixer, terms = Mixer(experts, self.data, deadline), config.terms or {}
         if self.config.terms is not None:
@@ -72,9 +77,12 @@ class Blend(BlendedModel):
         for k in [self.config.neighbours] if self.config.neighbours else possible or [2]:
             mixer = Mixer(self._sparse_experts(k), self.data, halfway)
             terms, candidates = mixer.fit(validation, {}, rounds=1)
-            found = {"neighbours": k, "terms": terms}
-            if self.config.visual_weight is None and len(content.modalities) == 2:
-                found["visual_weight"] = candidates.share(terms, "visual", among="textual")
+            found: dict[str, object] = {"neighbours": k, "terms": terms}
+            is_open = self.config.visual_weight is None and self.config.shares is None
+            if is_open and len(content.modalities) > 1:
+                shares = candidates.shares(terms, content.modalities)
+                is_pair = len(shares) == 2 and "visual" in shares
+                found |= {"visual_weight": shares["visual"]} if is_pair else {"shares": shares}
             if (score := candidates.ndcg(terms)) > best[0]:
                 best = score, self.config.model_copy(update=found)
             if time.perf_counter() > (mixer.started + halfway) / 2:

@@ -1,5 +1,7 @@
 """GRCN (Wei et al., 2020): content decides how far each interaction is to be trusted."""
 
+from functools import reduce
+
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -59,7 +61,7 @@ class GRCN(TrainedModel):
         if len(attentions) == 1:
             return attentions[0]
         pairs = zip(attentions, self.confidence.T, strict=True)
-        trust = torch.maximum(*(alpha.values * alpha.at_sources(gamma) for alpha, gamma in pairs))
+        trust = reduce(torch.maximum, (a.values * a.at_sources(gamma) for a, gamma in pairs))
         return self.data.adjacency.weighted(trust.relu())
 
     def _routed(self, modality: str) -> Tensor:

@@ -1,5 +1,6 @@
 """LGMRec (Guo et al., 2024): local graphs of behaviour and content, and a global hypergraph."""
 
+from itertools import combinations
 from typing import ClassVar
 
 import torch
@@ -86,7 +87,8 @@ class LGMRec(TrainedModel):
     def loss(self, batch: Batch) -> Tensor:
         z, hyper = self._parts(batch)
         loss = bpr(z, batch) + self.config.regularization * frobenius(z, batch)
-        if len(hyper) < 2:
-            return loss
-        agreement = contrast_with_all(take(hyper[0], batch.index), hyper[1], batch, self.data.users)
-        return loss + self.config.contrast_weight * batch.size * agreement
+        pairs = list(combinations(hyper, 2))
+        for x, y in pairs:
+            agreement = contrast_with_all(take(x, batch.index), y, batch, self.data.users)
+            loss = loss + self.config.contrast_weight * batch.size / len(pairs) * agreement
+        return loss

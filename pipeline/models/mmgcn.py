@@ -25,7 +25,7 @@ from pipeline.models.common.losses import (
 class MMGCNConfig(TrainedConfig):
     layers: int = Field(2, ge=1)
     visual_width: int = Field(256, ge=1)
-    """Pictures are projected to this width; text keeps its own."""
+    """Every modality but `textual` is projected to this width."""
     learning_rate: float = Field(0.001, gt=0)
     regularization: float = Field(0.01, ge=0)
 

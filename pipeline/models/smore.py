@@ -1,10 +1,13 @@
 """SMORE (Ong and Khong, 2025): MGCN's views, filtered and fused in the frequency domain."""
 
+from functools import reduce
+
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from pipeline.kernels import noise
+from pipeline.kernels.graph import Graph
 from pipeline.models.common.batches import Nodes
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.layers import (
@@ -20,6 +23,7 @@ class SmoreConfig(MultiViewConfig):
     layers: int = Field(4, ge=1)
     visual_neighbours: int = Field(40, ge=1)
     textual_neighbours: int = Field(15, ge=1)
+    """For every modality but `visual`."""
     dropout: float = Field(0.1, ge=0, lt=1)
 
 
@@ -32,8 +36,8 @@ class Smore(MultiViewModel):
         for m in content.modalities:
             k = config.visual_neighbours if m == "visual" else config.textual_neighbours
             graphs[m] = content.knn(m, k).sym_normalized()
-        if len(graphs) == 2:
-            graphs[JOINT] = graphs["visual"].maximum(graphs["textual"])
+        if len(graphs) > 1:
+            graphs[JOINT] = reduce(Graph.maximum, graphs.values())
         super().__init__(config, data, graphs)
         self.filters = nn.ParameterDict({view: torch.randn(width // 2 + 1, 2) for view in graphs})
         if JOINT in graphs:
@@ -47,7 +51,7 @@ class Smore(MultiViewModel):
     def content_view(self, nodes: Nodes, h: Tensor) -> Tensor:
         spectra = {m: torch.fft.rfft(f(), norm="ortho") for m, f in self.projections.items()}
         if JOINT in self.graphs:
-            spectra[JOINT] = spectra["visual"] * spectra["textual"]
+            spectra[JOINT] = reduce(torch.mul, spectra.values())
         x = {}
         for view, spectrum in spectra.items():
             filtered = torch.view_as_complex(self.filters[view]) * spectrum

@@ -13,7 +13,6 @@ from pipeline.datasets.raw import RawData
 from pipeline.errors import UserError
 from pipeline.ratings import side
 from pipeline.ratings.options import RatingOptions
-from pipeline.store.features import FeatureStore
 from pipeline.store.files import digest
 
 TEST_SHARE = 0.25
@@ -56,13 +55,15 @@ class Problem:
         self.notes.append(f"Side features: {', '.join(used) or 'none'}.")
         self._ids = {"user": side.id_numbers(users), "item": side.id_numbers(self._item_ids)}
 
-    def splits(self, stores: Mapping[str, FeatureStore]) -> Iterator[Split]:
-        """`stores` holds item vectors by modality."""
+    def splits(self, vectors: Mapping[str, pd.DataFrame]) -> Iterator[Split]:
+        """`vectors` holds a table for each modality, indexed by item."""
         shared = {
             f"{who}_side": np.column_stack([ids, *self._columns[who].values()])
             for who, ids in self._ids.items()
         }
-        shared |= {m: self._vectors(stores.get(m)) for m in ("visual", "textual")}
+        content = [x.reindex(self._item_ids).to_numpy(np.float32) for x in vectors.values()]
+        shared["content"] = np.hstack([np.empty((len(self._item_ids), 0), np.float32), *content])
+        shared["content_widths"] = np.array([x.shape[1] for x in content], int)
         times = self.rows.get("timestamp", pd.Series(0, self.rows.index)).astype(float)
         by_row = {
             "users": self._users,
@@ -104,15 +105,6 @@ class Problem:
         if unwanted.any():
             self.notes.append(f"Left out {unwanted.sum():,} rows that {cause}.")
         return rows[~unwanted]
-
-    def _vectors(self, store: FeatureStore | None) -> np.ndarray:
-        if store is None:
-            return np.empty((len(self._item_ids), 0), np.float32)
-        known = self._item_ids.isin(store.ids)
-        found = store.vectors(self._item_ids[known])
-        vectors = np.full((len(known), found.shape[1]), np.nan, np.float32)
-        vectors[known] = found
-        return vectors
 
 
 def _described(table: pd.DataFrame, key: str, ids: pd.Index) -> pd.DataFrame:

@@ -16,8 +16,9 @@ from pipeline.ratings.algorithms import ALGORITHMS
 from pipeline.ratings.limits import Usage, supervise
 from pipeline.ratings.options import RatingOptions
 from pipeline.ratings.problem import Split
+from pipeline.store import fingerprints
 from pipeline.store.cache import Cache, Entry
-from pipeline.store.files import digest, file_digest, read_json
+from pipeline.store.files import digest, read_json
 
 DEFAULT_MEMORY_SHARE = 0.75
 _LOG_CHARACTERS = 20_000
@@ -110,8 +111,7 @@ def _outcome(folder: Path, usage: Usage, answers: np.ndarray, bounds: dict[str, 
 def _key(split: Split, name: str, options: RatingOptions, version: str | None) -> str:
     algorithm, here = ALGORITHMS[name], Path(__file__).parent
     module = here.joinpath(*algorithm.adapter.split(".")[:-1]).with_suffix(".py")
-    files = module.parent.glob("*.py") if name == "auto" else [module]
-    code = sorted(map(file_digest, [*files, here / "worker/task.py"]))
+    code = fingerprints.code(module, here / "worker/__main__.py")
     budget = options.budget_seconds if algorithm.searches else None
     return digest([split.identity, algorithm, version, code, options.seed, budget])
 

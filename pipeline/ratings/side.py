@@ -1,11 +1,15 @@
 """Side features as the study has them: numbers and dates as numbers, categories one-hot."""
 
+from typing import get_args
+
 import numpy as np
 import pandas as pd
 
+from pipeline.datasets.options import Role
+
 MOST_CATEGORIES = 100
 MISSING = -1.0
-_NEVER = {"user_id", "item_id", "rating", "timestamp", "split", "title", "description", "image"}
+_NEVER = set(get_args(Role))
 _DATE = r"\d{4}-\d\d-\d\d.*|\d\d?-[A-Za-z]{3}-\d{4}"
 
 

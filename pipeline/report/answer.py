@@ -26,7 +26,8 @@ def _worth_of_content(study: Study) -> str:
     choice, clauses = study.choice, {}
     for gain in study.gains:
         if (gain.model, gain.extractor) == (choice.model, choice.extractors.get(gain.modality)):
-            clause = _CLAUSES[gain.modality].format(gain.extractor)
+            clause = _CLAUSES.get(gain.modality, f"{gain.modality} through {{}} gives it")
+            clause = clause.format(gain.extractor)
             clauses[gain.modality] = f"{clause} {_change(gain.estimate)}"
     return f"Against a control, {' and '.join(clauses.values())}." if clauses else ""
 

@@ -11,7 +11,7 @@ from more_itertools import map_reduce, unique_everseen
 from pipeline.evaluation import significance
 from pipeline.evaluation.evidence import Evidence
 from pipeline.evaluation.significance import Estimate, Scores
-from pipeline.extractors.catalogue import MODALITIES
+from pipeline.modalities import MAIN_COLUMNS
 from pipeline.report.summary import Summary
 
 NO_CONTENT = "no content"
@@ -47,13 +47,14 @@ class Entry:
     def extractors(self) -> dict[str, str]:
         """By modality, those that the model read."""
         summary = self.run.summary
-        used = MODALITIES if summary.runs[self.model]["uses_content"] else ()
-        return {modality: summary.extractor(modality) for modality in used}
+        used = summary.extractors if summary.runs[self.model]["uses_content"] else {}
+        return {m: summary.extractor(m) for m in used if summary.extractor(m) != "none"}
 
     @property
     def features(self) -> str:
-        used = {modality: name for modality, name in self.extractors.items() if name != "none"}
-        names = [f"{m} {name}" for m, name in used.items()] if len(used) == 1 else used.values()
+        used = self.extractors
+        is_usual = list(used) == list(MAIN_COLUMNS)
+        names = used.values() if is_usual else [f"{m} {name}" for m, name in used.items()]
         pair = " + ".join(names) or NO_CONTENT
         return f"{pair}, {self.run.variant}" if self.run.variant else pair
 
@@ -116,12 +117,12 @@ class Study:
 
     @cached_property
     def gains(self) -> list[Gain]:
-        """Each extractor against its control, averaged over the other modality's extractors."""
+        """Each extractor against its control, averaged over the other modalities' extractors."""
         able = [entry for entry in self.entries if entry.extractors and not entry.is_blind]
         matches = map_reduce(
             (
                 ((m, real.extractors[m], control.extractors[m], real.model), control, real)
-                for m in MODALITIES
+                for m in dict.fromkeys(m for entry in able for m in entry.extractors)
                 for real in able
                 for control in able
                 if _controls(control, real, m)
@@ -145,11 +146,11 @@ def studies(runs: Iterable[Run]) -> list[Study]:
 
 def _controls(control: Entry, real: Entry, modality: str) -> bool:
     """Whether the two differ only in that one has a control in this modality."""
-    name = real.extractors[modality]
+    name = real.extractors.get(modality, "none")
     return (
         name != "none"
         and not is_control(name)
-        and control.extractors[modality] in ("noise", f"shuffled {name}")
+        and control.extractors.get(modality) in ("noise", f"shuffled {name}")
         and control.extractors | {modality: name} == real.extractors
         and (control.model, control.run.variant) == (real.model, real.run.variant)
     )

@@ -14,6 +14,7 @@ from pipeline.datasets.catalogue import Catalogue
 from pipeline.errors import UserError
 from pipeline.kernels.ranking import top_k
 from pipeline.kernels.rows import normalize
+from pipeline.models import MODELS
 from pipeline.models.common.scorers import NEW_USER, Embeddings, Lists, Scorer
 from pipeline.store.arrays import load_tree, save_tree
 
@@ -83,11 +84,12 @@ class Recommender:
 
     def save(self, path: str | Path) -> None:
         ids = {"users": self.catalogue.users.tolist(), "items": self.catalogue.items.tolist()}
-        save_tree(Path(path), "model", vars(self) | {"catalogue": ids, "titles": dict(self.titles)})
+        parts = vars(self) | {"catalogue": ids, "titles": dict(self.titles)}
+        save_tree(Path(path), "model", parts, Scorer)
 
     @classmethod
     def load(cls, path: str | Path) -> "Recommender":
-        parts = load_tree(Path(path), "model", Scorer.__subclasses__())
+        parts = load_tree(Path(path), "model", Scorer, _import_registered)
         ids = (pd.Index(parts["catalogue"][side], dtype="str") for side in ("users", "items"))
         return cls(**parts | {"catalogue": Catalogue(*ids)})
 
@@ -117,3 +119,9 @@ class Recommender:
     def _frame(self, users: pd.Index, items: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
         frame = Catalogue(users, self.catalogue.items).to_frame(items, scores)
         return frame.assign(title=frame["item_id"].map(dict(self.titles)).astype("str").fillna(""))
+
+
+def _import_registered(parts: dict[str, Any]) -> None:
+    """Only what the project or an installed package offers as a model, and never an address."""
+    if parts["name"] in MODELS.entries():
+        MODELS.classes(parts["name"])

@@ -7,6 +7,7 @@ from pipeline.config import Params, load_params
 from pipeline.errors import UserError
 from pipeline.extractors.catalogue import WITHOUT_ENCODER
 from pipeline.models import model_class
+from pipeline.project import require_stages
 from pipeline.stages import planning
 from pipeline.stages.plans import plan_file
 from pipeline.store.files import write_json
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 def run() -> None:
     params = load_params()
+    require_stages(params.used_modalities)
     for stage, plan in checked_plans(params).items():
         write_json(plan_file(stage), plan)
     write_json(plan_file("cluster"), params.cluster.model_dump())
@@ -25,33 +27,44 @@ def run() -> None:
 def checked_plans(params: Params) -> planning.Plans:
     if params.cluster.address:
         require_ray()
-    items = planning.local_items(params)
     # `dvc repro ratings` needs no content. If the other stages run too, they name what they lack.
-    if not params.ratings.algorithms:
+    is_strict, inputs = not params.ratings.algorithms, {}
+    if params.dataset.name == "local":
+        from pipeline.datasets.sources.local import load_catalogue  # pandas is slow to import.
+
+        inputs = checked_inputs(params, *load_catalogue(params.dataset), is_strict)
+    if is_strict:
         _require_content_for_models(params)
-        if items is not None:
-            require_input_for_encoders(params, items)
-    plans = planning.data_plans(params, items) | planning.extraction_plans(params)
-    return plans | planning.model_plans(params) | planning.rating_plans(params)
+    plans = planning.data_plans(params, inputs) | planning.extraction_plans(params, inputs)
+    return plans | planning.model_plans(params) | planning.rating_plans(params, plans)
 
 
-def require_input_for_encoders(params: Params, items: "pd.DataFrame") -> None:
-    for modality, column in (("visual", "image"), ("textual", "text")):
-        chosen = getattr(params.extractor, modality)
-        if chosen not in WITHOUT_ENCODER and (items[column] == "").all():
+def checked_inputs(
+    params: Params, items: "pd.DataFrame", folder: str | None, is_strict: bool = True
+) -> planning.Inputs:
+    from pipeline.datasets.preparing.describing import modality_inputs, require_columns
+
+    found, as_saved = {}, params.dataset.model_copy(update={"strip_html": False})
+    for name, modality in params.every_modality.items():
+        found[name] = modality_inputs(name, modality, items, folder, as_saved)
+        if is_strict and params.request(name).has_encoder and found[name].empty:
+            if name in params.modalities or name == "attributes":
+                key = "dataset.attributes" if name == "attributes" else f"modalities.{name}.columns"
+                require_columns(items, modality.columns, key)
             raise UserError(
-                f"extractor.{modality} is {chosen}, but no item has any {column}. Give "
-                f"dataset.items a table that has it, or set extractor.{modality} to "
-                f"{' or '.join(reversed(WITHOUT_ENCODER))}."
+                f"extractor.{name} is {params.chosen(name)}, but no item has any "
+                f"{' or '.join(modality.columns)}. Give dataset.items a table that has it, or set "
+                f"extractor.{name} to {' or '.join(reversed(WITHOUT_ENCODER))}."
             )
+    return found
 
 
 def _require_content_for_models(params: Params) -> None:
-    if params.extractor.visual == params.extractor.textual == "none":
+    if not params.used_modalities:
         kinds = {name: model_class(name) for name in params.models}
         needy = [name for name, kind in kinds.items() if kind.uses_content and kind.needs_content]
         if needy:
             raise UserError(
-                f"Both extractors are none, but these models need item features: "
+                f"Every extractor is none, but these models need item features: "
                 f"{', '.join(needy)}. Choose an extractor, or take them out of models."
             )

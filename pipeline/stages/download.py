@@ -1,6 +1,6 @@
 """Fetch or read the dataset into two plain tables."""
 
-from pipeline.datasets import sources
+from pipeline.datasets.sources.base import open_source
 from pipeline.stages import paths
 from pipeline.stages.plans import DownloadPlan
 from pipeline.store.tables import write_table
@@ -8,6 +8,8 @@ from pipeline.store.tables import write_table
 
 def run() -> None:
     plan = DownloadPlan.read("download")
-    raw = sources.load(plan.source, plan.download, paths.RAW / "pictures")
+    (pictures := paths.RAW / "pictures").mkdir(parents=True, exist_ok=True)
+    raw = open_source(plan.source, plan.download, pictures).load()
+    (pictures / "README").write_text("Pictures that the source has made, if any.\n")
     write_table(paths.RAW / "interactions.parquet", raw.interactions, "interactions")
-    write_table(paths.RAW / "items.parquet", raw.items, "items")
+    write_table(paths.RAW / "items.parquet", raw.items, "items", folder=raw.folder or "")

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from pipeline.datasets.catalogue import Catalogue
+from pipeline.datasets.dataset import PARTS
 from pipeline.errors import UserError
 from pipeline.evaluation.evidence import Evidence
 from pipeline.evaluation.metrics import HeldOut, catalogue_metric
 from pipeline.evaluation.options import CatalogueMetric
 from pipeline.evaluation.slices import slices
-from pipeline.extractors.catalogue import MODALITIES
 from pipeline.report.gallery import Gallery, build_gallery
 from pipeline.report.summary import Summary
 from pipeline.stages import paths
-from pipeline.stages.inputs import read_catalogue, read_part
+from pipeline.stages.inputs import read_dataset
 from pipeline.stages.plans import EvaluatePlan
 from pipeline.store.features import FeatureStore
 from pipeline.store.files import digest, read_json, write_json
@@ -58,8 +58,9 @@ class _Test:
     """Scores one list at a time, and collects the results."""
 
     def __init__(self, plan: EvaluatePlan) -> None:
-        options, train, test = plan.evaluation, read_part("train"), read_part("test")
-        self.catalogue = read_catalogue(train, options.cold_users, options.cold_items)
+        options = plan.evaluation
+        dataset = read_dataset(PARTS).narrowed(options.cold_users, options.cold_items)
+        train, test, self.catalogue = dataset.rows("train"), dataset.rows("test"), dataset.catalogue
         matrix, answers = self.catalogue.matrix(train), self.catalogue.held_out(test)
         self._held_out, self.slices = HeldOut(answers), slices(matrix, answers)
         if not len(self._held_out.users):
@@ -68,7 +69,7 @@ class _Test:
             )
         self._plan, self.popularity = plan, matrix.sum(0)
         self._users = self.catalogue.users[self._held_out.users]
-        parts = [part[["user_id", "item_id"]] for part in (train, read_part("validation"), test)]
+        parts = [dataset.rows(part)[["user_id", "item_id"]] for part in PARTS]
         self.identity = digest(
             [int(pd.util.hash_pandas_object(x, index=False).sum()) for x in (*parts, self._users)]
         )
@@ -105,7 +106,7 @@ class _Test:
 def _summary(plan: EvaluatePlan, test: _Test, runs: dict[str, Any]) -> Summary:
     split, keys = read_json(paths.SPLIT / "split.json"), plan.evaluation.keys
     values = {name: {key: test.over_seeds(name, key) for key in keys} for name in runs}
-    extractors = {str(m): read_json(paths.extraction_record(m)) for m in MODALITIES}
+    extractors = {m: read_json(paths.extraction_record(m)) for m in plan.modalities}
     shuffled = [m for m in extractors if plan.content.shuffles(m) and "items" in extractors[m]]
     by_slice = pd.DataFrame(test.per_slice).groupby("model", sort=False).mean()
     return Summary(
@@ -153,7 +154,7 @@ def _gallery(
         for modality, record in extractors.items()
         if record["extractor"] not in ("none", "noise") and modality not in shuffled
     }
-    titles = read_table(paths.PREPARED / "items.parquet").set_index("item_id")["title"]
+    titles = read_table(paths.ITEMS).set_index("item_id")["title"]
     return build_gallery(catalogue.items, popularity, stores, titles, read_shards(paths.IMAGES))
 
 

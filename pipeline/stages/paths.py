@@ -6,6 +6,8 @@ DATA = Path("data")
 PLANS = DATA / "plans"
 RAW = DATA / "raw"
 PREPARED = DATA / "prepared"
+ITEMS = PREPARED / "items.parquet"
+ITEM_IDS = PREPARED / "item_ids.parquet"
 ITEM_ORDER = PREPARED / "item_order.parquet"
 IMAGES = DATA / "images"
 SPLIT = DATA / "split"
@@ -21,6 +23,11 @@ COSTS = Path("costs.json")
 REPORT = Path("report")
 RATINGS = Path("ratings.json")
 RATINGS_REPORT = REPORT / "ratings"
+RATINGS_FEATURES = RATINGS_REPORT / "features.json"
+
+
+def inputs(modality: str) -> Path:
+    return PREPARED / "inputs" / f"{modality}.parquet"
 
 
 def features(modality: str) -> Path:

@@ -1,128 +1,185 @@
 """From params to each stage's plan: its settings, and fingerprints of its code and local files."""
 
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipeline.config import Params
-from pipeline.datasets.folders import locate
 from pipeline.datasets.options import FilterOptions, SourceOptions, is_url
+from pipeline.datasets.sources import SOURCES
+from pipeline.datasets.sources.folders import locate
 from pipeline.errors import UserError
-from pipeline.extractors.catalogue import MODALITIES, Modality
+from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.checkpoints import local_path
-from pipeline.models import model_files
+from pipeline.extractors.recipes import NETWORKS, other_decoders
+from pipeline.modalities import MAIN_COLUMNS
+from pipeline.models import MODELS
 from pipeline.ratings.process import installed_versions
-from pipeline.stages import fingerprints, paths, plans
-from pipeline.store.files import file_digest, files_under, user_path
-from pipeline.training.options import TrainingOptions, TuningOptions
+from pipeline.stages import paths, plans
+from pipeline.store import fingerprints
+from pipeline.store.files import digest, files_under, item_file, read_json, user_path
+from pipeline.store.fingerprints import PACKAGE
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# Lists are written at least this long, whatever the cutoffs.
-LIST_LENGTH = 20
-_TEMPLATES = list(fingerprints.PACKAGE.glob("report/templates/*"))
+_TEMPLATES = list(PACKAGE.glob("report/templates/*"))
+# No result depends on these: plans hold their settings resolved, and the rest is how work is run.
+_NEUTRAL = [
+    PACKAGE / f"{name}.py"
+    for name in ("stages/plans", "progress", "cluster/tasks", "store/fingerprints")
+]
 
 Plans = dict[str, dict[str, Any]]
+Inputs = dict[str, "pd.DataFrame"]
 
 
-def local_items(params: Params) -> "pd.DataFrame | None":
-    if params.dataset.name != "local":
-        return None
-    from pipeline.datasets.describing import describe_items  # pandas is slow to import.
-    from pipeline.datasets.local import load_items
-
-    items = load_items(locate(params.dataset).items, params.dataset)
-    return describe_items(items, params.dataset.text_fields, strip_html=False)
-
-
-def data_plans(params: Params, items: "pd.DataFrame | None") -> Plans:
-    source, filters = params.dataset.part(SourceOptions), params.dataset.part(FilterOptions)
-    tables, pictures = _source_files(source), None
-    if items is not None:
-        pictures = fingerprints.stamps(Path(x) for x in items["image"] if x and not is_url(x))
+def data_plans(params: Params, inputs: Inputs) -> Plans:
+    source, prepare = params.dataset.part(SourceOptions), prepare_plan(params)
+    download = plans.DownloadPlan(source=source, download=params.download)
+    images = plans.ImagesPlan(download=params.download)
     return {
-        **_plan("download", plans.DownloadPlan(source=source, download=params.download), tables),
-        **_plan("prepare", plans.PreparePlan(filters=filters)),
-        **_plan("images", plans.ImagesPlan(download=params.download), pictures),
-        **_plan("split", plans.SplitPlan(filters=filters, split=params.split)),
+        **_plan("download", download, _source_files(source), SOURCES.file(source.family)),
+        **_plan("prepare", prepare),
+        **_plan("images", images, _item_files(inputs, "visual"), without=other_decoders("image")),
+        **_plan("split", plans.SplitPlan(filters=prepare.filters, split=params.split)),
     }
 
 
-def extract_plan(params: Params, modality: Modality) -> plans.ExtractPlan:
-    impute = params.dataset.missing == "impute"
-    return plans.ExtractPlan(request=params.request(modality), impute=impute)
+def prepare_plan(params: Params) -> plans.PreparePlan:
+    filters = params.dataset.part(FilterOptions)
+    return plans.PreparePlan(filters=filters, modalities=params.every_modality)
 
 
-def extraction_plans(params: Params) -> Plans:
+def extract_plan(params: Params, modality: str) -> plans.ExtractPlan:
+    """No filter looks at a further modality, so the items that lack its input get the mean."""
+    request = params.request(modality)
+    is_further = modality not in MAIN_COLUMNS and request.has_encoder
+    impute = is_further or params.dataset.missing == "impute"
+    fetches = is_further and params.every_modality[modality].names_files
+    download = {"download": params.download} if fetches else {}
+    return plans.ExtractPlan(request=request, impute=impute, **download)
+
+
+def extraction_plans(params: Params, inputs: Inputs) -> Plans:
     found: Plans = {}
-    for modality in MODALITIES:
-        plan, files = extract_plan(params, modality), []
-        if plan.request.file:
-            files = _existing(plan.request.file, f"extractor.{modality}_file")
-        elif plan.request.spec and (path := local_path(plan.request.name, plan.request.spec)):
+    for name, modality in params.every_modality.items():
+        plan, files, code = extract_plan(params, name), [], []
+        request = plan.request
+        if request.file:
+            files = _existing(request.file, f"extractor.{name}_file")
+        elif request.spec and (path := local_path(request.name, request.spec)):
             files = files_under(path)
-        found |= _plan(f"extract_{modality}", plan, fingerprints.stamps(files))
+        elif request.has_encoder and not request.spec:
+            code = [EXTRACTORS.file(request.name)]
+        fetches = request.has_encoder and modality.names_files and name != "visual"
+        unused = [] if request.spec else [*NETWORKS]
+        unused += other_decoders(modality.kind if request.has_encoder else "text")
+        unused += [] if fetches else [PACKAGE / "datasets/fetching/collector.py"]
+        stamps = [_named_contents(files), _item_files(inputs, name) if fetches else None]
+        found |= _plan(f"extract_{name}", plan, stamps, *code, without=unused)
     return found
 
 
 def model_plans(params: Params) -> Plans:
-    evaluation, files, metric = params.evaluation, model_files(), params.training.metric
-    seeds = list(range(params.seed, params.seed + params.seeds))
-    content = plans.ContentPlan(models=params.models, content=params.content)
-    found = _plan("content", content, None, *(files[name] for name in params.models))
+    found: Plans = {}
     for name in params.models:
-        plan = plans.TrainPlan(
-            settings=params.model_settings.get(name, {}),
-            tuning=params.tuning.part(TuningOptions),
-            search_space=params.tuning.spaces.get(name),
-            training=params.training.part(TrainingOptions),
-            seeds=seeds,
-            device=params.device,
-            list_length=max(LIST_LENGTH, int(metric.split("@")[1]), *evaluation.cutoffs),
-            mask_validation=evaluation.mask_validation,
-            cold_users=evaluation.cold_users,
-            cold_items=evaluation.cold_items,
-            only_unseen_items=params.split.method == "cold_items",
+        plan = plans.TrainPlan(**dict(params.fitting(name)))
+        words = set(_words([plan.settings, plan.search_space]))
+        named = (
+            [] if name in MODELS.built_in else fingerprints.named_files(words, MODELS.file(name))
         )
-        found |= _plan(f"train/{name}", plan, None, files[name])
+        inputs = fingerprints.contents(sorted(named))
+        found |= _plan(f"train/{name}", plan, inputs, *_model_files(name, words))
+    shared: dict[str, Any] = {"models": params.models, "content": params.content}
+    content = plans.ContentPlan(modalities=params.used_modalities, **shared)
     evaluate = plans.EvaluatePlan(
         dataset=params.dataset.name,
-        models=params.models,
-        seeds=seeds,
-        evaluation=evaluation,
-        metric=metric,
-        content=params.content,
+        seeds=plan.seeds,
+        evaluation=params.evaluation,
+        metric=params.training.metric,
+        modalities=params.shown_modalities,
+        **shared,
     )
+    found |= _plan("content", content, None, *map(MODELS.file, params.models))
     return found | _plan("evaluate", evaluate) | _plan("report", plans.Plan(), None, *_TEMPLATES)
 
 
-def rating_plans(params: Params) -> Plans:
+def rating_plans(params: Params, others: Plans) -> Plans:
     options = params.ratings
     if not options.algorithms:
-        return _plan("ratings", plans.RatingsPlan())
+        return _plan("ratings", plans.RatingsPlan(), without=[PACKAGE / "stages/rating_study.py"])
     sources = [params.dataset.part(SourceOptions), *options.more_datasets]
-    versions = installed_versions(options)
-    plan = plans.RatingsPlan(
-        ratings=options, sources=sources, download=params.download, versions=versions
-    )
-    inputs = [_source_files(source) for source in sources]
+    inputs, content = [_source_files(source) for source in sources], dict[str, Any]()
     if options.features and "auto" in options.algorithms:
-        inputs.append(fingerprints.stamps(map(paths.features, MODALITIES)))
-    code = [*fingerprints.PACKAGE.glob("ratings/*/*.py"), *_TEMPLATES]
+        requests = [params.request(modality) for modality in params.used_modalities]
+        content = {"prepare": prepare_plan(params), "requests": requests}
+        content["features_came_later"] = _features_came_later()
+        inputs += [x for name, x in others.items() if name.startswith(("images", "extract_"))]
+    plan = plans.RatingsPlan(
+        ratings=options,
+        sources=sources,
+        download=params.download,
+        versions=installed_versions(options),
+        **content,
+    )
+    code = [
+        *PACKAGE.glob("ratings/*/*.py"),
+        *_TEMPLATES,
+        *(SOURCES.file(x.family) for x in sources),
+    ]
     return _plan("ratings", plan, inputs, *code)
+
+
+def _features_came_later() -> bool:
+    """Whether the track first ran without them. It then stays true, so that it reruns once."""
+    if not paths.RATINGS_FEATURES.exists():
+        return False
+    last = read_json(paths.RATINGS_FEATURES)
+    return last["came_later"] or (not last["existed"] and any(paths.FEATURES.glob("*.parquet")))
+
+
+def _model_files(name: str, words: set[str]) -> set[Path]:
+    """With those of the models that its code or its settings name, as `auto` does."""
+    names, waiting, known = set[str](), {name}, MODELS.entries()
+    while waiting:
+        names |= waiting
+        files = fingerprints.imported(*map(MODELS.file, waiting))
+        own = [x for x in files if x.parent == PACKAGE / "models" or PACKAGE not in x.parents]
+        waiting = (words.union(*map(fingerprints.texts, own)) & known.keys()) - names
+    return set(map(MODELS.file, names))
+
+
+def _words(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for part in value.items() if isinstance(value, dict) else value:
+            yield from _words(part)
+
+
+def _item_files(inputs: Inputs, modality: str) -> str:
+    locations = inputs[modality]["input"] if modality in inputs else []
+    return fingerprints.contents(item_file(x) for x in locations if not is_url(x))
 
 
 def _source_files(source: SourceOptions) -> Any:
     if source.name == "local":
-        return [(str(path), file_digest(path)) for path in locate(source).files]
+        return _named_contents(locate(source).files)
     if source.source and not is_url(source.source):
-        return fingerprints.stamps(_existing(source.source, "dataset.source"))
+        return _named_contents(_existing(source.source, "dataset.source"))
     return None
 
 
-def _plan(name: str, plan: plans.Plan, inputs: Any = None, *more_code: Path) -> Plans:
-    module = name.replace("/", "_").split("_")[0]
-    code = fingerprints.code(Path(__file__).with_name(f"{module}.py"), *more_code)
+def _named_contents(files: list[Path]) -> str:
+    return digest([[file.name for file in files], fingerprints.contents(files)])
+
+
+def _plan(
+    name: str, plan: plans.Plan, inputs: Any = None, *more: Path, without: Collection[Path] = ()
+) -> Plans:
+    stage = Path(__file__).with_name(name.replace("/", "_").split("_")[0] + ".py")
+    code = fingerprints.code(stage, *more, without=[*_NEUTRAL, *without])
     return {name: {"settings": plan.model_dump(mode="json"), "code": code, "inputs": inputs}}
 
 

@@ -5,7 +5,7 @@ stage exactly when something that it can see has changed.
 """
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field
 
@@ -14,11 +14,12 @@ from pipeline.datasets.options import DownloadOptions, FilterOptions, SourceOpti
 from pipeline.errors import UserError
 from pipeline.evaluation.options import EvaluationOptions
 from pipeline.extractors.request import Request
+from pipeline.modalities import Modality
 from pipeline.ratings.options import RatingOptions
-from pipeline.settings import Device, Settings, Space
+from pipeline.settings import Settings
 from pipeline.stages import paths
 from pipeline.store.files import read_json
-from pipeline.training.options import ContentOptions, TrainingOptions, TuningOptions
+from pipeline.training.options import ContentOptions, FitOptions
 
 
 def plan_file(stage: str) -> Path:
@@ -46,6 +47,7 @@ class DownloadPlan(Plan):
 
 class PreparePlan(Plan):
     filters: FilterOptions
+    modalities: dict[str, Modality]
 
 
 class ImagesPlan(Plan):
@@ -60,26 +62,17 @@ class SplitPlan(Plan):
 class ExtractPlan(Plan):
     request: Request
     impute: bool
+    download: DownloadOptions = DownloadOptions()
 
 
 class ContentPlan(Plan):
     models: list[str]
+    modalities: list[str]
     content: ContentOptions
 
 
-class TrainPlan(Plan):
-    settings: dict[str, Any]
-    tuning: TuningOptions
-    search_space: Space | None = None
-    """Null for the model's own."""
-    training: TrainingOptions
-    seeds: list[int]
-    device: Device
-    list_length: int
-    mask_validation: bool
-    cold_users: bool
-    cold_items: bool
-    only_unseen_items: bool = False
+class TrainPlan(Plan, FitOptions):
+    pass
 
 
 class EvaluatePlan(Plan):
@@ -88,6 +81,7 @@ class EvaluatePlan(Plan):
     seeds: list[int]
     evaluation: EvaluationOptions
     metric: str
+    modalities: list[str]
     content: ContentOptions
 
 
@@ -97,3 +91,7 @@ class RatingsPlan(Plan):
     download: DownloadOptions = DownloadOptions()
     versions: dict[str, str | None] = Field(default_factory=dict)
     """By algorithm: its library's, or null if that is not installed."""
+    prepare: PreparePlan | None = None
+    requests: list[Request] = Field(default_factory=list)
+    """With `prepare`: how `auto` gets the items' vectors."""
+    features_came_later: bool = False

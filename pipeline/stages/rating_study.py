@@ -1,5 +1,6 @@
 """Run the listed rating algorithms on each dataset, and report."""
 
+import logging
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -9,9 +10,11 @@ import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
-from pipeline.datasets import sources
 from pipeline.datasets.options import SourceOptions
-from pipeline.extractors.catalogue import MODALITIES
+from pipeline.datasets.preparing.describing import prepared_inputs
+from pipeline.datasets.preparing.filtering import prepare
+from pipeline.datasets.sources.base import Source, open_source
+from pipeline.extractors.features import Features
 from pipeline.ratings import ranks
 from pipeline.ratings.problem import Problem
 from pipeline.ratings.runs import Outcome, run_all
@@ -19,9 +22,10 @@ from pipeline.report.formats import as_cell
 from pipeline.report.ratings import as_rows, write_rating_report
 from pipeline.stages import paths
 from pipeline.stages.plans import RatingsPlan, read_cluster
-from pipeline.store.features import FeatureStore
-from pipeline.store.files import write_text
+from pipeline.store.files import write_json, write_text
 from pipeline.store.tables import read_table
+
+log = logging.getLogger(__name__)
 
 
 def run_study(plan: RatingsPlan) -> dict[str, Any]:
@@ -31,22 +35,25 @@ def run_study(plan: RatingsPlan) -> dict[str, Any]:
     for number, source in enumerate(plan.sources, 1):
         name = _label(source)
         with tempfile.TemporaryDirectory() as scratch:
-            raw = sources.load(source, plan.download, Path(scratch), for_ratings=True)
-        problem = Problem(f"{name} ({number})" if name in notes else name, raw, plan.ratings)
-        rows += _run_dataset(problem, plan, number)
+            opened = open_source(source, plan.download, Path(scratch))
+            raw = opened.load_for_ratings()
+            problem = Problem(f"{name} ({number})" if name in notes else name, raw, plan.ratings)
+            vectors = _vectors(opened, problem, plan) if number == 1 else {}
+        rows += _run_dataset(problem, vectors, plan, number)
         notes[problem.name] = problem.notes
     tables = ranks.tables(pd.DataFrame(rows))
     write_rating_report(paths.RATINGS_REPORT, tables, notes)
     shown = tables["algorithms"] if len(notes) > 1 else tables["ranks"].drop(columns="cause")
     cells = [{key: as_cell(x) for key, x in row.items()} for row in as_rows(shown)]
-    print(tabulate(cells, "keys", disable_numparse=True))
-    print(f"Report: {paths.RATINGS_REPORT / 'index.html'}")
+    log.info(tabulate(cells, "keys", disable_numparse=True))
+    log.info(f"Report: {paths.RATINGS_REPORT / 'index.html'}")
     return _metrics(rows, tables["algorithms"] if len(notes) > 1 else None)
 
 
-def _run_dataset(problem: Problem, plan: RatingsPlan, number: int) -> list[dict[str, Any]]:
+def _run_dataset(
+    problem: Problem, vectors: dict[str, pd.DataFrame], plan: RatingsPlan, number: int
+) -> list[dict[str, Any]]:
     options, outcomes = plan.ratings, defaultdict[str, list[Outcome]](list)
-    stores = _feature_stores(problem) if options.features and "auto" in options.algorithms else {}
     plain = list(problem.splits({}))
     if repeats := sum(split.repeats for split in plain):
         problem.notes.append(
@@ -54,40 +61,45 @@ def _run_dataset(problem: Problem, plan: RatingsPlan, number: int) -> list[dict[
             "repeat a user and an item from training, which flatters the results. To keep each "
             "pair's first row alone, set ratings.drop_repeats to true."
         )
-    print(f"{problem.name}: {len(problem.rows):,} ratings.", *problem.notes, sep="\n")
+    log.info("\n".join([f"{problem.name}: {len(problem.rows):,} ratings.", *problem.notes]))
     # Only `auto` is given the vectors, so that the others' cached runs outlast a new extractor.
-    others = [name for name in options.algorithms if not (stores and name == "auto")]
+    others = [name for name in options.algorithms if not (vectors and name == "auto")]
     work = [(split, others) for split in plain]
-    work += [(split, ["auto"]) for split in problem.splits(stores) if stores]
+    work += [(split, ["auto"]) for split in problem.splits(vectors) if vectors]
     for split, names in work:
         for name, outcome in run_all(split, names, options, plan.versions, read_cluster()):
             outcomes[name].append(outcome)
             said = f"{outcome.status}, {outcome.cause}"
             if outcome.log:
-                write_text(log := paths.RATINGS_REPORT / f"logs/{number}-{name}.log", outcome.log)
-                said += f". See {log}"
-            print(f"  {name}: {said if outcome.cause else f'RMSE {outcome.rmse:.4f}'}", flush=True)
+                write_text(file := paths.RATINGS_REPORT / f"logs/{number}-{name}.log", outcome.log)
+                said += f". See {file}"
+            log.info(f"  {name}: {said if outcome.cause else f'RMSE {outcome.rmse:.4f}'}")
     of_mean = [np.sqrt(np.mean((x.answers - x.arrays["ratings"].mean()) ** 2)) for x in plain]
     shared = {"dataset": problem.name, "rmse_of_mean": np.mean(of_mean), "rmse": None, "mae": None}
     return [shared | {"algorithm": x} | ranks.combined(outcomes[x]) for x in options.algorithms]
 
 
-def _feature_stores(problem: Problem) -> dict[str, FeatureStore]:
-    """Those of the last `dvc repro`, if it ran on this dataset: another's ids may look alike."""
-    found = {m: FeatureStore(paths.features(m)) for m in MODALITIES if paths.features(m).exists()}
-    stores: dict[str, FeatureStore] = {m: store for m, store in found.items() if len(store.ids)}
-    if not stores or not (paths.PREPARED / "items.parquet").exists():
+def _vectors(source: Source, problem: Problem, plan: RatingsPlan) -> dict[str, pd.DataFrame]:
+    """If `dvc repro` has made features of this data. They are made again, through the cache,
+    because the stores on disk may be an earlier extractor's."""
+    existed = any(paths.FEATURES.glob("*.parquet")) and paths.ITEMS.exists()
+    write_json(paths.RATINGS_FEATURES, {"existed": existed, "came_later": plan.features_came_later})
+    if not existed or not plan.prepare or not plan.requests:
         return {}
     pairs = read_table(paths.PREPARED / "interactions.parquet", ["user_id", "item_id"])
-    items = read_table(paths.PREPARED / "items.parquet", ["item_id"])["item_id"]
-    shared = pairs.merge(problem.rows[["user_id", "item_id"]].drop_duplicates())
-    if len(shared) < len(pairs) or not all(x.ids.isin(items).all() for x in stores.values()):
-        problem.notes.append(f"auto leaves out {paths.FEATURES}, which was made from other data.")
+    if 2 * len(pairs.merge(problem.rows[["user_id", "item_id"]].drop_duplicates())) < len(pairs):
+        problem.notes.append(f"auto uses no vectors: {paths.FEATURES} was made from other data.")
         return {}
-    for modality, store in stores.items():
-        extractor, count = store.metadata["extractor"], len(store.ids)
-        problem.notes.append(f"auto uses {extractor}'s {modality} vectors of {count:,} items.")
-    return stores
+    raw, found = source.load(), {}
+    items = prepare(raw, plan.prepare.filters)[1]
+    inputs = prepared_inputs(raw, items, plan.prepare.modalities, plan.prepare.filters)
+    ids, row_ids = pd.Index(items["item_id"]), pd.Index(raw.item_order()["item_id"])
+    for request in plan.requests:
+        modality, impute = request.modality, plan.prepare.filters.missing == "impute"
+        how = impute, plan.download, read_cluster()
+        found[modality] = x = Features(request, ids, inputs[modality], row_ids, *how).frame()
+        problem.notes.append(f"auto uses {request.name}'s {modality} vectors of {len(x):,} items.")
+    return found
 
 
 def _label(source: SourceOptions) -> str:

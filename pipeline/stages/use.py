@@ -4,25 +4,25 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
+from pipeline.config import PARAMS, load_params, read_params
 from pipeline.datasets.catalogue import Catalogue
-from pipeline.datasets.layouts import Features, Parts
-from pipeline.datasets.splitting import PARTS
+from pipeline.datasets.dataset import PARTS
 from pipeline.errors import UserError
-from pipeline.kernels.backend import choose_device
-from pipeline.models import model_class
+from pipeline.models import MODELS
+from pipeline.serving.layouts import Features, Parts
 from pipeline.serving.recommender import Recommender
 from pipeline.stages import paths
-from pipeline.stages.inputs import read_catalogue, read_features, read_part, read_summary
-from pipeline.stages.plans import TrainPlan
-from pipeline.stages.train import content_maker
+from pipeline.stages.inputs import read_dataset, read_part
+from pipeline.stages.results import read_summary
+from pipeline.stages.train import planned_experiment
 from pipeline.store.tables import read_table
-from pipeline.training.fitting import build_job, refit_model
 
 
 def open_model(choice: str | None) -> Recommender:
     """A saved file, a model of the last run, or by default that run's best on validation."""
+    for listed in read_params().get("models") or [] if PARAMS.exists() else []:
+        if ":" in str(listed):  # Its scorer's class is known only once it has been imported.
+            MODELS.load(listed)
     if choice and Path(choice).is_file():
         return Recommender.load(choice)
     summary = read_summary()
@@ -31,29 +31,19 @@ def open_model(choice: str | None) -> Recommender:
         raise UserError(
             f"{name!r} is neither a file nor in the last run: {', '.join(summary.runs)}"
         )
-    items = read_table(paths.PREPARED / "items.parquet", ["item_id", "title"])
+    items = read_table(paths.ITEMS, ["item_id", "title"])
     return replace(Recommender.load(paths.model(name)), titles=dict(items.to_numpy().tolist()))
 
 
 def refit(model: Recommender) -> Recommender:
     """On the train, validation and test rows together, with the choices made on validation."""
-    plan, kind = TrainPlan.read(f"train/{model.name}"), model_class(model.name)
-    rows = pd.concat([read_part(part) for part in PARTS])
-    catalogue, device = read_catalogue(rows, True, True), choose_device(plan.device)
-    content = content_maker(model.name, catalogue)(device)
-    job = build_job(kind, catalogue, rows, read_part("validation"), content, device, plan.training)
-    scorer = refit_model(job, model.settings, model.epochs, plan.seeds[0]).scorer
-    return replace(
-        model,
-        scorer=scorer,
-        catalogue=catalogue,
-        history=job.data.history,
-        seen=job.data.matrix,
-        unlisted=None,
-    )
+    # A file's own word for its model could be any address, and must not be imported.
+    name = next((x for x in read_summary().runs if x == model.name), None)
+    if name is None:
+        raise UserError(f"The last run has no {model.name}. Add it to models, and run: dvc repro")
+    return planned_experiment(name, PARTS).refit(model, name)
 
 
 def export_data(write: Callable[[Path, Catalogue, Parts, Features], None], folder: Path) -> None:
-    parts = {name: read_part(name) for name in PARTS}
-    catalogue = read_catalogue(parts["train"], cold_users=True, cold_items=True)
-    write(folder, catalogue, parts, read_features(catalogue))
+    dataset = read_dataset(PARTS, load_params().used_modalities)
+    write(folder, dataset.catalogue, {name: read_part(name) for name in PARTS}, dataset.features)

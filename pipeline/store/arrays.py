@@ -1,8 +1,8 @@
-"""Trees of dataclasses, arrays and plain values, saved without pickle."""
+"""Trees of objects, arrays and plain values, saved without pickle."""
 
-import dataclasses
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,27 +18,41 @@ from pipeline.store.files import atomic
 FORMAT_VERSION = 1
 
 
-def save_tree(path: Path, kind: str, tree: Any) -> None:
-    """One safetensors file. Its metadata holds the tree as JSON, with arrays by number."""
+def save_tree(path: Path, kind: str, tree: Any, base: type) -> None:
+    """One safetensors file. Its metadata holds the tree as JSON, with arrays by number.
+
+    Objects must extend `base`.
+    """
     arrays: dict[str, np.ndarray] = {}
 
     def array(values: np.ndarray) -> str:
         name = str(len(arrays))
-        arrays[name] = np.ascontiguousarray(values)
+        arrays[name] = np.asarray(values, order="C")
         return name
 
     def encode(value: Any) -> Any:
         if isinstance(value, torch.Tensor):
-            return {"tensor": array(value.cpu().numpy())}
-        if isinstance(value, sparse.csr_array):
+            return {"tensor": array(value.numpy(force=True))}
+        if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
+            return {"array": array(value)}
+        if sparse.issparse(value):
+            value = sparse.csr_array(value)
             parts = (value.data, value.indices, value.indptr)
             return {"csr": [array(part) for part in parts], "shape": [*map(int, value.shape)]}
-        if dataclasses.is_dataclass(value):
-            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-            return {"class": type(value).__name__, **encode(fields)}
-        if isinstance(value, dict):
+        if isinstance(value, base):
+            names = [x.name for x in fields(value)] if is_dataclass(value) else vars(value)
+            label = {"class": type(value).__name__, "module": type(value).__module__}
+            return label | encode({name: getattr(value, name) for name in names})
+        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
             return {"fields": {key: encode(part) for key, part in value.items()}}
-        return [encode(part) for part in value] if isinstance(value, list) else value
+        if isinstance(value, list | tuple):
+            return [encode(part) for part in value]
+        if isinstance(value, np.generic | str | int | float | None):
+            return value.item() if isinstance(value, np.generic) else value
+        raise UserError(
+            f"A {kind} that holds a {type(value).__name__} cannot be saved. Keep only tensors, "
+            "arrays of numbers, plain values, lists, and dicts with text keys."
+        )
 
     content = json.dumps({"format": kind, "format_version": FORMAT_VERSION, "tree": encode(tree)})
     with atomic(path) as temporary:
@@ -51,9 +65,22 @@ def save_tree(path: Path, kind: str, tree: Any) -> None:
         temporary.chmod(usual)
 
 
-def load_tree(path: Path, kind: str, classes: Iterable[type]) -> Any:
-    """Only the given dataclasses can be made."""
-    allowed = {cls.__name__: cls for cls in classes}
+def load_tree(path: Path, kind: str, base: type, prepare: Callable[[Any], None]) -> Any:
+    """Only subclasses of `base` that are already imported can be made, and none is called.
+
+    If one is missing, `prepare` is shown the tree's top fields, and may import it.
+    """
+
+    def empty(name: str, module: str | None) -> Any:
+        if not any(x.__name__ == name and x.__module__ == module for x in _family(base)):
+            prepare(content["tree"]["fields"])
+        if not (found := [x for x in _family(base) if x.__name__ == name]):
+            raise UserError(
+                f"{path} needs the class {name}, and a saved file never imports code. Load it "
+                "from the project that defines that class, or import its module first."
+            )
+        # A notebook may have defined it again. Files that name no module hold the first.
+        return object.__new__(([x for x in found if x.__module__ == module] or found[:1])[-1])
 
     def decode(value: Any) -> Any:
         if isinstance(value, list):
@@ -62,12 +89,19 @@ def load_tree(path: Path, kind: str, classes: Iterable[type]) -> Any:
             return value
         if "tensor" in value:
             return torch.from_numpy(file.get_tensor(value["tensor"]))
+        if "array" in value:
+            return file.get_tensor(value["array"])
         if "csr" in value:
             matrix = sparse.csr_array(tuple(map(file.get_tensor, value["csr"])), value["shape"])
             matrix.check_format()
             return matrix
-        fields = {key: decode(part) for key, part in value["fields"].items()}
-        return allowed[value["class"]](**fields) if "class" in value else fields
+        parts = {key: decode(part) for key, part in value["fields"].items()}
+        if "class" not in value:
+            return parts
+        made = empty(value["class"], value.get("module"))
+        for key, part in parts.items():
+            object.__setattr__(made, key, part)
+        return made
 
     try:
         with safe_open(path, "numpy") as file:
@@ -80,5 +114,11 @@ def load_tree(path: Path, kind: str, classes: Iterable[type]) -> Any:
                     f"reads up to {FORMAT_VERSION}. Upgrade multimodal-rec-eval."
                 )
             return decode(content["tree"])
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
+    except (OSError, SafetensorError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"{path} is not a saved {kind}, or is damaged: {error}") from None
+
+
+def _family(base: type[Any]) -> Iterator[type]:
+    for child in base.__subclasses__():
+        yield child
+        yield from _family(child)

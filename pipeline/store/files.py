@@ -23,9 +23,23 @@ def cache_folder() -> Path:
     return user_path(chosen) if chosen else platformdirs.user_cache_path("multimodal-rec-eval")
 
 
+def project_folder() -> Path:
+    """The original checkout: an experiment's copy lacks untracked files."""
+    return Path(os.environ.get("DVC_ROOT", ".")).absolute()
+
+
 def user_path(path: str) -> Path:
-    """Resolve against the original checkout: an experiment's copy lacks untracked files."""
-    return Path(os.environ.get("DVC_ROOT", ".")).absolute() / Path(path).expanduser()
+    return project_folder() / Path(path).expanduser()
+
+
+def portable(path: Path) -> Path:
+    """From the project's folder where it can be, so that it holds in a clone too."""
+    return path.relative_to(project_folder()) if path.is_relative_to(project_folder()) else path
+
+
+def item_file(location: str) -> Path:
+    """What a stage has made, as the demo's pictures are, lies in the experiment's own copy."""
+    return Path(location) if location.startswith("data/raw/") else project_folder() / location
 
 
 @contextmanager

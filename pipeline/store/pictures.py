@@ -1,7 +1,6 @@
 """Pictures: how they are decoded, and the shards that they are packed into."""
 
 import io
-import warnings
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -12,6 +11,7 @@ import pyarrow.parquet as pq
 from more_itertools import chunked
 from PIL import Image, ImageOps
 
+from pipeline.errors import BadFileError
 from pipeline.store.files import atomic
 from pipeline.store.tables import read_metadata, stamped
 
@@ -19,13 +19,6 @@ MAX_PIXELS = 120_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 _GROUP, _GROUPS_PER_SHARD = 32, 256
 _SCHEMA = stamped(pa.schema({"item_id": pa.string(), "image": pa.binary()}), "images")
-
-# Our own limit applies instead.
-warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-
-
-class BadPictureError(Exception):
-    """Why one item has no usable picture."""
 
 
 def decode(content: bytes) -> Image.Image:
@@ -42,11 +35,11 @@ def decode(content: bytes) -> Image.Image:
             picture = Image.alpha_composite(white, picture.convert("RGBA"))
         return picture.convert("RGB")
     except Image.DecompressionBombError:
-        raise BadPictureError(f"more than {MAX_PIXELS:,} pixels") from None
+        raise BadFileError(f"more than {MAX_PIXELS:,} pixels") from None
     except Image.UnidentifiedImageError:
-        raise BadPictureError(f"not a picture (it starts with {content[:15]!r})") from None
+        raise BadFileError(f"not a picture (it starts with {content[:15]!r})") from None
     except (OSError, ValueError, SyntaxError) as error:
-        raise BadPictureError(f"damaged picture: {error}") from None
+        raise BadFileError(f"damaged picture: {error}") from None
 
 
 def write_shards(folder: Path, pictures: Iterable[tuple[str, bytes]]) -> None:

@@ -8,7 +8,7 @@ dataset:
                           # amazon2018/<Category> (or 2014, 2023), ml-100k, ml-1m, ml-latest-small,
                           # yelp, netflix, foodcom
   interactions: null      # for local: a table with user_id and item_id, or another tool's folder
-  items: null             # for local: a table with item_id, title, description, image
+  items: null             # for local: a table with item_id, title, description, image, audio
   columns: {}             # for local: other column names, as in {user_id: shopper}
   header: null            # for local: the columns of a file without a header, as in [user, item]
   encoding: null          # for local: UTF-8 by default
@@ -19,6 +19,8 @@ dataset:
   strip_html: null        # true by default: tags and entities in titles and text are resolved
   missing: null           # items without picture or text: drop (default), impute
   text_fields: null       # such as [title, description]; by default the description, else the title
+  attributes: []          # the columns that extractor.attributes reads, such as [brand, tags, price]
+  keep_untaken: null      # true keeps the items that nobody has taken; false by default
   drop_nan_substrings: null  # the paper's faulty filter: false by default
 
 download:
@@ -26,6 +28,7 @@ download:
   timeout_seconds: 20
   retries: 4
   max_image_megabytes: 50
+  max_audio_megabytes: 200
   max_file_gigabytes: 50
   max_failure_share: 0.2
   allow_private_addresses: false  # true lets the data name pictures on your own network
@@ -36,18 +39,26 @@ split:
   validation_share: 0.1   # of the rows for temporal, of the items for cold_items
   test_share: 0.2
 
+# Further modalities, as in {back: {kind: image, columns: [back_photo]}}. extractor.back then
+# chooses the encoder. The kinds are image, text, audio and attributes.
+modalities: {}
+
 extractor:
   visual: resnet50        # `receval extractors` lists them
   textual: sbert
+  audio: none             # whisper, wav2vec2
+  attributes: none        # onehot
   visual_file: null       # for precomputed: a feature store, a .npy matrix or a folder of .npy files
   textual_file: null
-  shuffle: none           # a control that deals real features to the wrong items: visual, textual, both
+  audio_file: null
+  attributes_file: null
+  shuffle: none           # a control that deals real features to the wrong items: a modality, or all
   noise_width: 384        # for the control extractor noise
   precision: float32      # float32, bfloat16, float16
   batch_size: null        # by default, chosen for the device
   normalize: null         # scale vectors to unit length; by default, as the extractor says
   max_tokens: null        # by default, the most that the text encoder reads
-  fusion: none            # make one modality of the two: none, concatenate, sum, product, mean
+  fusion: none            # make one modality of all: none, concatenate, sum, product, mean
   pca: null               # reduce wider features to this width before models project them
 
 # A checkpoint is a name on the Hugging Face hub or a local folder.
@@ -64,6 +75,8 @@ extractors:
   altclip: {checkpoint: BAAI/AltCLIP}
   clip: {checkpoint: openai/clip-vit-base-patch16}
   siglip: {checkpoint: google/siglip-base-patch16-224}
+  whisper: {checkpoint: openai/whisper-base}
+  wav2vec2: {checkpoint: facebook/wav2vec2-base-960h}
 
 # `receval models` lists them, and `receval models NAME` one model's settings.
 models: [pop, itemknn, bprmf, lightgcn, vbpr, freedom, blend]
@@ -105,7 +118,7 @@ ratings:
   folds: 1                # 1 holds out a random quarter; more cross-validate
   rows: file              # file, or study for the order and the rows of the study's own splits
   drop_repeats: false     # keep only the first row of each user and item
-  features: true          # auto reads the feature stores, if `dvc repro` has made them
+  features: true          # auto uses the items' vectors, once `dvc repro` has made some
   more_datasets: []       # as in [ml-1m, {name: yelp, source: yelp}]
   interpreters: {}        # as in {lenskit: envs/lenskit/bin/python}
 

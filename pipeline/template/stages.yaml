@@ -1,8 +1,12 @@
 # `check` validates params.yaml and writes one plan per stage: its settings, and fingerprints of
 # its code and of the local files that it reads. A stage reruns when its plan or its inputs change.
+# Python's -P keeps a pipeline.py of your own from hiding the package.
+vars:
+  - modalities: {}
+
 stages:
   check:
-    cmd: python -m pipeline stage check
+    cmd: python -P -m pipeline stage check
     always_changed: true
     params:
       - params.yaml:
@@ -10,14 +14,14 @@ stages:
       - data/plans
 
   download:
-    cmd: python -m pipeline stage download
+    cmd: python -P -m pipeline stage download
     deps:
       - data/plans/download.json
     outs:
       - data/raw
 
   prepare:
-    cmd: python -m pipeline stage prepare
+    cmd: python -P -m pipeline stage prepare
     deps:
       - data/plans/prepare.json
       - data/raw/interactions.parquet
@@ -26,57 +30,95 @@ stages:
       - data/prepared
 
   images:
-    cmd: python -m pipeline stage images
+    cmd: python -P -m pipeline stage images
     deps:
       - data/plans/images.json
-      - data/raw
-      - data/prepared/items.parquet
+      - data/prepared/inputs/visual.parquet
+      - data/raw/pictures
     outs:
       - data/images
 
   split:
-    cmd: python -m pipeline stage split
+    cmd: python -P -m pipeline stage split
     deps:
       - data/plans/split.json
-      - data/prepared
+      - data/prepared/interactions.parquet
+      - data/prepared/item_ids.parquet
+      - data/prepared/inputs/visual.parquet
       - data/images
     outs:
       - data/split
 
   extract_visual:
-    cmd: python -m pipeline stage extract visual
+    cmd: python -P -m pipeline stage extract visual
     deps:
       - data/plans/extract_visual.json
-      - data/prepared/items.parquet
+      - data/prepared/item_ids.parquet
       - data/prepared/item_order.parquet
+      - data/prepared/inputs/visual.parquet
       - data/images
     outs:
       - data/features/visual.parquet
       - data/features/visual.json
 
   extract_textual:
-    cmd: python -m pipeline stage extract textual
+    cmd: python -P -m pipeline stage extract textual
     deps:
       - data/plans/extract_textual.json
-      - data/prepared/items.parquet
+      - data/prepared/item_ids.parquet
       - data/prepared/item_order.parquet
+      - data/prepared/inputs/textual.parquet
     outs:
       - data/features/textual.parquet
       - data/features/textual.json
 
+  extract_audio:
+    cmd: python -P -m pipeline stage extract audio
+    deps:
+      - data/plans/extract_audio.json
+      - data/prepared/item_ids.parquet
+      - data/prepared/item_order.parquet
+      - data/prepared/inputs/audio.parquet
+    outs:
+      - data/features/audio.parquet
+      - data/features/audio.json
+
+  extract_attributes:
+    cmd: python -P -m pipeline stage extract attributes
+    deps:
+      - data/plans/extract_attributes.json
+      - data/prepared/item_ids.parquet
+      - data/prepared/item_order.parquet
+      - data/prepared/inputs/attributes.parquet
+    outs:
+      - data/features/attributes.parquet
+      - data/features/attributes.json
+
+  extract:
+    foreach: ${modalities}
+    do:
+      cmd: python -P -m pipeline stage extract ${key}
+      deps:
+        - data/plans/extract_${key}.json
+        - data/prepared/item_ids.parquet
+        - data/prepared/item_order.parquet
+        - data/prepared/inputs/${key}.parquet
+      outs:
+        - data/features/${key}.parquet
+        - data/features/${key}.json
+
   # One digest per model of the features that it reads, so that content-free models never retrain.
   content:
-    cmd: python -m pipeline stage content
+    cmd: python -P -m pipeline stage content
     deps:
       - data/plans/content.json
-      - data/features/visual.parquet
-      - data/features/textual.parquet
+      - data/features
     outs:
       - data/content
 
   # The rating track. It reads the data itself, so that `dvc repro ratings` runs no other stage.
   ratings:
-    cmd: python -m pipeline stage ratings
+    cmd: python -P -m pipeline stage ratings
     deps:
       - data/plans/ratings.json
     outs:
@@ -88,7 +130,7 @@ stages:
   train:
     foreach: ${models}
     do:
-      cmd: python -m pipeline stage train ${item}
+      cmd: python -P -m pipeline stage train ${item}
       deps:
         - data/plans/train/${item}.json
         - data/content/${item}.json
@@ -100,7 +142,7 @@ stages:
         - data/runs/${item}
 
   evaluate:
-    cmd: python -m pipeline stage evaluate
+    cmd: python -P -m pipeline stage evaluate
     deps:
       - data/plans/evaluate.json
       - data/prepared
@@ -118,7 +160,7 @@ stages:
           cache: false
 
   report:
-    cmd: python -m pipeline stage report
+    cmd: python -P -m pipeline stage report
     deps:
       - data/plans/report.json
       - data/evaluation

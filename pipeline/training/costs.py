@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pipeline.cluster.pool import Pending, Pool, T
-from pipeline.training.loop import Job
+from pipeline.training.job import Job
 from pipeline.training.stopwatch import stopwatch
 
 

@@ -1,14 +1,14 @@
 """The settings that all models share."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from pipeline.evaluation.options import MetricKey
-from pipeline.settings import Settings
+from pipeline.modalities import MAIN_COLUMNS
+from pipeline.settings import Device, Settings, Space
 
 Fusion = Literal["none", "concatenate", "sum", "product", "mean"]
-Shuffle = Literal["none", "visual", "textual", "both"]
 
 
 class TrainingOptions(Settings):
@@ -27,10 +27,11 @@ class ContentOptions(Settings):
     trainable_features: bool = False
     fusion: Fusion = "none"
     pca: int | None = Field(None, ge=1)
-    shuffle: Shuffle = "none"
+    shuffle: str = "none"
+    """A modality, `both` for visual and textual, or `all`."""
 
     def shuffles(self, modality: str) -> bool:
-        return self.shuffle in (modality, "both")
+        return self.shuffle in (modality, "all", "both" if modality in MAIN_COLUMNS else "all")
 
 
 class TuningOptions(Settings):
@@ -39,3 +40,21 @@ class TuningOptions(Settings):
     seconds: float | None = Field(None, gt=0)
     batch: int = Field(1, ge=1)
     """How many trials Optuna proposes at once, which a cluster then runs side by side."""
+
+
+class FitOptions(Settings):
+    """All that decides one model's fits, besides the data and its content."""
+
+    settings: dict[str, Any] = Field(default_factory=dict)
+    tuning: TuningOptions = TuningOptions()
+    search_space: Space | None = None
+    """Null for the model's own."""
+    training: TrainingOptions = TrainingOptions()
+    seeds: list[int] = Field(default_factory=lambda: [0])
+    device: Device = "auto"
+    list_length: int = 20
+    mask_validation: bool = True
+    cold_users: bool = True
+    cold_items: bool = True
+    only_unseen_items: bool = False
+    """Held-out items are ranked among themselves."""

@@ -8,15 +8,19 @@ from copy import deepcopy
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import count, islice, product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipeline.cluster.pool import Pending, Pool
 from pipeline.errors import UserError
+from pipeline.models.common.fits import Epoch, Fit, Trial
 from pipeline.settings import Range, Space
 from pipeline.store.cache import Cache, Entry
 from pipeline.store.files import digest
-from pipeline.training.loop import DivergedError, Epoch, Fit, Job, Trial
+from pipeline.training.loop import DivergedError
 from pipeline.training.options import TuningOptions
+
+if TYPE_CHECKING:
+    from pipeline.training.job import Job
 
 # Optuna's number of trials where neither trials nor seconds are given.
 DEFAULT_TRIALS = 20
@@ -30,7 +34,7 @@ class Study:
 
     def __init__(
         self,
-        jobs: Pool[Job],
+        jobs: "Pool[Job]",
         fixed: dict[str, Any],
         options: TuningOptions,
         seed: int,
@@ -63,7 +67,8 @@ class Study:
         if self._best_fit is not None and self._best_fit.validation == best.validation:
             return self._best_fit
         last, settings = best.curve[-1][0] if best.curve else 0, self._fixed | best.settings
-        return self._jobs.submit(Job.fit, settings, self._seed, lambda e: e.number >= last)()
+        seed = self._seed
+        return self._jobs.submit(lambda job: job.fit(settings, seed, lambda e: e.number >= last))()
 
     @property
     def _seconds_left(self) -> float:
@@ -128,7 +133,7 @@ class Study:
 
 
 def _train(
-    job: Job,
+    job: "Job",
     fixed: dict[str, Any],
     point: dict[str, Any],
     seed: int,

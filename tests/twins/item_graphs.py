@@ -98,16 +98,19 @@ class MGCN(Twin):
 
 class Smore(MGCN):
     def item_graphs(self):
-        graphs = {m: sym(self.knn(m, getattr(self.c, f"{m}_neighbours"))) for m in self.modalities}
-        if len(graphs) == 2:
-            a, b = (graph.to_dense() for graph in graphs.values())
-            graphs["joint"] = torch.where(a * b != 0, torch.maximum(a, b), a + b).to_sparse()
+        counts = dict.fromkeys(self.modalities, self.c.textual_neighbours)
+        counts["visual"] = self.c.visual_neighbours
+        graphs = {m: sym(self.knn(m, counts[m])) for m in self.modalities}
+        if len(graphs) > 1:
+            each = torch.stack([graph.to_dense() for graph in graphs.values()])
+            largest = each.masked_fill(each == 0, -torch.inf).amax(0)
+            graphs["joint"] = largest.nan_to_num(neginf=0).to_sparse()
         return graphs
 
     def content_view(self, h):
         phi = {m: torch.fft.rfft(self.project(m), norm="ortho") for m in self.modalities}
-        if len(phi) == 2:
-            phi["joint"] = phi["visual"] * phi["textual"]
+        if len(phi) > 1:
+            phi["joint"] = torch.stack(list(phi.values())).prod(0)
         x = {}
         for view in phi:
             omega = torch.complex(*self.p[f"filters.{view}"].T)
@@ -148,10 +151,10 @@ class LGMRec(Twin):
     def loss(self, u, i, j):
         z = self.table()
         loss = bpr(z[u], z[i], z[j]) + self.c.regularization * fro(z[u], z[i], z[j])
-        if len(self.Y) == 2:
-            v, t = self.Y
+        pairs = [(v, t) for first, v in enumerate(self.Y) for t in self.Y[first + 1 :]]
+        for v, t in pairs:
             agreement = nce(v[u], t[u], t[: self.U]) + nce(v[i], t[i], t[self.U :])
-            loss = loss + self.c.contrast_weight * len(u) * agreement
+            loss = loss + self.c.contrast_weight * len(u) * agreement / len(pairs)
         return loss
 
 

@@ -133,10 +133,11 @@ class Twin:
 
     def frozen_item_graph(self):
         total = torch.zeros(self.I, self.I)
-        for m in self.modalities:
-            share = self.c.visual_weight if m == "visual" else 1 - self.c.visual_weight
+        w = self.c.visual_weight
+        shares = {m: w if m == "visual" else 1 - w for m in self.modalities}
+        for m, share in shares.items():
             pattern = dense_knn(self.content.features(m), self.c.neighbours) != 0
-            total += (share if len(self.modalities) > 1 else 1) * pattern / self.c.neighbours
+            total += share / sum(shares.values()) * pattern / self.c.neighbours
         return total.to_sparse()
 
     def on_items(self, z, extra):

@@ -1,19 +1,27 @@
 """What a model is: fitted directly, or trained by the shared loop."""
 
+import inspect
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, NamedTuple
+from contextlib import suppress
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import torch
 from pydantic import Field
 from scipy import sparse
 from torch import Tensor, nn
 
+from pipeline.errors import UserError
 from pipeline.models.common.batches import Batch, Nodes
 from pipeline.models.common.data import TrainingData
-from pipeline.models.common.mixture import Contribution
+from pipeline.models.common.fits import Announcer, Fit, Trainer
 from pipeline.models.common.scorers import Embeddings, Scorer
 from pipeline.settings import Settings, Space, log_range
+
+if TYPE_CHECKING:
+    from pipeline.models.common.blending.mixture import Contribution
 
 Sampler = Literal["edge", "user", "distinct_user"]
 
@@ -36,8 +44,17 @@ class Model:
 
     @classmethod
     def config_class(cls) -> type[Settings]:
-        annotations = (vars(base).get("__annotations__", {}) for base in cls.__mro__)
-        return next(found["config"] for found in annotations if "config" in found)
+        owner = next(base for base in cls.__mro__ if "config" in inspect.get_annotations(base))
+        found = inspect.get_annotations(owner)["config"]
+        if isinstance(found, str):  # Under `from __future__ import annotations`.
+            with suppress(AttributeError):
+                found = attrgetter(found.strip("'"))(sys.modules[owner.__module__])
+        if not (inspect.isclass(found) and issubclass(found, Settings)):
+            raise UserError(
+                f"{cls.__name__} must annotate `config` with a subclass of Settings that stands "
+                "at the top level of its module."
+            )
+        return found
 
     @classmethod
     def scores_unseen_items(cls, data: TrainingData) -> bool:
@@ -60,13 +77,20 @@ class Blended(NamedTuple):
     config: Settings
     """With all that was fitted, so that fitting with it again chooses nothing."""
     scorer: Scorer
-    contributions: Sequence[Contribution] = ()
+    contributions: Sequence["Contribution"] = ()
 
 
 class BlendedModel(Model, ABC):
     @abstractmethod
     def fit(self, validation: sparse.csr_array, deadline: float) -> Blended:
         """`deadline` is a time on `time.perf_counter`, or infinity."""
+
+
+class SearchingModel(Model, ABC):
+    """It fits other models. `tuning.seconds` sets its `seconds`. Later seeds keep its choice."""
+
+    @abstractmethod
+    def fit(self, trainer: Trainer, seed: int, announce: Announcer) -> Fit: ...
 
 
 class TrainedConfig(Settings):

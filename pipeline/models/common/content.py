@@ -74,10 +74,10 @@ class Content:
         return self._features[modality]
 
     def shares(self, visual: float) -> dict[str, float]:
-        """Weights that sum to 1. A modality on its own takes all."""
-        if len(self.modalities) == 1:
-            return {self.modalities[0]: 1.0}
-        return {m: visual if m == "visual" else 1 - visual for m in self.modalities}
+        """Weights that sum to 1. `visual` stands to each other modality as visual to 1 - visual."""
+        weights = {m: visual if m == "visual" else 1 - visual for m in self.modalities}
+        total = sum(weights.values())
+        return {m: x / total if total else 1 / len(weights) for m, x in weights.items()}
 
 
 def neighbour_graph(items: Tensor, weights: Tensor) -> Graph:

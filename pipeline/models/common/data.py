@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy import sparse
 from torch import Tensor
@@ -25,6 +26,8 @@ class TrainingData:
     """R with stars in place of ones, where they are known."""
     unlisted: Tensor | None = None
     """True for items that validation lists leave out."""
+    events: pd.DataFrame | None = None
+    """R's entries, oldest first: `user` and `item` as numbers, and `timestamp` where known."""
 
     @property
     def history(self) -> sparse.csr_array:

@@ -78,6 +78,6 @@ def gate(width: int) -> nn.Module:
 
 
 def joined_features(content: Content) -> Tensor:
-    """F_v ‖ F_t, each scaled to a mean row length of 1 so that neither outweighs the other."""
+    """The modalities side by side, each scaled to a mean row length of 1 so that none dominates."""
     tables = [content.features(modality) for modality in content.modalities]
     return torch.cat([x / x.norm(dim=1).mean().clamp(min=1e-12) for x in tables], dim=1)

@@ -23,7 +23,8 @@ class Experts:
         # Windows are numbered over all rows; one without a training row keeps its prior.
         self._contexts = [_groups(task.users, task.times // span) for span in SESSIONS]
         self._pairs = _groups(task.users, task.items)
-        self._content = [_reduced(x, task.seed) for x in (task.visual, task.textual) if x.shape[1]]
+        modalities = np.split(task.content, task.content_widths.cumsum(), axis=1)[:-1]
+        self._content = [_reduced(x, task.seed) for x in modalities]
         self._user_side, self._item_side = map(_scaled, (task.user_side, task.item_side))
 
     def opinions(self, known: np.ndarray, asked: np.ndarray, seconds: float) -> np.ndarray:

@@ -24,9 +24,9 @@ class Task:
     user_side: np.ndarray
     item_side: np.ndarray
     """The first column of both is the id as a number."""
-    visual: np.ndarray
-    textual: np.ndarray
-    """A vector for each item: NaN where it has none, and of no width where none has."""
+    content: np.ndarray
+    content_widths: np.ndarray
+    """Each item's vectors side by side, one for each modality. NaN where it has none."""
     seed: int
     budget_seconds: float
 

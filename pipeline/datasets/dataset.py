@@ -1,0 +1,50 @@
+"""All that an experiment knows about a shop."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from pipeline.datasets.catalogue import Catalogue
+
+PARTS = ("train", "validation", "test")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    events: pd.DataFrame
+    """`user_id, item_id, split`, and `rating, timestamp` where known. The oldest comes first."""
+    catalogue: Catalogue
+    """It may hold users and items that no event names."""
+    features: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """By modality: a row for each item of the catalogue."""
+    titles: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        parts: Mapping[str, pd.DataFrame],
+        catalogue: Catalogue,
+        features: Mapping[str, np.ndarray] | None = None,
+        titles: Mapping[str, str] | None = None,
+    ) -> "Dataset":
+        """From the parts of a split. Rows of one moment keep their order."""
+        events = pd.concat([x.assign(split=name) for name, x in parts.items()], ignore_index=True)
+        if "timestamp" in events:
+            events = events.sort_values("timestamp", kind="stable", na_position="first")
+        return cls(events.reset_index(drop=True), catalogue, features or {}, titles or {})
+
+    def rows(self, *parts: str) -> pd.DataFrame:
+        """The events of these parts of the split."""
+        return self.events[self.events["split"].isin(parts)]
+
+    def narrowed(self, cold_users: bool, cold_items: bool) -> "Dataset":
+        """With or without the users and the items that have no training row."""
+        trained, whole = Catalogue.of(self.rows("train")), self.catalogue
+        users = whole.users if cold_users else trained.users
+        if cold_items:
+            return replace(self, catalogue=Catalogue(users, whole.items))
+        places = whole.items.get_indexer(trained.items)
+        features = {modality: x[places] for modality, x in self.features.items()}
+        return replace(self, catalogue=Catalogue(users, trained.items), features=features)

@@ -1,0 +1,1 @@
+"""Get datasets, pictures and sounds from files and addresses."""

@@ -1,0 +1,104 @@
+"""Settle each item's title, and its input in each modality."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline.datasets.options import FilterOptions
+from pipeline.datasets.raw import RawData
+from pipeline.datasets.reading.columns import item_column
+from pipeline.datasets.reading.records import LIST_SEPARATOR
+from pipeline.datasets.reading.rows import locations
+from pipeline.errors import UserError
+from pipeline.modalities import MAIN_COLUMNS, Modality
+
+# Signs of real markup, so that "sizes <M> and <L>" stays as it is.
+_MARKUP = re.compile(r"(?i)</[a-z]\w*>|<(?:br|p|li|hr|img|span|div|a)[\s/>]|&#?\w+;")
+
+
+def describe_items(
+    items: pd.DataFrame, text_fields: list[str] | None, strip_html: bool = True
+) -> pd.DataFrame:
+    """`item_id, title, text, image`, with "" for what an item lacks."""
+    described = items.reindex(columns=["item_id", "title", "description", "image"])
+    described = described.astype("str").fillna("")
+    if text_fields is None:
+        cells = described[["description" if (described["description"] != "").any() else "title"]]
+    else:
+        cells = _columns(items, text_fields, "dataset.text_fields")
+    title, text = (_text(x, strip_html) for x in (described[["title"]], cells))
+    return described.assign(title=title, text=text)[["item_id", "title", "text", "image"]]
+
+
+def modality_inputs(
+    name: str, modality: Modality, items: pd.DataFrame, folder: str | None, options: FilterOptions
+) -> pd.DataFrame:
+    """`item_id, input`: a text, attributes as JSON, or a row for each of an item's files.
+
+    A column that the table lacks gives no input, because precomputed features need none.
+    """
+    found = [x for x in modality.columns if item_column(x, list(items))]
+    cells = _columns(items, found if found == modality.columns else [], name)
+    if name in MAIN_COLUMNS:
+        inputs = describe_items(items, options.text_fields, options.strip_html)[MAIN_COLUMNS[name]]
+    elif modality.kind == "text":
+        inputs = _text(cells, options.strip_html)
+    elif modality.names_files:
+        each = pd.Series(cells.to_numpy().tolist(), items.index, object).explode().fillna("")
+        files = each.astype("str").str.split(LIST_SEPARATOR).explode()
+        inputs = locations(files, None if folder is None else Path(folder))
+    else:
+        rows = (dict(zip(cells, row, strict=True)) for row in cells.to_numpy())
+        texts = [json.dumps(row) if any(row.values()) else "" for row in rows]
+        inputs = pd.Series(texts, items.index, "str")
+    return _filled(items["item_id"], inputs)
+
+
+def prepared_inputs(
+    raw: RawData, items: pd.DataFrame, modalities: Mapping[str, Modality], options: FilterOptions
+) -> dict[str, pd.DataFrame]:
+    """For each modality: those of the prepared items, in the order of their ids."""
+    kept = raw.items[raw.items["item_id"].isin(items["item_id"])].sort_values("item_id")
+    found = {}
+    for name, modality in modalities.items():
+        if column := MAIN_COLUMNS.get(name):
+            found[name] = _filled(items["item_id"], items[column])
+        else:
+            found[name] = modality_inputs(name, modality, kept, raw.folder, options)
+    return found
+
+
+def _filled(ids: pd.Series, inputs: pd.Series) -> pd.DataFrame:
+    inputs = inputs[inputs != ""]
+    return pd.DataFrame({"item_id": ids[inputs.index].array, "input": inputs.array})
+
+
+def require_columns(items: pd.DataFrame, names: list[str], key: str) -> None:
+    if unknown := [name for name in names if not item_column(name, list(items))]:
+        valid = ", ".join(items.columns.difference(["item_id"])) or "none"
+        raise UserError(f"{key}: the items have no {unknown[0]}. Valid: {valid}")
+
+
+def _columns(items: pd.DataFrame, names: list[str], key: str) -> pd.DataFrame:
+    require_columns(items, names, key)
+    return items[[item_column(name, list(items)) for name in names]]
+
+
+def _text(cells: pd.DataFrame, strip_html: bool) -> pd.Series:
+    joined = [" ".join(filter(None, row)).replace(LIST_SEPARATOR, " ") for row in cells.to_numpy()]
+    texts = pd.Series(joined, cells.index, "str")
+    return (without_html(texts) if strip_html else texts).str.strip()
+
+
+def without_html(texts: pd.Series) -> pd.Series:
+    return pd.Series([_plain(x) if _MARKUP.search(x) else x for x in texts], texts.index, "str")
+
+
+def _plain(markup: str) -> str:
+    from bs4 import BeautifulSoup  # Slow to import, and most text is plain.
+
+    # The leading tag spares short texts a warning that they look like file names.
+    return " ".join(BeautifulSoup(f"<p>{markup}", "lxml").get_text(" ").split())

@@ -1,0 +1,122 @@
+"""Ways to divide interactions into train, validation and test."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from pipeline.datasets.dataset import PARTS
+from pipeline.datasets.options import SplitOptions
+from pipeline.errors import UserError
+
+TRAIN, VALIDATION, TEST = range(3)
+
+
+def split(rows: pd.DataFrame, options: SplitOptions) -> dict[str, pd.DataFrame]:
+    """Each part keeps the table's order."""
+    method, remedy = _METHODS[options.method]
+    return _parts(rows, method(rows, options), PARTS, options, remedy)
+
+
+def hold_out(rows: pd.DataFrame, options: SplitOptions) -> dict[str, pd.DataFrame]:
+    """Validation rows alone are set aside. Rows that are labelled `test` are left out."""
+    method, remedy = _METHODS[options.method]
+    labels = method(rows, options.model_copy(update={"test_share": 0}))
+    labels = labels if options.method == "given" else np.where(labels == TEST, TRAIN, labels)
+    return _parts(rows, labels, PARTS[:2], options, remedy)
+
+
+def _parts(
+    rows: pd.DataFrame, labels: np.ndarray, names: Sequence[str], options: SplitOptions, remedy: str
+) -> dict[str, pd.DataFrame]:
+    rows = rows.drop(columns="split", errors="ignore")
+    parts = {name: rows[labels == label] for label, name in enumerate(names)}
+    for name, part in parts.items():
+        if part.empty:
+            raise UserError(
+                f"The {options.method} split leaves no {name} rows. {remedy.format(part=name)}"
+            )
+    return parts
+
+
+def _generator(options: SplitOptions) -> np.random.RandomState:
+    # The legacy generator: the paper's split depends on its stream, which NumPy keeps frozen.
+    return np.random.RandomState(options.seed)
+
+
+def _histories(rows: pd.DataFrame, among: np.ndarray) -> Iterator[np.ndarray]:
+    """Each user's row numbers in table order; users in code-point order of their ids."""
+    users = pd.factorize(rows["user_id"].iloc[among], sort=True)[0]
+    order = np.argsort(users, kind="stable")
+    return iter(np.split(among[order], np.flatnonzero(np.diff(users[order])) + 1))
+
+
+def _paper(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
+    """Elliot's: a fifth of each user's rows for test, then a tenth of the rest, both rounded up."""
+    labels, random = np.full(len(rows), TRAIN), _generator(options)
+    for label, kept_tenths in ((TEST, 8), (VALIDATION, 9)):
+        for history in _histories(rows, np.flatnonzero(labels == TRAIN)):
+            held_out = random.permutation(len(history)) >= kept_tenths * len(history) // 10
+            labels[history[held_out]] = label
+    return labels
+
+
+def _mmrec_sizes(count: int) -> tuple[int, int]:
+    """How many of a user's rows go to validation and to test. One always stays for training."""
+    held_out = min(count - 1, max(2, count // 5))
+    return held_out // 2, held_out - held_out // 2
+
+
+def _mmrec(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
+    labels, random = np.full(len(rows), TRAIN), _generator(options)
+    for history in _histories(rows, np.arange(len(rows))):
+        validation, test = _mmrec_sizes(len(history))
+        shuffled = random.permutation(history)
+        labels[shuffled[:test]] = TEST
+        labels[shuffled[test : test + validation]] = VALIDATION
+    return labels
+
+
+def _labels_by_place(places: np.ndarray, count: int, options: SplitOptions) -> np.ndarray:
+    """The last of `count` places go to test, and those before them to validation."""
+    test = count - round(options.test_share * count)
+    return np.digitize(places, [test - round(options.validation_share * count), test])
+
+
+def _temporal(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
+    """Two cuts in time for all users, so that no model learns from anyone's future."""
+    lacking = rows["timestamp"].isna().sum() if "timestamp" in rows else len(rows)
+    if lacking:
+        raise UserError(
+            f"split.method is temporal, but {lacking:,} rows have no timestamp. Give every row "
+            "one, or choose another method."
+        )
+    # Rows of one moment share a place, and so a part.
+    places = rows["timestamp"].rank(method="min").to_numpy(int) - 1
+    return _labels_by_place(places, len(rows), options)
+
+
+def _cold_items(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
+    """All of an item's rows go to one part."""
+    item, ids = pd.factorize(rows["item_id"], sort=True)
+    return _labels_by_place(_generator(options).permutation(len(ids))[item], len(ids), options)
+
+
+def _given(rows: pd.DataFrame, _: SplitOptions) -> np.ndarray:
+    if "split" not in rows:
+        raise UserError(
+            "split.method is given, but the interactions have no split column. Add one that "
+            "holds train, validation or test, or choose another method."
+        )
+    return pd.Index(PARTS).get_indexer(rows["split"])
+
+
+_MORE_ROWS = "Users need more rows each: raise dataset.min_interactions, or add data."
+# Each with its remedy for an empty part.
+_METHODS: dict[str, tuple[Callable[[pd.DataFrame, SplitOptions], np.ndarray], str]] = {
+    "paper": (_paper, _MORE_ROWS),
+    "mmrec": (_mmrec, _MORE_ROWS),
+    "temporal": (_temporal, "Too many rows share one timestamp. Choose another method."),
+    "cold_items": (_cold_items, "There are too few items. Choose another method."),
+    "given": (_given, "Label some rows {part} in the split column."),
+}

@@ -1,0 +1,38 @@
+"""GroupLens's MovieLens datasets."""
+
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+
+from pipeline.datasets.fetching.http import obtain
+from pipeline.datasets.options import SourceOptions
+from pipeline.datasets.raw import RawData
+from pipeline.datasets.sources import local
+from pipeline.datasets.sources.base import Source
+from pipeline.datasets.sources.folders import MOVIELENS_ITEMS, MOVIELENS_RATINGS, MOVIELENS_USERS
+from pipeline.errors import UserError
+
+HOME = "https://files.grouplens.org/datasets/movielens"
+_WANTED = (*MOVIELENS_RATINGS, *MOVIELENS_ITEMS, *MOVIELENS_USERS.values())
+
+
+class MovieLens(Source):
+    def load(self) -> RawData:
+        path = obtain(self.options.source or HOME, f"{self.options.name}.zip", self.download)
+        with tempfile.TemporaryDirectory() as folder:
+            self._unpack(path, folder)
+            raw = local.load(SourceOptions(name="local", interactions=folder))
+        return RawData(raw.interactions, raw.items, raw.users)
+
+    def _unpack(self, path: Path, folder: str) -> None:
+        try:
+            with zipfile.ZipFile(path) as archive:
+                for member in archive.filelist:
+                    if (name := Path(member.filename).name) in _WANTED:
+                        if member.file_size > self.download.max_file_gigabytes * 1e9:
+                            raise UserError(f"{path}: {name} exceeds download.max_file_gigabytes.")
+                        member.filename = name
+                        archive.extract(member, folder)
+        except (zipfile.BadZipFile, zlib.error) as error:
+            raise UserError(f"{path} is damaged ({error}). Delete it and run again.") from None

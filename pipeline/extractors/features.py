@@ -1,0 +1,108 @@
+"""One modality's vectors for some items, whatever the extractor."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from more_itertools import chunked
+
+from pipeline.cluster.pool import LOCAL, ClusterOptions
+from pipeline.datasets.fetching.collector import Collector, Failure
+from pipeline.datasets.options import DownloadOptions
+from pipeline.errors import UserError
+from pipeline.extractors.extraction import Extraction
+from pipeline.extractors.health import Health, findings
+from pipeline.extractors.imputation import Imputer
+from pipeline.extractors.noise import noise
+from pipeline.extractors.precomputed import precomputed
+from pipeline.extractors.request import Request
+from pipeline.store.features import CHUNK_ITEMS, Chunk
+from pipeline.store.files import user_path
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Features:
+    """Iterate once for the vectors. `record` and `failures` are complete after that."""
+
+    request: Request
+    ids: pd.Index
+    inputs: pd.DataFrame
+    """`item_id, input`, of these items."""
+    row_ids: pd.Index
+    """Whose row is which in a bare matrix."""
+    impute: bool = False
+    download: DownloadOptions = field(default_factory=DownloadOptions)
+    cluster: ClusterOptions = LOCAL
+    contents: Iterable[tuple[str, bytes]] | None = None
+    """The inputs' files, where they have been collected before."""
+
+    def __post_init__(self) -> None:
+        request = self.request
+        self._extraction = Extraction(request, self.cluster) if request.has_encoder else None
+        self.record: dict[str, Any] = {"extractor": request.name, "checkpoint": request.file or ""}
+        self.record |= self._extraction.metadata if self._extraction else {}
+        self.failures: list[Failure] = []
+
+    def __iter__(self) -> Iterator[Chunk]:
+        request, health, imputer = self.request, Health(), Imputer(self.ids)
+        yield from imputer.watch(health.watch_vectors(self._found(health)))
+        if request.file and imputer.lacking and not (self.impute and imputer.present):
+            raise UserError(
+                f"{request.file} has features for {imputer.present:,} items and lacks "
+                f"{len(imputer.lacking):,}, such as {next(iter(imputer.lacking))!r}. Check that "
+                "its ids are the dataset's. To give the others the mean, set dataset.missing to "
+                "impute."
+            )
+        if not imputer.present:
+            raise UserError(
+                f"No item has {request.modality} input. Set extractor.{request.modality} to none."
+            )
+        if self.impute:
+            yield from imputer.means()
+        self._note(health, imputer.present, len(imputer.lacking) if self.impute else 0)
+
+    def frame(self) -> pd.DataFrame:
+        """Indexed by `item_id`."""
+        ids, vectors = zip(*self, strict=True)
+        index = pd.Index([item for some in ids for item in some], name="item_id")
+        return pd.DataFrame(np.concatenate(vectors), index)
+
+    def _found(self, health: Health) -> Iterator[Chunk]:
+        request, contents = self.request, self.contents
+        if request.file:
+            return precomputed(user_path(request.file), self.ids, self.row_ids)
+        if self._extraction is None:
+            return noise(self.ids, request.modality, request.width or 1)
+        if request.kind in ("text", "attributes"):
+            contents = ((item, x.encode()) for item, x in self.inputs.itertuples(index=False))
+        elif contents is None:
+            contents = collector = Collector(self.inputs, self.download, self.cluster, request.kind)
+            self.failures = collector.failures
+        contents = health.watch_pictures(contents) if request.kind == "image" else contents
+        chunks = self._extraction.run(contents, len(self.inputs))
+        return chunks if self.inputs["item_id"].is_unique else _means_by_item(chunks)
+
+    def _note(self, health: Health, present: int, imputed: int) -> None:
+        name, checks, seconds = self.request.name, {"missing": imputed, **health.counts()}, 0.0
+        if extraction := self._extraction:
+            if self.request.kind == "text" and self.request.spec:
+                checks["truncated"] = extraction.count_truncated(self.inputs["input"])
+            log.info(f"{name}: encoded {extraction.encoded:,} new inputs for {present:,} items.")
+            seconds = round(extraction.seconds, 3)
+        for finding in findings(checks, present + imputed):
+            log.info(f"{name}: {finding}")
+        self.record |= {"items": present, "imputed": imputed, "seconds": seconds, "checks": checks}
+
+
+def _means_by_item(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """An item's files follow one another."""
+    rows = (row for chunk in chunks for row in zip(*chunk, strict=True))
+    means = ((k, np.mean([x for _, x in own], 0)) for k, own in groupby(rows, lambda row: row[0]))
+    for some in chunked(means, CHUNK_ITEMS):
+        yield [item for item, _ in some], np.stack([mean for _, mean in some])

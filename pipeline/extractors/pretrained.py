@@ -1,0 +1,183 @@
+"""A frozen network that turns pictures, texts or sounds into vectors."""
+
+import os
+import pickle
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import torch
+from more_itertools import chunked
+from PIL import Image
+from safetensors import SafetensorError
+from torch import Tensor
+from torch.nn import functional
+
+from pipeline.errors import UserError
+from pipeline.extractors.acceleration import fold_batch_norms, use_onednn
+from pipeline.extractors.checkpoints import Checkpoint, unavailable
+from pipeline.extractors.networks import Inputs, load_network
+from pipeline.extractors.request import Request
+from pipeline.kernels.backend import choose_device, keep_freed_memory
+from pipeline.store.features import Matrix
+from pipeline.store.pictures import decode
+from pipeline.store.sounds import windows
+
+# On a CPU, larger batches spill out of the cache and run slower.
+_CPU_PICTURES, _CPU_TOKENS = 8, 1536
+_ACCELERATOR_PICTURES, _ACCELERATOR_TOKENS = 64, 16_384
+_LOADING_FAULTS = (OSError, ValueError, RuntimeError, SafetensorError)
+
+
+class Pretrained:
+    def __init__(self, request: Request, checkpoint: Checkpoint) -> None:
+        assert request.spec is not None
+        self._request, self._spec = request, request.spec
+        self.device = choose_device(request.device)
+        self._dtype = getattr(torch, request.precision)
+        try:
+            self._network = load_network(self._spec, checkpoint, request.kind)
+        except pickle.UnpicklingError:
+            cause = "the file holds more than tensors, and pickled code is never run"
+            raise unavailable(request.name, self._spec, cause) from None
+        except _LOADING_FAULTS as error:
+            raise unavailable(request.name, self._spec, error) from None
+        self._network.module.eval().requires_grad_(False)
+        self._accelerate()
+
+    def batches(self, contents: Sequence[bytes]) -> Iterator[tuple[list[int], Matrix]]:
+        """Batch by batch: positions in `contents`, and their vectors."""
+        if self._request.kind == "audio":
+            yield from (([place], self._heard(x)) for place, x in enumerate(contents))
+            return
+        # A tokenizer cannot be shared by threads, and on a CPU the encoder needs the cores.
+        parallel = self._request.kind == "image" and self.device.type != "cpu"
+        workers = min(16, os.cpu_count() or 1) if parallel else 1
+        ahead: deque[tuple[list[int], Future[Inputs]]] = deque()
+        with ThreadPoolExecutor(workers) as pool:
+            for batch in self._groups(contents):
+                ahead.append((batch, pool.submit(self._prepare, [contents[i] for i in batch])))
+                if len(ahead) > workers:
+                    yield self._finish(*ahead.popleft())
+            yield from (self._finish(*waiting) for waiting in ahead)
+
+    def are_truncated(self, contents: Sequence[bytes]) -> list[bool]:
+        limit = self._network.token_limit or 0
+        texts = self._texts(contents)
+        tokens = self._network.tokenizer(texts, truncation=True, max_length=limit + 1)
+        return [len(ids) > limit for ids in tokens["input_ids"]]
+
+    def _accelerate(self) -> None:
+        module = self._network.module
+        if self._request.kind == "image":
+            if not self._spec.layer:  # Folding would change what a named layer puts out.
+                sample = Image.radial_gradient("L").convert("RGB")
+                fold_batch_norms(module, lambda: self._read(self._network.prepare([sample])))
+            module.to(memory_format=torch.channels_last)
+        # CUDA mixes precisions by itself; elsewhere the weights are converted once.
+        module.to(self.device, torch.float32 if self.device.type == "cuda" else self._dtype)
+        if self.device.type == "cpu":
+            keep_freed_memory()
+            use_onednn(module)
+
+    def _groups(self, contents: Sequence[bytes]) -> list[list[int]]:
+        size, on_cpu = self._request.batch_size, self.device.type == "cpu"
+        if self._request.kind == "image":
+            size = size or (_CPU_PICTURES if on_cpu else _ACCELERATOR_PICTURES)
+            return list(chunked(range(len(contents)), size))
+        # Texts of like length share a batch, so that little of it is padding.
+        limit = self._network.token_limit
+        padding = "max_length" if self._spec.pad_to_limit else False
+        tokens = self._network.tokenizer(
+            self._texts(contents), truncation=True, max_length=limit, padding=padding
+        )
+        lengths = np.array([len(ids) for ids in tokens["input_ids"]])
+        order, batches = np.argsort(-lengths, kind="stable").tolist(), []
+        budget = _CPU_TOKENS if on_cpu else _ACCELERATOR_TOKENS
+        while order:
+            count = size or max(1, budget // max(1, lengths[order[0]]))
+            batches.append(order[:count])
+            del order[:count]
+        return batches
+
+    def _texts(self, contents: Sequence[bytes]) -> list[str]:
+        return [self._spec.prefix + content.decode() for content in contents]
+
+    def _prepare(self, contents: list[bytes]) -> Inputs:
+        if self._request.kind == "text":
+            return self._network.prepare(self._texts(contents))
+        return self._network.prepare([decode(content) for content in contents])
+
+    def _finish(self, batch: list[int], prepared: Future[Inputs]) -> tuple[list[int], Matrix]:
+        return batch, self._scaled(self._vectors(prepared.result()))
+
+    def _heard(self, content: bytes) -> Matrix:
+        """The mean over the sound's windows, which are of one length."""
+        pieces = windows(content, self._network.sampling_rate)
+        each = torch.stack([self._vectors(self._network.prepare([x])) for x in pieces])
+        return self._scaled(each.amax(0) if self._spec.pooling == "max" else each.mean(0))
+
+    def _vectors(self, inputs: Inputs) -> Tensor:
+        mixed = self.device.type == "cuda" and self._dtype != torch.float32
+        with torch.autocast("cuda", self._dtype, enabled=mixed):
+            return self._read({key: self._moved(value) for key, value in inputs.items()})
+
+    def _scaled(self, vectors: Tensor) -> Matrix:
+        return (functional.normalize(vectors) if self._spec.normalize else vectors).cpu().numpy()
+
+    def _moved(self, value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        value = value.to(self.device)
+        if value.ndim == 4:
+            return value.to(self._dtype, memory_format=torch.channels_last)
+        return value.to(self._dtype) if value.is_floating_point() else value
+
+    @torch.no_grad()
+    def _read(self, inputs: Inputs) -> Tensor:
+        mask = inputs.get("attention_mask")
+        if self._spec.layer:
+            output = self._layer_output(self._spec.layer, inputs)
+        elif self._spec.pooling:
+            output = self._network.last_layer(inputs)
+        elif (embedding := self._network.embedding(inputs)) is not None:
+            output = embedding
+        else:
+            raise UserError(
+                f"{self._spec.checkpoint} has no trained embedding of its own. Set "
+                f"extractors.{self._request.name}.pooling to cls, mean or max."
+            )
+        return _pooled(output.float(), self._spec.pooling or "mean", mask)
+
+    def _layer_output(self, layer: str, inputs: Inputs) -> Tensor:
+        parts, outputs = dict(self._network.module.named_modules()), []
+
+        def keep(_: Any, __: Any, output: Any) -> None:
+            # A copy, because a later activation may work in place.
+            outputs.append((output if isinstance(output, Tensor) else output[0]).clone())
+
+        if layer in parts:
+            with parts[layer].register_forward_hook(keep):
+                self._network.last_layer(inputs)
+        if not outputs:
+            valid = [name for name in parts if name and name.count(".") <= layer.count(".") + 1]
+            raise UserError(
+                f"extractors.{self._request.name}.layer: no layer {layer!r} runs on "
+                f"{self._request.modality} input. Its layers include: {', '.join(valid[:60])}"
+            )
+        return outputs[-1]
+
+
+def _pooled(output: Tensor, pooling: str, mask: Tensor | None) -> Tensor:
+    """One vector from (batch, width), (batch, tokens, width) or (batch, width, rows, columns)."""
+    if output.ndim == 2:
+        return output
+    tokens = output.flatten(2).mT if output.ndim == 4 else output
+    if pooling == "cls":
+        return tokens[:, 0]
+    real = torch.ones_like(tokens[..., :1]) if mask is None else mask[..., None]
+    if pooling == "max":
+        return tokens.masked_fill(real == 0, -torch.inf).amax(1)
+    return (tokens * real).sum(1) / real.sum(1)

@@ -1,0 +1,207 @@
+"""A weighted sum of experts, with its weights and exponents fitted on validation."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from pydantic import Field
+from scipy import sparse
+from torch import Tensor
+
+from pipeline.kernels.adam import Adam
+from pipeline.kernels.ranking import row_blocks, top_k
+from pipeline.kernels.rows import take
+from pipeline.models.common.data import TrainingData
+from pipeline.models.common.scorers import Scorer, WeightedSum, ones_like
+from pipeline.settings import Settings
+
+CANDIDATES, CUTOFF = 200, 20
+_SCALE_USERS = 500
+# Scores looked at in one pass over the validation users, which bounds a pass on large data.
+_MOST_SCORES, _MOST_USERS = 4e8, 25_000
+_STEPS, _RATE, _SHARPNESS, _CUTOFF_SOFTNESS = 30, 0.2, 4, 5
+# What a squared change of log weight, and of each exponent, costs in summed nDCG.
+_PRIOR = (0.15, 1.5, 1.5)
+
+
+class Term(Settings):
+    """weight · (1 + d_u)^user_exponent · (1 + d_i)^item_exponent · score / deviation."""
+
+    weight: float = Field(1, ge=0)
+    user_exponent: float = -0.5
+    item_exponent: float = 0
+
+
+class Contribution(NamedTuple):
+    expert: str
+    share: float
+    """Percent of the variance of the blended scores among a user's candidates."""
+    ndcg_lost_without: float
+    """Points of validation nDCG@20, with the other terms left as they are."""
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The best items of the users who have a validation item among them."""
+
+    scores: Tensor
+    """experts x users x candidates, divided by each expert's deviation."""
+    user_logs: Tensor
+    item_logs: Tensor
+    hits: Tensor
+    """users x candidates: 1 / ideal DCG at a validation item, else 0."""
+    users: int
+    """How many were looked at, those without a hit included."""
+
+    def combined(self, parameters: Tensor) -> Tensor:
+        """`parameters` has a row for each expert: log weight, user exponent, item exponent."""
+        log_weight, user_exponent, item_exponent = parameters.T[..., None, None]
+        factors = (log_weight + user_exponent * self.user_logs).exp()
+        return (factors * (self.scores * (item_exponent * self.item_logs).exp())).sum(0)
+
+    def ndcg(self, terms: Mapping[str, Term]) -> float:
+        """In percent, with the ranking confined to the candidates."""
+        top = self.combined(_as_parameters(terms)).topk(min(CUTOFF, self.hits.shape[1])).indices
+        discounts = 1 / torch.log2(torch.arange(top.shape[1]) + 2)
+        return 100 * float((self.hits.gather(1, top) @ discounts).sum()) / self.users
+
+    def shares(self, terms: Mapping[str, Term], groups: list[str]) -> dict[str, float]:
+        """Each group's part of these groups' spread of scores."""
+        spreads = {g: float(self._part(terms, _members(terms, g)).std(1).sum()) for g in groups}
+        total = sum(spreads.values())
+        return {g: x / total if total else 1 / len(groups) for g, x in spreads.items()}
+
+    def contributions(self, terms: Mapping[str, Term], groups: list[str]) -> list[Contribution]:
+        """For each expert, and for each group of experts whose names hold the given word."""
+        total, whole = self._part(terms, set(terms)), self.ndcg(terms)
+        total = total - total.mean(1, keepdim=True)
+        spread = total.square().sum(1).clamp(min=1e-20)
+        sets = {name: {name} for name in terms} | {f"all {g}": _members(terms, g) for g in groups}
+        return [
+            Contribution(
+                label,
+                100
+                * float(((self._part(terms, names) * total).sum(1) / spread).mean().nan_to_num()),
+                whole - self.ndcg(_only(terms, set(terms) - names)),
+            )
+            for label, names in sets.items()
+        ]
+
+    def _part(self, terms: Mapping[str, Term], names: set[str]) -> Tensor:
+        return self.combined(_as_parameters(_only(terms, names)))
+
+
+class Mixer:
+    def __init__(
+        self, experts: Mapping[str, Scorer], data: TrainingData, deadline: float = math.inf
+    ) -> None:
+        """Near the deadline, fitting looks at fewer users and takes fewer steps."""
+        self._experts, self._data, self._deadline = dict(experts), data, deadline
+        self.started = time.perf_counter()
+        self._item_logs = torch.tensor(data.item_degrees).log1p()
+        self._user_logs = torch.tensor(np.diff(data.matrix.indptr)).log1p()
+        users = _sample(np.arange(data.users), min(_SCALE_USERS, int(2e7 / data.items) + 1))
+        self._deviations = {
+            name: float(expert.scores(users, data.history[users]).std(1).mean()) or 1.0
+            for name, expert in experts.items()
+        }
+
+    def scorer(self, terms: Mapping[str, Term]) -> WeightedSum:
+        used = {name: term for name, term in terms.items() if term.weight > 0}
+        item_factors = [
+            term.weight / self._deviations[name] * (term.item_exponent * self._item_logs).exp()
+            for name, term in used.items()
+        ]
+        return WeightedSum(
+            [self._experts[name] for name in used],
+            [term.user_exponent for term in used.values()],
+            torch.stack(item_factors),
+        )
+
+    def fit(
+        self, validation: sparse.csr_array, start: Mapping[str, Term], rounds: int = 2
+    ) -> tuple[dict[str, Term], Candidates]:
+        """Each round picks candidates with the terms so far, and refits on them."""
+        terms = {name: start.get(name, Term()) for name in self._experts}
+        for rounds_left in range(rounds, 0, -1):
+            now = time.perf_counter()
+            allowance = (self._deadline - now) / rounds_left
+            candidates = self._candidates(validation, terms, now + 0.3 * allowance)
+            if len(candidates.hits):
+                fitted = _maximise_ndcg(candidates, _as_parameters(terms), now + 0.8 * allowance)
+                terms = {
+                    name: Term(weight=math.exp(log), user_exponent=user, item_exponent=item)
+                    for name, (log, user, item) in zip(terms, fitted.tolist(), strict=True)
+                }
+        return terms, candidates
+
+    def _candidates(
+        self, validation: sparse.csr_array, terms: Mapping[str, Term], deadline: float
+    ) -> Candidates:
+        data, sizes = self._data, np.diff(validation.indptr)
+        users = _sample(sizes.nonzero()[0], min(_MOST_USERS, int(_MOST_SCORES / data.items) + 1))
+        ideal = np.cumsum(1 / np.log2(np.arange(CUTOFF) + 2))[np.minimum(sizes, CUTOFF) - 1]
+        mixture, found = self.scorer(terms), []
+        listed = data.items if data.unlisted is None else int((~data.unlisted).sum())
+        deviations = torch.tensor([self._deviations[name] for name in terms])[:, None, None]
+        for block in row_blocks(len(users), 4 * data.items, torch.device("cpu")):
+            some, history = users[block], data.history[users[block]]
+            parts = [self._experts[name].scores(some, history).cpu() for name in terms]
+            total = mixture.total(parts, history)
+            items = top_k(total, min(CANDIDATES, listed), history, data.unlisted)[0]
+            real, items = items >= 0, items.clamp(min=0)
+            wanted = torch.tensor(ones_like(validation[some]).toarray())
+            hits = wanted.gather(1, items) * real / torch.tensor(ideal[some]).float()[:, None]
+            kept = hits.any(1)
+            scores = torch.stack([part.gather(1, items) for part in parts]) * real / deviations
+            logs = self._user_logs[some][kept, None], self._item_logs[items[kept]]
+            found.append((scores[:, kept], *logs, hits[kept]))
+            if time.perf_counter() > deadline:
+                break
+        every_score, *others = zip(*found, strict=True)
+        user_logs, item_logs, hits = map(torch.cat, others)
+        return Candidates(torch.cat(every_score, 1), user_logs, item_logs, hits, block.stop)
+
+
+def _sample(values: np.ndarray, count: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(values)[:count]
+
+
+def _members(terms: Mapping[str, Term], group: str) -> set[str]:
+    return {name for name in terms if group in re.split(r"[:,]? ", name)}
+
+
+def _only(terms: Mapping[str, Term], names: set[str]) -> dict[str, Term]:
+    return {name: term if name in names else Term(weight=0) for name, term in terms.items()}
+
+
+def _as_parameters(terms: Mapping[str, Term]) -> Tensor:
+    rows = torch.tensor([[t.weight, t.user_exponent, t.item_exponent] for t in terms.values()])
+    return torch.cat([rows[:, :1].log(), rows[:, 1:]], dim=1).float()
+
+
+def _maximise_ndcg(candidates: Candidates, start: Tensor, deadline: float) -> Tensor:
+    """Gradient ascent on an nDCG whose ranks are sums of sigmoids."""
+    # Exponents turn about the mean degrees, so that they change an expert's shape, not its weight.
+    pivot = torch.eye(3)
+    pivot[1:, 0] = -torch.stack([candidates.user_logs.mean(), candidates.item_logs.mean()])
+    row, place = candidates.hits.nonzero().T
+    change = torch.zeros_like(start, requires_grad=True)
+    optimizer = Adam([change])
+    for step in range(_STEPS):
+        if time.perf_counter() > deadline:
+            break
+        scores = candidates.combined(start + change @ pivot)
+        scores = _SHARPNESS * scores / (scores.var(1, keepdim=True) + 1e-12).sqrt()
+        rivals = take(scores, row)
+        ranks = 0.5 + (rivals - rivals.gather(1, place[:, None])).sigmoid().sum(1)
+        gains = ((CUTOFF + 0.5 - ranks) / _CUTOFF_SOFTNESS).sigmoid() / torch.log2(1 + ranks)
+        prior = (change.square() @ torch.tensor(_PRIOR)).sum()
+        (prior - candidates.hits[row, place] @ gains).backward()
+        optimizer.step(_RATE * (1 - step / _STEPS))
+    return start + change.detach() @ pivot

@@ -1,0 +1,73 @@
+"""The settings of one call of the API: each is honoured or refused."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pipeline.config import Params, merged, parse_params, read_params
+from pipeline.errors import UserError
+
+ParamsSource = str | Path | Mapping[str, Any] | None
+
+
+def _keys(*names: str, **sections: str) -> list[str]:
+    return [*names, *(f"{name}.{key}" for name, keys in sections.items() for key in keys.split())]
+
+
+ENCODING = _keys(
+    *("protocol", "extractors", "modalities", "device", "download", "cluster"),
+    dataset="columns text_fields strip_html attributes",
+    extractor="noise_width precision batch_size normalize max_tokens",
+)
+FITTING = _keys(
+    *("protocol", "model_settings", "training", "tuning", "seed", "device", "cluster"),
+    dataset="columns date_format min_interactions min_rating missing keep_untaken strip_html",
+    split="method seed validation_share",
+    extractor="fusion pca shuffle",
+    evaluation="mask_validation cold_users cold_items",
+)
+
+
+def is_whole(sections: Mapping[str, Any]) -> bool:
+    """Whether these keywords are a project's params.yaml, spread out."""
+    return {"dataset", "extractor", "extractors", "models"} <= sections.keys()
+
+
+def call_params(
+    function: str,
+    project: ParamsSource,
+    sections: Mapping[str, Any],
+    honoured: Sequence[str],
+    defaults: Mapping[str, Any],
+) -> tuple[Params, dict[str, Any]]:
+    """`sections` lie over a project's params, of which only the `honoured` keys count.
+
+    Gives the result, and the keys that the user has set.
+    """
+    whole = read_params(Path(project)) if isinstance(project, str | Path) else project or {}
+
+    def is_honoured(key: tuple[str, ...]) -> bool:
+        return any(".".join([*key, ""]).startswith(f"{prefix}.") for prefix in honoured)
+
+    usual = dict(_leaves(parse_params({}).model_dump(mode="json")))
+    for key, value in _leaves(sections):
+        if not is_honoured(key) and value not in (usual.get(key), [], {}):
+            raise UserError(
+                f"api.{function} has no use for {'.'.join(key)}. Leave it out. The settings that "
+                f"it takes are: {', '.join(honoured)}."
+            )
+    given: dict[str, Any] = {}
+    for key, value in _leaves(merged(whole, sections)):
+        if is_honoured(key):
+            for name in reversed(key):
+                value = {name: value}
+            given = merged(given, value)
+    return parse_params(merged(defaults, given)), given
+
+
+def _leaves(tree: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for name, value in tree.items():
+        if isinstance(value, Mapping) and value:
+            yield from (((str(name), *key), leaf) for key, leaf in _leaves(value))
+        elif value is not None:
+            yield (str(name),), value

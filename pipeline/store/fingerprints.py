@@ -1,0 +1,140 @@
+"""Digests of what DVC cannot see: code, and files outside the pipeline.
+
+They depend on content alone, so a clone in another folder has the same ones.
+"""
+
+import ast
+import glob
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline.store.cache import Cache, Entry
+from pipeline.store.files import digest, file_digest, files_under
+
+PACKAGE = Path(__file__).parents[1]
+_OUTPUTS = {"data", "report"}
+
+
+class _Mentions(NamedTuple):
+    modules: set[tuple[int, str]]
+    """Each with its number of leading dots."""
+    texts: set[str]
+    """String literals. What an f-string fills in stands as a star."""
+
+
+def sources(files: Iterable[Path]) -> str:
+    """Of these very files. Git may have changed their line endings."""
+    return digest(sorted(digest(x.read_bytes().replace(b"\r\n", b"\n")) for x in set(files)))
+
+
+def code(*files: Path, without: Collection[Path] = ()) -> str:
+    """Covers what the files import too, and the input files that code outside ours names."""
+    found = imported(*files, without=without)
+    named = {x for file in found if not _is_ours(file) for x in named_files(texts(file), file)}
+    return digest([sources(found), contents(sorted(named))])
+
+
+def imported(*files: Path, without: Collection[Path] = ()) -> set[Path]:
+    """These, and their imports from this package, from their own, and from the project."""
+    found, waiting = set(files), list(files)
+    while waiting:
+        new = set(_imports(waiting.pop())) - found - set(without)
+        found |= new
+        waiting += new
+    return found
+
+
+def texts(file: Path) -> set[str]:
+    return _mentions(file.read_bytes()).texts if file.suffix == ".py" else set()
+
+
+def named_files(names: Iterable[str], beside: Path) -> set[Path]:
+    """Names start at the project, at the code's folder, or at a folder that is named too."""
+    names = {x for x in names if x.strip("./*") and len(x) < 256 and x.isprintable()}
+
+    def within(folders: Iterable[Path]) -> set[Path]:
+        paths = {folder / name for folder in folders for name in names}
+        patterns = [x for x in paths if "*" in x.stem and x.suffix.lstrip(".").isalnum()]
+        matches = {Path(x) for pattern in patterns for x in glob.glob(str(pattern))}  # noqa: PTH207
+        return {path for path in paths if _stamp(path)} | matches
+
+    found = within([Path.cwd(), beside.parent])
+    for folder in [x for x in found if x.is_dir()]:
+        is_input = folder.is_relative_to(Path.cwd()) and folder.name not in _OUTPUTS
+        found |= within([folder]) - {folder} or set(files_under(folder) if is_input else [])
+    return {x for x in found if x.is_file() and x.suffix not in (".py", ".pyc")}
+
+
+def contents(files: Iterable[Path]) -> str:
+    """A file is read again only after its size or times have changed. An absent one counts too."""
+    stamps = [(file, _stamp(file)) for file in files]
+    if not stamps:
+        return ""
+    with Cache("digests") as cache:
+        known, new = cache.get(stamp for _, stamp in stamps), {}
+        for file, stamp in stamps:
+            if stamp not in known and stamp and file.is_file():
+                with suppress(OSError):  # The stage that reads it reports it.
+                    known[stamp] = new[stamp] = Entry(file_digest(file).encode())
+        cache.put(new)
+    return digest([known.get(stamp, Entry(b"")).value.decode() for _, stamp in stamps])
+
+
+def _stamp(file: Path) -> str:
+    try:
+        status = file.stat()
+    except (OSError, ValueError):
+        return ""
+    return ascii((str(file.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+def _is_ours(file: Path) -> bool:
+    return file.is_relative_to(PACKAGE)
+
+
+def _imports(file: Path) -> Iterator[Path]:
+    if file.suffix != ".py":
+        return
+    packages = [x for x in file.parents if not _is_ours(file) and (x / "__init__.py").exists()]
+    for dots, module in _mentions(file.read_bytes()).modules:
+        top, *below = module.split(".")
+        if dots:
+            roots = [file.parents[dots - 1]]
+        elif top == PACKAGE.name:
+            roots = [PACKAGE.parent]
+        elif _is_ours(file) or top in sys.stdlib_module_names:
+            continue
+        else:
+            roots = [Path.cwd(), file.parent, *(x.parent for x in packages if x.name == top)]
+        for place in (root.joinpath(top, *below) for root in roots):
+            # By exact name: on some file systems, the class Graph would match graph.py.
+            found = (place.parent / f"{place.name}.py", place / "__init__.py")
+            yield from (x for x in found if x.is_file() and x in x.parent.iterdir())
+
+
+@lru_cache(1024)
+def _mentions(source: bytes) -> _Mentions:
+    found, waiting = _Mentions(set(), set()), list[ast.AST]()
+    with suppress(SyntaxError):  # Importing it reports that.
+        waiting.append(ast.parse(source))
+    while waiting:
+        match node := waiting.pop():
+            case ast.If(test=ast.Name(id="TYPE_CHECKING")) | ast.Expr(value=ast.Constant()):
+                continue
+            case ast.Import(names=names):
+                found.modules.update((0, alias.name) for alias in names)
+            case ast.ImportFrom(module=module, names=names, level=dots):
+                addresses = [module or "", *(f"{module or ''}.{x.name}" for x in names)]
+                found.modules.update((dots, address.strip(".")) for address in addresses)
+            case ast.Constant(value=str(text)):
+                found.texts.add(text)
+            case ast.JoinedStr(values=parts):
+                pieces = (str(x.value) if isinstance(x, ast.Constant) else "*" for x in parts)
+                found.texts.add("".join(pieces))
+                continue
+        waiting += ast.iter_child_nodes(node)
+    return found

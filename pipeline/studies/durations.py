@@ -1,0 +1,85 @@
+"""Roughly how long a run takes on this machine's CPU, from counts of operations."""
+
+import math
+import timeit
+
+import numpy as np
+import pandas as pd
+
+from pipeline.config import Params
+from pipeline.datasets.preparing.filtering import Counts
+
+# Billions of operations for one picture and for one token. Others count as base transformers.
+_PICTURE = {"resnet50": 8, "resnet50_torchvision": 8, "mmfashion": 8, "dinov2": 12, "altclip": 160}
+_TOKEN = {"minilm": 0.025, "e5": 0.045, "clip": 0.08, "altclip": 0.6}
+_BASE_PICTURE, _BASE_TOKEN, _CHARACTERS_PER_TOKEN, _MOST_TOKENS = 35, 0.17, 4.3, 384
+# The same for a sound of half a minute.
+_SOUND = 90
+# The same for one step of training on 1,000 users and items, fitted to docs/performance.md.
+_STEP = {
+    **{"bprmf": 0.01, "lightgcn": 0.06, "lattice": 0.1, "vbpr": 0.15, "bm3": 0.2, "freedom": 0.2},
+    **{"sgl": 1, "lgmrec": 1.5, "grcn": 2, "mmgcn": 4},
+}
+_USUAL_STEP, _USUAL_EPOCHS, _STAGE_SECONDS = 0.5, 60, 4
+_WITHOUT_LOOP = {"random", "pop", "itemknn", "content_knn", "ease", "blend"}
+
+
+def describe_durations(params: Params, inputs: dict[str, pd.DataFrame], train: Counts) -> str:
+    speed = _billions_per_second()
+    seconds = {
+        "extraction": sum(_extraction(params, m, x) for m, x in inputs.items()) / speed,
+        "training": sum(_training(params, name, train, speed) for name in params.models),
+        "the rest": _STAGE_SECONDS * (len(params.models) + 10),
+    }
+    parts = ", ".join(f"{name} {_spelled(value)}" for name, value in seconds.items())
+    return (
+        f"On this CPU the run takes roughly {_spelled(sum(seconds.values()))}: {parts}. "
+        "That leaves out downloads, what is cached, and any GPU."
+    )
+
+
+def _billions_per_second() -> float:
+    """Networks reach about two thirds of a bare matrix product."""
+    x = np.ones((1024, 1024), np.float32)
+    return 2 / 3 * 2 * len(x) ** 3 / 1e9 / min(timeit.repeat(lambda: x @ x, number=1, repeat=5))
+
+
+def _extraction(params: Params, modality: str, inputs: pd.DataFrame) -> float:
+    request = params.request(modality)
+    if request.spec is None:
+        return 0
+    if request.kind == "image":
+        return len(inputs) * _PICTURE.get(request.name, _BASE_PICTURE)
+    if request.kind == "audio":
+        return len(inputs) * _SOUND
+    lengths = inputs["input"].str.len() / _CHARACTERS_PER_TOKEN
+    tokens = lengths.clip(upper=request.spec.max_tokens or _MOST_TOKENS).sum()
+    return tokens * _TOKEN.get(request.name, _BASE_TOKEN)
+
+
+def _training(params: Params, name: str, train: Counts, speed: float) -> float:
+    tuning = params.tuning
+    if name == "auto":
+        budget = tuning.seconds or 120
+        return params.model_settings.get(name, {}).get("seconds", budget)
+    scores = train["users"] * train["items"] / 1e9
+    if name in _WITHOUT_LOOP:
+        work = {"blend": 500 + 25_000 * min(scores, 0.4), "ease": train["items"] ** 3 / 1e9}
+        fit, seeds = (work.get(name, 0) + 500 * scores) / speed, 1
+    else:
+        # A step has a floor of a few thousand rows, and a graph's edges cost as some of its nodes.
+        size = 3 + (train["users"] + train["items"] + train["rows"] / 10) / 1500
+        steps = math.ceil(train["rows"] / params.training.batch_size)
+        epoch = steps * size * _STEP.get(name, _USUAL_STEP) + 250 * scores
+        most = params.training.epochs
+        fit = epoch * (min(most, _USUAL_EPOCHS) if params.training.patience else most) / speed
+        seeds = params.seeds
+    if tuning.method == "none":
+        return fit * seeds
+    return min(fit * (tuning.trials or 10), tuning.seconds or math.inf) + fit * (seeds - 1)
+
+
+def _spelled(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,101 @@
+"""What a run would find, drop and cost. It downloads nothing and writes nothing in the project."""
+
+import logging
+import os
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+from more_itertools import ilen
+
+from pipeline.config import Params, load_params
+from pipeline.datasets.fetching.collector import Collector
+from pipeline.datasets.options import is_url
+from pipeline.datasets.preparing.describing import prepared_inputs
+from pipeline.datasets.preparing.filtering import catalogue_of, counts, prepare
+from pipeline.datasets.preparing.splitting import split
+from pipeline.datasets.raw import RawData
+from pipeline.datasets.sources import SOURCES
+from pipeline.datasets.sources.base import open_source
+from pipeline.errors import UserError
+from pipeline.extractors.features import Features
+from pipeline.stages.check import checked_inputs, checked_plans
+from pipeline.stages.planning import extract_plan, prepare_plan
+from pipeline.store.files import item_file
+from pipeline.studies.durations import describe_durations
+
+log = logging.getLogger(__name__)
+
+OPENED_FILES = 40
+
+
+def preview() -> None:
+    params = load_params()
+    checked_plans(params)
+    log.info("params.yaml is valid.")
+    dataset, plan = params.dataset, prepare_plan(params)
+    is_public = dataset.family in SOURCES.built_in and dataset.name not in ("demo", "local")
+    if is_public and (not dataset.source or is_url(dataset.source)):
+        log.info(f"{dataset.name} is a download. `dvc repro prepare` fetches and filters it.")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        raw = open_source(dataset, params.download, Path(folder)).load()
+        log.info(_found(raw))
+        checked_inputs(params, raw.items, raw.folder)
+        sieve, items = prepare(raw, dataset)
+        inputs = prepared_inputs(raw, items, plan.modalities, plan.filters)
+        absent = {m: _check_files(params, m, x) for m, x in inputs.items()}
+    catalogue_of(sieve, items["item_id"], absent["visual"], dataset)
+    log.info(f"\n{sieve.as_text()}\n")
+    ids, row_ids = pd.Index(items["item_id"]), pd.Index(raw.item_order()["item_id"])
+    for modality in params.used_modalities:
+        extraction, own = extract_plan(params, modality), inputs[modality]
+        if file := extraction.request.file:
+            features = Features(extraction.request, ids, own, row_ids, extraction.impute)
+            width = max(x.shape[1] for _, x in features)
+            log.info(f"{file}: {width} values for each of {features.record['items']:,} items.")
+        elif extraction.request.has_encoder:
+            log.info(f"{modality}: {own['item_id'].nunique():,} of {len(ids):,} items have input.")
+    parts = split(sieve.rows, params.split)
+    sizes = ", ".join(f"{len(part):,} {name}" for name, part in parts.items())
+    log.info(f"The {params.split.method} split: {sizes}")
+    log.info(describe_durations(params, inputs, counts("train", parts["train"])))
+
+
+def _found(raw: RawData) -> str:
+    rows = counts("read", raw.interactions)
+    text = (
+        f"Interactions: {rows['rows']:,} rows of {rows['users']:,} users and {rows['items']:,} "
+        f"items, with {', '.join(raw.interactions.columns)}."
+    )
+    if raw.items.empty:
+        return f"{text}\nItems: no table."
+    filled = ", ".join(f"{name} ({(x != '').sum():,})" for name, x in raw.items.iloc[:, 1:].items())
+    return f"{text}\nItems: {len(raw.items):,}, with {filled or 'only their ids'}."
+
+
+def _check_files(params: Params, modality: str, inputs: pd.DataFrame) -> list[str]:
+    """Every file is looked for, and a few are opened. Gives the items whose file is absent."""
+    request = params.request(modality)
+    is_read = modality == "visual" or request.has_encoder
+    if inputs.empty or not is_read or not params.every_modality[modality].names_files:
+        return []
+    files = inputs[[not is_url(location) for location in inputs["input"]]]
+    exists = pd.Series([os.path.isfile(item_file(x)) for x in files["input"]], files.index, bool)  # noqa: PTH113
+    sample = files[exists].sample(min(OPENED_FILES, exists.sum()), random_state=0)
+    patient = params.download.model_copy(update={"max_failure_share": 1})
+    opened = ilen(collector := Collector(sample, patient, kind=request.kind))
+    log.info(
+        f"{'Pictures' if modality == 'visual' else modality}: {len(inputs) - len(files):,} "
+        f"addresses, which were not tried, and {len(files):,} files, of which {(~exists).sum():,} "
+        f"are absent. {opened} of a sample of {len(sample)} open."
+    )
+    failures = [(path, "no such file") for path in files.loc[~exists, "input"][:3]]
+    for path, cause in failures + [failure[1:] for failure in collector.failures[:3]]:
+        log.info(f"  {path}: {cause}")
+    if (~exists).sum() > params.download.max_failure_share * len(inputs):
+        raise UserError(
+            f"So many absent {modality} files would stop the run. Paths start at the items file's "
+            "folder. To go on without them, raise download.max_failure_share."
+        )
+    return files.loc[~exists, "item_id"].tolist()

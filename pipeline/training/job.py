@@ -1,0 +1,114 @@
+"""Fit one kind of model: as it is, tuned, or for several seeds."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pipeline.cluster.pool import Pool
+from pipeline.errors import UserError
+from pipeline.kernels.backend import keep_freed_memory, own_random_state
+from pipeline.models.common.base import (
+    BlendedModel,
+    DirectModel,
+    Model,
+    SearchingModel,
+    TrainedModel,
+)
+from pipeline.models.common.data import TrainingData
+from pipeline.models.common.fits import Announcer, Fit
+from pipeline.settings import Space
+from pipeline.training.loop import Watcher, train
+from pipeline.training.memory import require_memory
+from pipeline.training.options import TrainingOptions, TuningOptions
+from pipeline.training.tuning import Study
+from pipeline.training.validation import Validation
+
+
+def ignore(_: object) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Job:
+    """A kind of model, and all that it is fitted on."""
+
+    kind: type[Model]
+    data: TrainingData
+    validation: Validation
+    options: TrainingOptions
+    deadline: float = math.inf
+    """On `time.perf_counter`. Training ends with the batch that passes it."""
+
+    def of(self, kind: type[Model], deadline: float = math.inf, **options: Any) -> "Job":
+        changed = self.options.model_copy(update=options)
+        return replace(self, kind=kind, options=changed, deadline=deadline)
+
+    def for_epochs(self, epochs: int) -> "Job":
+        """Exactly so many, with no choice left to validation."""
+        return self.of(self.kind, epochs=max(1, epochs), validate_every=max(1, epochs))
+
+    def fit(
+        self,
+        settings: dict[str, Any],
+        seed: int,
+        watch: Watcher = ignore,
+        announce: Announcer = ignore,
+    ) -> Fit:
+        if self.kind.uses_content and self.kind.needs_content and not self.data.content.modalities:
+            raise UserError(f"{self.kind.__name__} needs item features, but there are none.")
+        config = self.kind.config_class().parse(settings)
+        require_memory(self.kind, config, self.data)
+        keep_freed_memory()
+        with own_random_state(seed, self.data.device):
+            match model := self.kind(config, self.data):
+                case DirectModel():
+                    scorer = model.fit()
+                    return Fit(config, scorer, self.validation(scorer))
+                case BlendedModel():
+                    config, scorer, parts = model.fit(self.validation.rows, self.deadline)
+                    return Fit(config, scorer, self.validation(scorer), contributions=parts)
+                case SearchingModel():
+                    return model.fit(self, seed, announce)
+                case TrainedModel():
+                    model.to(self.data.device)
+                    return train(model, self.validation, self.options, self.deadline, watch)
+        raise UserError(f"{self.kind.__name__} must extend DirectModel or TrainedModel.")
+
+    def tune(self, fixed: dict[str, Any], seed: int, announce: Announcer, **budget: Any) -> Fit:
+        options = TuningOptions(method="optuna", **budget)
+        return Study(Pool(lambda: self), fixed, options, seed, None, announce).run(
+            self.space(fixed)
+        )
+
+    def space(self, fixed: dict[str, Any]) -> Space:
+        """The model's own, without what is fixed."""
+        return {k: v for k, v in self.kind.config_class().space.items() if k not in fixed}
+
+
+def fit_seeds(
+    jobs: Pool[Job],
+    settings: dict[str, Any],
+    seeds: Sequence[int],
+    tuning: TuningOptions,
+    space: Space | None = None,
+    identity: str | None = None,
+    watch: Watcher = ignore,
+    announce: Announcer = ignore,
+) -> Iterator[Fit]:
+    """One fit for each seed. If the first seed searches, the others keep what it chose.
+
+    `identity` names the data and code, so that trials can be journalled and resumed.
+    """
+    job, searched = jobs.state, None
+    space = job.space(settings) if space is None else space
+    if issubclass(job.kind, SearchingModel):
+        settings = {"seconds": tuning.seconds} | settings
+        searched = jobs.submit(Job.fit, settings, seeds[0], watch, announce)()
+    elif tuning.method != "none" and space:
+        searched = Study(jobs, settings, tuning, seeds[0], identity, announce).run(space)
+    if searched:
+        yield searched
+        settings, seeds = searched.config.model_dump(), seeds[1:]
+    for pending in jobs.ahead(jobs.submit(Job.fit, settings, seed, watch) for seed in seeds):
+        yield pending()
