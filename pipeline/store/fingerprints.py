@@ -5,10 +5,11 @@ They depend on content alone, so a clone in another folder has the same ones.
 
 import ast
 import glob
+import os
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,7 +43,8 @@ def imported(*files: Path, without: Collection[Path] = ()) -> set[Path]:
     """These, and their imports from this package, from their own, and from the project."""
     found, waiting = set(files), list(files)
     while waiting:
-        new = set(_imports(waiting.pop())) - found - set(without)
+        file = waiting.pop()
+        new = (_our_imports(file) if _is_ours(file) else set(_imports(file))) - found - set(without)
         found |= new
         waiting += new
     return found
@@ -74,13 +76,13 @@ def contents(files: Iterable[Path]) -> str:
     stamps = [(file, _stamp(file)) for file in files]
     if not stamps:
         return ""
-    with Cache("digests") as cache:
-        known, new = cache.get(stamp for _, stamp in stamps), {}
+    with Cache("digests") as kept:
+        known, new = kept.get(stamp for _, stamp in stamps), {}
         for file, stamp in stamps:
             if stamp not in known and stamp and file.is_file():
                 with suppress(OSError):  # The stage that reads it reports it.
                     known[stamp] = new[stamp] = Entry(file_digest(file).encode())
-        cache.put(new)
+        kept.put(new)
     return digest([known.get(stamp, Entry(b"")).value.decode() for _, stamp in stamps])
 
 
@@ -94,6 +96,11 @@ def _stamp(file: Path) -> str:
 
 def _is_ours(file: Path) -> bool:
     return file.is_relative_to(PACKAGE)
+
+
+@cache
+def _our_imports(file: Path) -> set[Path]:
+    return set(_imports(file))
 
 
 def _imports(file: Path) -> Iterator[Path]:
@@ -113,7 +120,7 @@ def _imports(file: Path) -> Iterator[Path]:
         for place in (root.joinpath(top, *below) for root in roots):
             # By exact name: on some file systems, the class Graph would match graph.py.
             found = (place.parent / f"{place.name}.py", place / "__init__.py")
-            yield from (x for x in found if x.is_file() and x in x.parent.iterdir())
+            yield from (x for x in found if x.is_file() and x.name in os.listdir(x.parent))  # noqa: PTH208
 
 
 @lru_cache(1024)
