@@ -115,6 +115,22 @@ stages:
     outs:
       - data/content
 
+  # What each modality is worth, for new items and for known ones, without training.
+  probe:
+    cmd: python -m pipeline stage probe
+    deps:
+      - data/plans/probe.json
+      - data/features
+      - data/split/train.parquet
+      - data/split/validation.parquet
+      - data/split/users.parquet
+      - data/split/items.parquet
+    outs:
+      - data/probe.json
+    metrics:
+      - gains.json:
+          cache: false
+
   # The rating track. It reads the data itself, so that `dvc repro ratings` runs no other stage.
   ratings:
     cmd: python -m pipeline stage ratings
@@ -148,12 +164,15 @@ stages:
       - data/images
       - data/split
       - data/features
+      - data/probe.json
       - data/runs
     outs:
       - data/evaluation
       - data/per_user.parquet
       - data/plots
       - costs.json
+      - answer.json:
+          cache: false
     metrics:
       - metrics.json:
           cache: false

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, overload
 
 import pandas as pd
 import torch
@@ -23,8 +23,8 @@ from pipeline.datasets.preparing.filtering import prepare
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.reading.frames import read_frames, read_interactions, read_items
 from pipeline.errors import UserError
-from pipeline.evaluation.metrics import HeldOut
 from pipeline.evaluation.options import UserMetrics
+from pipeline.evaluation.significance import difference
 from pipeline.experiment import Experiment, ModelChoice
 from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.catalogue import BUILT_IN, WITHOUT_ENCODER
@@ -37,8 +37,9 @@ from pipeline.modalities import BUILT_IN_MODALITIES, MAIN_COLUMNS
 from pipeline.models import MODELS
 from pipeline.overrides import ENCODING, FITTING, ParamsSource, call_params, is_whole
 from pipeline.serving.recommender import Recommender
+from pipeline.serving.scoring import ranks_of
 
-__all__ = ["Recommender", "UserError", "encode", "evaluate", "fit", "load", "split"]
+__all__ = ["Recommender", "UserError", "compare", "encode", "evaluate", "fit", "load", "split"]
 
 load = Recommender.load
 
@@ -130,17 +131,46 @@ def fit(
     return experiment.refit(fitted, model) if refit else fitted
 
 
+@overload
 def evaluate(
-    model: Recommender, test: Any, metrics: Sequence[str] = ("recall@20", "ndcg@20", "hr@20")
-) -> dict[str, float]:
-    """In percent, over the model's users who have a test row."""
+    model: Recommender, test: Any, metrics: Sequence[str] = ..., per_user: Literal[False] = ...
+) -> dict[str, float]: ...
+@overload
+def evaluate(
+    model: Recommender, test: Any, metrics: Sequence[str] = ..., *, per_user: Literal[True]
+) -> pd.DataFrame: ...
+def evaluate(
+    model: Recommender,
+    test: Any,
+    metrics: Sequence[str] = ("recall@20", "ndcg@20", "hr@20"),
+    per_user: bool = False,
+) -> dict[str, float] | pd.DataFrame:
+    """In percent: means over the model's users who have a test row, or a row for each."""
     keys = UserMetrics.parse({"metrics": list(metrics)}).metrics
-    rows = read_interactions(test, "test").drop_duplicates(["user_id", "item_id"])
-    held_out = HeldOut(model.catalogue.held_out(rows))
-    if not len(users := held_out.users):
-        raise UserError("The model knows none of the test rows' users.")
-    lists = model.rank(users, max(int(key.split("@")[1]) for key in keys))
-    return {key: held_out.mean(lists.items, key) for key in keys}
+    ranks = ranks_of({"model": [model]}, read_interactions(test, "test"), keys)
+    users = pd.Index(ranks.rows["user_id"].unique(), name="user_id")
+    scores = pd.DataFrame({key: ranks.per_user("model", key)[0] for key in keys}, users)
+    return scores if per_user else {key: float(scores[key].mean()) for key in keys}
+
+
+def compare(
+    a: Recommender | Sequence[Recommender],
+    b: Recommender | Sequence[Recommender],
+    test: Any,
+    metric: str = "ndcg@20",
+) -> dict[str, Any]:
+    """b minus a: `difference`, `low`, `high`, `verdict` and `detectable`.
+
+    For a model that depends on its seed, give a list with one fit for each of several seeds.
+    """
+    keys = UserMetrics.parse({"metrics": [metric]}).metrics
+    sides = {
+        side: list(x) if isinstance(x, Sequence) else [x] for side, x in {"a": a, "b": b}.items()
+    }
+    if not all(own and all(isinstance(x, Recommender) for x in own) for own in sides.values()):
+        raise UserError("api.compare takes fitted models, or lists of them with one for each seed.")
+    ranks = ranks_of(sides, read_interactions(test, "test"), keys)
+    return difference(ranks.scores("a", metric), ranks.scores("b", metric)).finding
 
 
 def _by_modality(features: Mapping[str, Any] | None, **named: Any) -> dict[str, Any]:

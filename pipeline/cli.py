@@ -24,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-STAGES = "check download prepare images split extract content train evaluate report ratings"
+STAGES = "check download prepare images split extract content probe train evaluate report ratings"
 
 ModelChoice = Annotated[
     str | None,
@@ -93,12 +93,17 @@ def results() -> None:
 
 @app.command()
 def compare(
-    a: Annotated[str, typer.Argument(help="An experiment, a git revision, or workspace.")] = "HEAD",
+    a: Annotated[
+        str,
+        typer.Argument(
+            help="A run (an experiment, a revision or workspace), a model, or RUN:MODEL."
+        ),
+    ] = "HEAD",
     b: Annotated[str, typer.Argument(help="The same.")] = "workspace",
     metric: Annotated[str | None, typer.Option(help="Default: what validation maximised.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Is B better than A? For each model, the difference with its interval and a verdict."""
+    """Is B better than A? The difference of two runs or models, with an interval and a verdict."""
     from pipeline.studies import compare
 
     result = compare.compare(a, b, metric)
@@ -156,9 +161,12 @@ def screen(
         list[str] | None,
         typer.Option("--modality", metavar="NAME=A,B", help="For a declared modality."),
     ] = None,
+    sample: Annotated[
+        int | None, typer.Option(min=10, metavar="N", help="Encode only the N most taken items.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Rank extractors with Blend alone, at little more than the cost of extraction."""
+    """Rank extractors without training, at little more than the cost of extraction."""
     from pipeline.studies.grid import names, setting
 
     given = {"visual": visual, "textual": textual, "audio": audio, "attributes": attributes}
@@ -168,7 +176,7 @@ def screen(
     from pipeline.studies import screen
 
     with redirect_stdout(sys.stderr):
-        result = screen.screen({modality: names(x) for modality, x in given.items()})
+        result = screen.screen({modality: names(x) for modality, x in given.items()}, sample)
     print(json.dumps(result, indent=2) if as_json else screen.as_text(result))
     if result["failures"]:
         raise typer.Exit(1)

@@ -90,7 +90,7 @@ class Params(Settings):
     )
     model_settings: dict[str, dict[str, Any]] = Field(default_factory=dict)
     seed: int = Field(0, ge=0, lt=2**31)
-    seeds: int = Field(1, ge=1, le=100)
+    seeds: int = Field(3, ge=1, le=100)
     device: Device = "auto"
     training: TrainingParams = TrainingParams()
     tuning: TuningParams = TuningParams()

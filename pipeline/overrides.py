@@ -49,7 +49,7 @@ def call_params(
     def is_honoured(key: tuple[str, ...]) -> bool:
         return any(".".join([*key, ""]).startswith(f"{prefix}.") for prefix in honoured)
 
-    usual = dict(_leaves(parse_params({}).model_dump(mode="json")))
+    usual = dict(_leaves(parse_params({"seeds": 1}).model_dump(mode="json")))
     for key, value in _leaves(sections):
         if not is_honoured(key) and value not in (usual.get(key), [], {}):
             raise UserError(

@@ -24,21 +24,21 @@ FILES = {
     "dvc-gitignore": ".dvc/.gitignore",
     "data-readme": "data/README.md",
 }
+# A project starts with these, so that `dvc metrics diff` finds them in every commit.
+_METRICS = ("ratings.json", "gains.json")
 
 
 def create(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file. Name a folder for the project.")
-    if taken := [
-        name for name in [*FILES.values(), "ratings.json", ".git"] if (folder / name).exists()
-    ]:
+    if taken := [name for name in [*FILES.values(), *_METRICS, ".git"] if (folder / name).exists()]:
         raise UserError(f"{folder} already has {taken[0]}. Choose a folder without a project.")
     for template, name in FILES.items():
         write_text(folder / name, (TEMPLATE / template).read_text(encoding="utf-8"))
-    # So that `dvc metrics diff` finds the file in every commit, even if the track is never used.
-    write_text(folder / "ratings.json", "{}\n")
+    for name in _METRICS:
+        write_text(folder / name, "{}\n")
     _require(git(folder, "init", "--quiet"))
-    _require(git(folder, "add", *FILES.values(), "ratings.json"))
+    _require(git(folder, "add", *FILES.values(), *_METRICS))
     known = git(folder, "var", "GIT_COMMITTER_IDENT").returncode == 0
     identity = [] if known else ["-c", "user.name=receval", "-c", "user.email="]
     _require(git(folder, *identity, "commit", "--quiet", "-m", "Start a receval project"))
@@ -67,11 +67,15 @@ def upgrade(folder: Path) -> list[str]:
     return changed
 
 
+def has_stage(command: str) -> bool:
+    file = Path("dvc.yaml")
+    return not file.exists() or f" stage {command}" in file.read_text(encoding="utf-8")
+
+
 def require_stages(modalities: Iterable[str]) -> None:
     """An earlier release's dvc.yaml would pass over a modality that it does not know."""
-    stages = Path("dvc.yaml").read_text(encoding="utf-8") if Path("dvc.yaml").exists() else ""
     for name in modalities:
-        if stages and f"extract {name}" not in stages and "extract ${key}" not in stages:
+        if not has_stage(f"extract {name}") and not has_stage("extract ${key}"):
             raise UserError(f"dvc.yaml has no stage for {name}. Run: receval init --upgrade")
 
 

@@ -47,8 +47,11 @@ class Registry(Generic[T]):
         return {**self.built_in, **own, **installed}
 
     def __contains__(self, name: str) -> bool:
-        is_known = name in self.built_in or name in self._given or _ADDRESS.fullmatch(name)
-        return bool(is_known) or name in self.entries()
+        return bool(_ADDRESS.fullmatch(name)) or self.is_named(name)
+
+    def is_named(self, name: str) -> bool:
+        """Whether it is known, and no address."""
+        return name in self.built_in or name in self._given or name in self.entries()
 
     def file(self, name: str) -> Path:
         entry = self._entry(name)

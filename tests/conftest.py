@@ -32,6 +32,7 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """The long files go first, so that the test processes finish together."""
     long = [
+        "test_reruns",
         "test_dvc",
         "test_cluster",
         "test_sweep",

@@ -71,6 +71,7 @@ class Project:
         self.folder = folder
         if not (folder / "dvc.yaml").exists():
             project.create(folder)
+            params = {"seeds": 1} | params
         if params:
             self.set(**params)
 
@@ -102,7 +103,7 @@ class Project:
 
     def commit(self):
         self.run("git", "add", "-u")
-        self.run("git", "add", "dvc.lock", "metrics.json", "ratings.json")
+        self.run("git", "add", "dvc.lock", "metrics.json", "answer.json")
         self.run("git", "commit", "-m", "Baseline")
 
     def run_stages(self, monkeypatch, until="report"):

@@ -9,6 +9,7 @@ from pipeline.cluster.pool import Pool
 from pipeline.errors import UserError
 from pipeline.models import auto, model_class
 from pipeline.models.common.blending.experts import Experts
+from pipeline.models.common.blending.mixture import Mixer, Term
 from pipeline.models.common.content import Content
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import WeightedSum
@@ -104,6 +105,33 @@ def test_blend_finds_the_modality_that_matters(informative, useless):
     assert fitted.validation > 1.1 * job("blend").fit({}, 0).validation
 
 
+def test_the_fitted_slopes_are_those_of_the_smooth_ndcg():
+    blend = job("blend")
+    experts = Experts(blend.data, keep=100).behaviour()
+    found = Mixer(experts, blend.data).candidates(
+        blend.validation.rows, dict.fromkeys(experts, Term())
+    )
+    parameters = torch.tensor([[0.3, -0.5, 0.2], [-1, 0.1, -0.3]], requires_grad=True)
+    scores, (row, place) = found.combined(parameters), found.hits.nonzero().T
+    rivals = (4 * scores / scores.std(1, keepdim=True))[row]
+    ranks = 0.5 + (rivals - rivals.gather(1, place[:, None])).sigmoid().sum(1)
+    (found.hits[row, place] @ (((20.5 - ranks) / 5).sigmoid() / torch.log2(1 + ranks))).backward()
+    slopes = found.slopes(parameters.detach(), torch.arange(len(scores)))
+    torch.testing.assert_close(slopes, parameters.grad, atol=1e-3, rtol=1e-3)
+
+
+def test_blends_validation_score_gains_nothing_from_luck():
+    data, scores = planted.scattered(modalities=planted.FIVE), []
+    for seed in range(3):
+        unseen = np.random.default_rng(seed).random(data.matrix.shape) - data.matrix
+        validation = Validation(data, planted.held_out(unseen.argmax(1), unseen.shape), "ndcg@20")
+        fitted = Job(model_class("blend"), data, validation, TrainingOptions()).fit({}, 0)
+        scores.append([fitted.validation, validation(fitted.scorer)])
+    crossed, fitted_there = np.mean(scores, 0)
+    chance = 100 * np.sum(1 / np.log2(np.arange(20) + 2)) / (0.85 * data.items)
+    assert crossed < chance + 2.5 < fitted_there
+
+
 def test_blends_fitted_settings_rebuild_it_without_validation():
     first = job("blend", "textual")
     fitted = first.fit({}, 0)
@@ -137,7 +165,7 @@ def test_auto_keeps_its_budget_and_is_never_behind_what_it_tried(ticking_clock, 
     assert fitted.validation == max(trial.validation or 0 for trial in fitted.trials)
     assert set(fitted.config.members) <= set(tried)
     rebuilt = searched.fit(fitted.config.model_dump(mode="json"), 0)
-    assert rebuilt.validation == pytest.approx(fitted.validation)
+    assert searched.validation(rebuilt.scorer) == pytest.approx(searched.validation(fitted.scorer))
 
 
 def test_auto_returns_something_without_any_time():

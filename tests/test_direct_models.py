@@ -5,7 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from pipeline.cluster.pool import Pool
 from pipeline.models import model_class
+from pipeline.training.job import Job, fit_seeds
+from pipeline.training.options import TrainingOptions, TuningOptions
 from tests.planted import BOTH, scattered
 from tests.twins.plain import dense_knn
 
@@ -61,3 +64,55 @@ def test_content_knn():
 def test_random_differs_between_users_and_favours_no_item():
     found = scores("random", rated())
     assert len(set(found.argmax(1))) > 30
+
+
+def test_cease_is_ease_with_content_as_further_users():
+    data = rated()
+    x = data.content.features("textual").numpy()
+    x = (x - x.mean(0)) / np.linalg.norm(x - x.mean(0), axis=1, keepdims=True)
+    rows = np.vstack([data.matrix.toarray(), 2 * x.T])
+    others = np.delete(rows, 5, axis=1)
+    weights = np.linalg.solve(others.T @ others + 3 * np.eye(52), others.T @ rows[:, 5])
+    found = scores("cease", data, regularization=3, content_weight=4, weights={"visual": 0})
+    np.testing.assert_allclose(found[:, 5], others[: data.users] @ weights, atol=1e-4)
+
+
+def test_content_ridge_is_a_kernel_regression_on_the_items_with_rows():
+    data = rated()
+    x = data.content.features("textual").numpy()
+    x = (x - x.mean(0)) / np.linalg.norm(x - x.mean(0), axis=1, keepdims=True)
+    k = np.exp(2 * (x @ x.T - 1)) + 1
+    expected = data.matrix[:, :-1] @ np.linalg.solve(k[:-1, :-1] + 2 * np.eye(52), k[:-1])
+    found = scores("content_ridge", data, regularization=2, weights={"visual": 0})
+    np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
+def test_rp3beta():
+    data = rated()
+    r = data.matrix.toarray()
+    d_u, d_i = r.sum(1).clip(1), r.sum(0).clip(1)
+    w = (r.T / d_i[:, None]) ** 0.7 @ (r / d_u[:, None]) ** 0.7 / d_i**0.4 * (1 - np.eye(53))
+    np.testing.assert_allclose(scores("rp3beta", data, alpha=0.7, beta=0.4), r @ w, atol=1e-4)
+
+
+def test_ials_solves_each_items_normal_equations():
+    data, kind = rated(), model_class("ials")
+    found = kind(kind.config_class()(factors=3, iterations=30), data).fit()
+    x, takers = found.users.numpy(), data.matrix.toarray()[:, 5] > 0
+    penalty = 0.01 * (takers.sum() + 0.3 * data.users) * np.eye(3)
+    expected = np.linalg.solve(x[takers].T @ x[takers] + 0.3 * x.T @ x + penalty, x[takers].sum(0))
+    np.testing.assert_allclose(found.items[5], expected, atol=1e-4)
+
+
+def test_a_model_chooses_its_few_settings_on_validation_unless_they_are_given():
+    def validation(scorer):
+        return -abs(float(scorer.weights.norm()) - wanted)
+
+    job = Job(model_class("ease"), rated(), lambda scorer: 0, TrainingOptions())
+    wanted = float(job.fit({"regularization": 10}, 0).scorer.weights.norm())
+    jobs = Pool(lambda: replace(job, validation=validation))
+    chosen = [
+        next(fit_seeds(jobs, given, [0], TuningOptions(quick=quick))).config.regularization
+        for given, quick in (({}, True), ({"regularization": 77}, True), ({}, False))
+    ]
+    assert chosen == [10, 77, 300]

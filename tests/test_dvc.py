@@ -33,8 +33,17 @@ def test_a_users_session(tmp_path, checkpoints):
         return {key.split(".")[0] for key in changes["metrics.json"]}
 
     ran = project.dvc("exp", "run", "-S", "extractor.visual=clip")
-    assert ran == {"check", "extract_visual", "content", "train@vbpr", "evaluate", "report"}
+    assert ran == {
+        "check",
+        "extract_visual",
+        "content",
+        "probe",
+        "train@vbpr",
+        "evaluate",
+        "report",
+    }
     assert changed_models() == {"vbpr"}
+    assert "visual.new_items.difference" in project.run("dvc", "metrics", "diff")
 
     assert project.dvc("exp", "run", "-S", "extractor.visual=resnet50") <= {"check", "evaluate"}
     assert project.json("metrics.json") == baseline

@@ -22,6 +22,7 @@ from pipeline.store.cache import Cache, Entry
 from pipeline.store.features import FeatureStore
 from pipeline.store.pictures import read_shards
 from pipeline.store.tables import read_table
+from pipeline.studies.compare import compare
 from tests.projects import Project
 
 V1 = Path(__file__).parent / "formats" / "v1"
@@ -69,6 +70,9 @@ def test_a_project_runs_unchanged_and_keeps_its_cache(old_project, monkeypatch, 
     assert open_model("smooth").recommend("u1")["item_id"].tolist() == listed["item_id"].tolist()
     assert refit(open_model("smooth")).history.nnz == 600
     assert "smooth" in read_summary().as_text()
+    before = compare("workspace:pop", "workspace:smooth")["models"]["smooth"]
+    assert before["b"] == pytest.approx(metrics["smooth"]["ndcg@20"], abs=1e-4)
+    old_project.set(seeds=1, tuning={"quick": False}, training={"outlast_popularity": False})
     old_project.repro(monkeypatch)
     assert capsys.readouterr().out.count("encoded 0 new inputs") == 2
     assert np.array_equal(old_project.vectors(), vectors)

@@ -1,19 +1,18 @@
 """The page, in a real browser too, and the exported tables."""
 
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
-from pipeline.evaluation.evidence import Evidence
 from pipeline.report.charts import pareto_front
 from pipeline.report.formats import write_formats
 from pipeline.report.page import write_report
-from pipeline.report.study import Run, Study
-from pipeline.report.summary import Summary
-from pipeline.stages import paths
+from pipeline.report.study import Study
+from pipeline.stages.results import read_run
 from tests.projects import Project, write_kinds, write_shop
 
 TITLE = '<img src=x onerror="document.title=1"></figure><script>document.title=1</script> & co'
@@ -39,7 +38,7 @@ def runs(tmp_path_factory):
         for shuffle in ("none", "visual"):
             project.set(extractor={"shuffle": shuffle})
             project.run_stages(patch, until="evaluate")
-            found.append(Run(Summary.read(paths.SUMMARY), Evidence.read(paths.PER_USER)))
+            found.append(read_run())
     return found
 
 
@@ -53,11 +52,18 @@ def test_a_study_pairs_each_extractor_with_its_control(runs):
     assert [gains[model].estimate.verdict for model in gains] == ["better", "needs more seeds"]
 
 
-def test_the_choice_follows_validation_and_is_never_a_control(runs):
-    changed = [run._replace(summary=run.summary.model_copy(deep=True)) for run in runs]
-    changed[0].summary.runs["pop"]["validation"] = [99]
-    changed[1].summary.runs["vbpr"]["validation"] = [100]
-    assert Study(changed).choice.model == "pop"
+def test_the_choice_reads_no_test_row_and_keeps_no_control(runs):
+    def missed(run):
+        ranks = {name: 0 * x for name, x in run.evidence.test.ranks.items()}
+        test = replace(run.evidence.test, ranks=ranks)
+        return run._replace(evidence=replace(run.evidence, test=test))
+
+    choices = [Study(x).choice for x in (runs, [*map(missed, runs)], runs[1:])]
+    assert [(x.model, x.kept) for x in choices] == [
+        ("content_knn", {"visual": "precomputed"}),
+        ("content_knn", {"visual": "precomputed"}),
+        ("pop", {}),
+    ]
 
 
 def test_the_pareto_front():
@@ -88,9 +94,9 @@ def test_the_page_in_a_browser(runs, tmp_path, width):
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: faults.append(message.text))
         page.goto((tmp_path / "index.html").as_uri())
-        assert "is best on validation" in page.inner_text(".answer")
+        assert "Pictures through precomputed add" in page.inner_text(".answer")
         assert page.locator(".answer").bounding_box()["y"] < 200
-        assert len(page.locator("h3").all()) == 10
+        assert len(page.locator("h3").all()) == 11
         assert page.locator("tr.choice").count() == 1
         assert set(page.locator(".card figcaption").all_text_contents()) == {TITLE}
         assert page.title() == "Results on local"

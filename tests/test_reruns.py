@@ -52,7 +52,7 @@ EXTRACT = {
     "extract_attributes",
     "extract@back",
 }
-WITH_CONTENT = {"content", "train@content_knn", "train@auto"}
+WITH_CONTENT = {"content", "probe", "train@content_knn", "train@auto"}
 TRAIN = {"train@pop", "train@boosted", "train@content_knn", "train@auto"}
 READ = {"download", "prepare", "ratings"}
 END = {"evaluate", "report"}
@@ -111,7 +111,7 @@ EDITS = {
     ),
     "given vectors": (other_vectors, {"extract@back", "ratings"} | WITH_CONTENT),
     "a row": (append("shop/interactions.csv", "new,000,5,1\n"), READ | END),
-    "the split": (params(split={"seed": 1}), {"split"} | TRAIN),
+    "the split": (params(split={"seed": 1}), {"split", "probe"} | TRAIN),
     "a model's setting": (
         params(model_settings={"content_knn": {"neighbours": 7}}),
         {"train@content_knn"},
@@ -133,6 +133,7 @@ EDITS = {
     ),
     "a member of auto": (code("models/freedom.py"), {"train@auto"}),
     "a listed model": (code("models/content_knn.py"), {"content", "train@content_knn"}),
+    "the probe": (code("probe/crossing.py"), {"probe"}),
     "the training loop": (code("training/loop.py"), TRAIN),
     "a network's preprocessing": (code("extractors/networks.py"), {"extract_visual", "ratings"}),
     "an extractor's code": (code("extractors/onehot.py"), {"extract_attributes", "ratings"}),

@@ -1,40 +1,76 @@
+"""Intervals and the choice, on synthetic scores."""
+
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 
-from benchmarks.false_alarms import alarm_rates
-from pipeline.evaluation.significance import Scores, differences, mean
+from pipeline.evaluation.choice import Option, choose
+from pipeline.evaluation.metrics import HeldOut
+from pipeline.evaluation.significance import Scores, difference, mean
 
-RANDOM = np.random.default_rng(0)
-OLD, NEW = RANDOM.normal(size=(2, 1, 50))
-
-
-@pytest.mark.parametrize(("seeds", "seed_deviation"), [(2, 0.2), (3, 0), (3, 0.2), (3, 1), (5, 1)])
-def test_runs_that_differ_only_by_seed_raise_few_alarms(seeds, seed_deviation):
-    ours, users_only = alarm_rates(seeds, seed_deviation, gain=0, trials=300)
-    assert ours <= 6
-    assert users_only > 20 or not seed_deviation
+USERS = 400
 
 
-def test_a_planted_gain_is_found():
-    assert alarm_rates(5, 0.2, gain=1, trials=100)[0] >= 90
+def scores(values, items=None, uses_seed=False):
+    """One row for each user, by default of an item of their own."""
+    users, values = np.arange(USERS), np.atleast_2d(values)
+    items = users if items is None else items
+    return Scores(values / USERS, users, items, np.full(USERS, 1 / USERS), uses_seed)
 
 
-def test_without_seeds_it_is_the_paired_t_interval_with_bonferroni():
-    pair, same = (Scores(OLD, False), Scores(NEW, False)), (Scores(OLD, True), Scores(OLD, True))
-    first, _, identical = differences([pair, pair, same])
-    expected = stats.ttest_rel(NEW[0], OLD[0]).confidence_interval(1 - 0.05 / 2)
-    assert (first.low, first.high) == pytest.approx(tuple(expected))
-    assert (identical.value, identical.verdict) == (0, "no detectable difference")
-    assert mean(Scores(OLD, False)).low == pytest.approx(
-        stats.ttest_1samp(OLD[0], 0).confidence_interval().low
+def alarms(draw, trials=400):
+    return np.mean(
+        [difference(draw(), draw()).verdict in ("better", "worse") for _ in range(trials)]
     )
+
+
+@pytest.mark.parametrize(("seeds", "deviation"), [(2, 0.2), (3, 0), (3, 0.2), (3, 1), (5, 1)])
+def test_runs_that_differ_only_by_seed_raise_few_alarms(seeds, deviation):
+    random = np.random.default_rng(0)
+
+    def draw():
+        luck = random.exponential(size=(seeds, USERS))
+        return scores(luck + deviation * random.standard_normal((seeds, 1)), uses_seed=True)
+
+    assert alarms(draw) <= 0.06
+
+
+def test_luck_with_a_popular_item_raises_few_alarms_unless_items_are_ignored():
+    random = np.random.default_rng(0)
+    items = random.zipf(1.3, USERS) % 60
+
+    def values():
+        return random.exponential(size=60)[items] + random.exponential(size=USERS)
+
+    assert alarms(lambda: scores(values(), items)) <= 0.06
+    assert alarms(lambda: scores(values())) > 0.3
+
+
+def test_with_independent_rows_it_is_the_paired_t_interval():
+    old, new = np.random.default_rng(0).normal(size=(2, USERS))
+    found = difference(scores(old), scores(new))
+    expected = stats.ttest_rel(new, old).confidence_interval()
+    assert (found.low, found.high) == pytest.approx(tuple(expected), abs=5e-4)
+    expected = stats.ttest_1samp(old, 0).confidence_interval()
+    assert mean(scores(old)).low == pytest.approx(expected.low, abs=5e-4)
+    same = difference(scores(old, uses_seed=True), scores(old, uses_seed=True))
+    assert (same.value, same.verdict) == (0, "no detectable difference")
+
+
+@pytest.mark.parametrize("metric", ["recall@3", "ndcg@3", "hr@3", "mrr@3", "precision@3"])
+def test_the_rows_parts_add_up_to_the_metric(metric):
+    random = np.random.default_rng(0)
+    held_out = HeldOut(sparse.csr_array(random.random((30, 9)) < 0.3))
+    lists = random.random((len(held_out.users), 9)).argsort()[:, :4]
+    found = Scores.of(held_out, held_out.ranks(lists)[None], metric)
+    assert found.value == pytest.approx(held_out.mean(lists, metric))
+    assert found.shares.sum() == pytest.approx(1)
 
 
 def test_the_detectable_difference_is_found_four_times_in_five():
     def estimate(gain):
-        old, new = random.normal(size=(2, 1, 400))
-        return differences([(Scores(old, False), Scores(new + gain, False))])[0]
+        old, new = random.normal(size=(2, USERS))
+        return difference(scores(old), scores(new + gain))
 
     random = np.random.default_rng(1)
     gain = np.mean([estimate(0).detectable for _ in range(20)])
@@ -47,5 +83,18 @@ def test_the_detectable_difference_is_found_four_times_in_five():
     [(False, 5, "better"), (False, -5, "worse"), (True, 5, "needs more seeds")],
 )
 def test_one_seed_supports_a_verdict_only_on_a_model_that_ignores_it(uses_seed, shift, verdict):
-    (estimate,) = differences([(Scores(OLD, uses_seed), Scores(NEW + shift, uses_seed))])
-    assert estimate.verdict == verdict
+    old, new = np.random.default_rng(0).normal(size=(2, USERS))
+    pair = (scores(x, uses_seed=uses_seed) for x in (old, new + shift))
+    assert difference(*pair).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("gap", "deviation", "expected"),
+    [(0.05, 1, ("cheap", False)), (1, 1, ("dear", False)), (0.5, 20, ("dear", True))],
+    ids=["level", "worse", "too small to tell"],
+)
+def test_the_choice(gap, deviation, expected):
+    luck = deviation * stats.zscore(np.random.default_rng(0).normal(size=(2, USERS)), axis=1)
+    dear = Option("dear", scores(10 + luck[0]), encoding_seconds=60, modalities=1)
+    choice = choose([dear, Option("cheap", scores(10 - gap + luck[1]))])
+    assert (choice.chosen, choice.is_unsure) == expected

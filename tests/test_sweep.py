@@ -117,8 +117,10 @@ def test_dvc_plots(swept):
 def test_screen_ranks_real_features_above_noise(swept, tmp_path):
     copy = Project(shutil.copytree(swept.folder, tmp_path / "p"), split={"method": "cold_items"})
     command = ["receval", "screen", "--textual", "precomputed", "--json"]
+    command += ["--visual", "noise", "--sample", "120"]
     output = subprocess.check_output(command, cwd=copy.folder, env=copy.environment())
-    rows = json.loads(output)["extractors"]
+    assert json.loads(output)["items"] == 120
+    rows = [row for row in json.loads(output)["extractors"] if row["modality"] == "textual"]
     assert [(row["extractor"], row["verdict"]) for row in rows] == [
         ("precomputed", "better"),
         ("noise", "the control"),

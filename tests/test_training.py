@@ -29,6 +29,7 @@ class Scripted:
 
 
 def train(validation, settings=None, **options):
+    options = {"outlast_popularity": False} | options
     job = Job(model_class("bprmf"), planted.scattered(), validation, TrainingOptions(**options))
     return job.fit(settings or {}, 0)
 
@@ -44,6 +45,11 @@ def test_stops_early_and_keeps_the_first_best_epoch():
     assert (result.best_epoch, result.validation, len(result.epochs)) == (2, 3, 5)
     assert result.scorer is validation.seen[1]
     assert not torch.equal(result.scorer.items, validation.seen[-1].items)
+
+
+def test_patience_starts_once_the_model_beats_popularity():
+    result = train(Scripted([5, 2, 1, 1, 1, 6, 1, 1, 9]), patience=2, outlast_popularity=True)
+    assert (result.best_epoch, len(result.epochs)) == (5, 7)
 
 
 def test_validates_at_intervals_and_at_the_end():

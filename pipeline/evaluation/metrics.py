@@ -21,31 +21,57 @@ class HeldOut:
         self._sizes = np.diff(self._ratings.indptr)
         self._owners = np.repeat(np.arange(len(self.users)), self._sizes)
 
+    @property
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each held-out row's user and item."""
+        return self.users[self._owners], self._ratings.indices
+
+    @property
+    def ratings(self) -> np.ndarray:
+        return self._ratings.data
+
+    @property
+    def shares(self) -> np.ndarray:
+        """Each row's weight in a mean over users."""
+        return 1 / (len(self.users) * self._sizes[self._owners])
+
+    def ranks(self, lists: np.ndarray) -> np.ndarray:
+        """Each held-out row's place in its user's list, from 1, or 0 where the list lacks it."""
+        # A user has few held-out items, so each is looked for in the list, not the reverse.
+        row, place = np.nonzero(lists[self._owners] == self._ratings.indices[:, None])
+        ranks = np.zeros(len(self._owners), np.int16)
+        ranks[row] = place + 1
+        return ranks
+
     def per_user(self, lists: np.ndarray, key: str) -> np.ndarray:
         """A metric such as "ndcg@20" for each user, from 0 to 1."""
+        gains, most = self._gained(self.ranks(lists), key)
+        return self._sum(self._owners, gains) / most
+
+    def per_row(self, ranks: np.ndarray, key: str) -> np.ndarray:
+        """Each row's part of the metric's mean over users, in percent."""
+        gains, most = self._gained(ranks, key)
+        return 100 * gains / most[self._owners] / len(self.users)
+
+    def _gained(self, ranks: np.ndarray, key: str) -> tuple[np.ndarray, np.ndarray]:
+        """What each row earns, and what each user's sum is divided by."""
         name, cutoff = key.split("@")
-        k = int(cutoff)
-        # A user has few held-out items, so each is looked for in the list, not the reverse.
-        entry, rank = np.nonzero(lists[self._owners, :k] == self._ratings.indices[:, None])
-        owner, discounts = self._owners[entry], 1 / np.log2(np.arange(k) + 2)
-        hits = self._sum(owner)
+        k, ones = int(cutoff), np.ones(len(self.users))
+        hit, discounts = (ranks > 0) & (ranks <= k), 1 / np.log2(np.arange(k) + 2)
+        discounted = hit * discounts[ranks.clip(1, k) - 1]
         match name:
             case "recall":
-                return hits / self._sizes
+                return 1.0 * hit, self._sizes
             case "precision":
-                return hits / k
-            case "hr":
-                return np.minimum(hits, 1.0)
-            case "mrr":
-                best = np.zeros(len(self.users))
-                np.maximum.at(best, owner, 1 / (rank + 1))
-                return best
+                return 1.0 * hit, k * ones
+            case "hr" | "mrr":  # The best-ranked row earns it all.
+                best = np.minimum.reduceat(np.where(hit, ranks, k + 1), self._ratings.indptr[:-1])
+                is_first = hit & (ranks == best[self._owners])
+                return is_first / (ranks.clip(1) if name == "mrr" else 1), ones
             case "ndcg":
-                ideal = discounts.cumsum()[np.minimum(self._sizes, k) - 1]
-                return self._sum(owner, discounts[rank]) / ideal
+                return discounted, discounts.cumsum()[np.minimum(self._sizes, k) - 1]
             case "graded_ndcg":
-                gained = self._sum(owner, self._gains[entry] * discounts[rank])
-                return gained / self._ideal_gain(discounts)
+                return self._gains * discounted, self._ideal_gain(discounts)
         raise ValueError(f"unknown metric {key}")
 
     def mean(self, lists: np.ndarray, key: str) -> float:

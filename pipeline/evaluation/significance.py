@@ -1,11 +1,13 @@
-"""Intervals and verdicts that cover both the choice of users and the choice of seeds."""
+"""Intervals and verdicts that cover the draw of users, of items and of seeds."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
+
+from pipeline.evaluation.metrics import HeldOut
 
 CONFIDENCE, POWER = 0.95, 0.8
 
@@ -13,12 +15,34 @@ Verdict = Literal["better", "worse", "no detectable difference", "needs more see
 
 
 class Scores(NamedTuple):
-    values: np.ndarray
-    """seeds x users."""
-    uses_seed: bool
+    """One metric of one model, row by row."""
+
+    parts: np.ndarray
+    """seeds x held-out rows. A seed's parts add up to its score."""
+    users: np.ndarray
+    items: np.ndarray
+    shares: np.ndarray
+    """What each row's part would be if every user scored 1."""
+    uses_seed: bool = False
+
+    @classmethod
+    def of(
+        cls, held_out: HeldOut, ranks: np.ndarray, key: str, uses_seed: bool = False
+    ) -> "Scores":
+        """`ranks` has a row for each seed."""
+        parts = np.stack([held_out.per_row(x, key) for x in ranks])
+        return cls(parts, *held_out.pairs, held_out.shares, uses_seed)
+
+    @property
+    def value(self) -> float:
+        return float(self.parts.sum(1).mean())
+
+    @property
+    def seeds(self) -> int:
+        return len(self.parts)
 
     def equals(self, other: "Scores") -> bool:
-        return np.array_equal(self.values, other.values)
+        return np.array_equal(self.parts, other.parts)
 
 
 @dataclass(frozen=True)
@@ -28,7 +52,7 @@ class Estimate:
     high: float
     detectable: float
     """The smallest true difference that would be found four times in five."""
-    covers_seeds: bool
+    covers_seeds: bool = True
     """False where one seed stands for a model that depends on it."""
 
     def reversed(self) -> "Estimate":
@@ -42,38 +66,55 @@ class Estimate:
             "better" if self.low > 0 else "worse" if self.high < 0 else "no detectable difference"
         )
 
+    @property
+    def finding(self) -> dict[str, Any]:
+        numbers = {"difference": self.value, "low": self.low, "high": self.high}
+        return numbers | {"verdict": self.verdict, "detectable": self.detectable}
+
+
+NO_DIFFERENCE = Estimate(0.0, 0.0, 0.0, 0.0)
+
 
 def mean(scores: Scores) -> Estimate:
-    return _estimate(scores.values.mean(0), [scores], 1)
+    return _estimate(scores.parts.mean(0), [scores])
 
 
-def differences(pairs: list[tuple[Scores, Scores]]) -> list[Estimate]:
-    """Second minus first. All intervals hold together, by Bonferroni's correction."""
-    tests = sum(not old.equals(new) for old, new in pairs)
-    return [
-        Estimate(0, 0, 0, 0, covers_seeds=True)
-        if old.equals(new)
-        else _estimate(new.values.mean(0) - old.values.mean(0), [old, new], tests)
-        for old, new in pairs
-    ]
+def difference(old: Scores, new: Scores) -> Estimate:
+    """New minus old, on the same rows. It depends on no other comparison that is made."""
+    if old.equals(new):
+        return NO_DIFFERENCE
+    return _estimate(new.parts.mean(0) - old.parts.mean(0), [old, new])
 
 
-def _estimate(by_user: np.ndarray, sides: list[Scores], tests: int) -> Estimate:
-    # Each source of noise: the variance that it adds to the mean, and its degrees of freedom.
-    sources = [(_variance_of_mean(by_user), max(1.0, len(by_user) - 1))]
-    by_seed = [(_variance_of_mean(side.values.mean(1)), len(side.values) - 1) for side in sides]
+def _estimate(parts: np.ndarray, sides: list[Scores]) -> Estimate:
+    value = float(parts.sum())
+    # Each source of noise: the variance that it adds, and its degrees of freedom.
+    sources = [_of_users_and_items(parts - value * sides[0].shares, sides[0])]
+    by_seed = [(x.parts.sum(1).var(ddof=1) / x.seeds, x.seeds - 1) for x in sides if x.seeds > 1]
     if total := sum(variance for variance, _ in by_seed):
-        welch = total**2 / sum(variance**2 / n for variance, n in by_seed if n)
-        sources.append((total, welch))
+        sources.append((total, total**2 / sum(variance**2 / n for variance, n in by_seed)))
 
     # Each source keeps its own t: pooling them would trust a few seeds that happen to agree.
     def reach(*levels: float) -> float:
-        return math.sqrt(sum(v * stats.t.ppf(levels, freedom).sum() ** 2 for v, freedom in sources))
+        return math.sqrt(sum(v * special.stdtrit(n, levels).sum() ** 2 for v, n in sources))
 
-    level, value = 1 - (1 - CONFIDENCE) / 2 / tests, float(by_user.mean())
-    enough = all(len(side.values) > 1 or not side.uses_seed for side in sides)
+    level = (1 + CONFIDENCE) / 2
+    enough = all(side.seeds > 1 or not side.uses_seed for side in sides)
     return Estimate(value, value - reach(level), value + reach(level), reach(level, POWER), enough)
 
 
-def _variance_of_mean(values: np.ndarray) -> float:
-    return float(values.var(ddof=1)) / len(values) if len(values) > 1 else 0.0
+def _of_users_and_items(errors: np.ndarray, rows: Scores) -> tuple[float, float]:
+    """The two-way clustered variance of Cameron, Gelbach and Miller (2011)."""
+    one_way = [_clustered(errors, groups) for groups in (rows.users, rows.items)]
+    both = sum(variance for variance, _ in one_way) - float(errors @ errors)
+    larger, freedom = max(one_way)
+    return max(both, larger), freedom
+
+
+def _clustered(errors: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
+    """Where a few groups hold most of the variance, it has few degrees of freedom."""
+    squares = np.bincount(groups, errors)[np.bincount(groups) > 0] ** 2
+    count = len(squares)
+    spread = count * float(squares.var())
+    freedom = 2 * float(squares.sum()) ** 2 / spread if spread else count
+    return float(squares.sum()) * count / max(1, count - 1), max(1, min(count - 1, freedom))

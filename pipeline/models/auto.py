@@ -1,6 +1,7 @@
 """Auto: search models and settings within a time budget, then blend the best on validation."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ from pipeline.errors import UserError
 from pipeline.models import model_class
 from pipeline.models.blend import BlendConfig
 from pipeline.models.common.base import SearchingModel
+from pipeline.models.common.blending.experts import EASE_ITEMS
 from pipeline.models.common.blending.mixture import Mixer, Term
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.fits import Announcer, Fit, Trainer, Trial
@@ -67,10 +69,14 @@ class Auto(SearchingModel):
             name: trainer.of(model_class(name)).for_epochs(member.epochs).fit(member.settings, seed)
             for name, member in config.members.items()
         }
-        scorer = next(iter(fits.values())).scorer
-        if config.terms:
-            scorer = Mixer(_experts(fits), self.data).scorer(config.terms)
-        return Fit(config, scorer, trainer.validation(scorer))
+        first, terms = next(iter(fits)), config.terms
+        if not terms and first != "blend":
+            return Fit(config, fits[first].scorer, fits[first].validation)
+        terms = {k: x for k, x in (terms or _blend_terms(fits[first])).items() if x.weight}
+        experts = _experts(fits)
+        mixer = Mixer({name: experts[name] for name in terms}, self.data)
+        judged = mixer.crossed(mixer.candidates(trainer.validation.rows, terms), _unfitted(terms))
+        return Fit(config, mixer.scorer(terms), trainer.validation(judged), judged=judged)
 
 
 class _Search:
@@ -93,9 +99,10 @@ class _Search:
         if self._left > 0:
             self._try("itemknn", {}, share=1)
         if self._left > _BLEND_COST_IN_VALIDATIONS * self._validation_seconds:
-            self._try("blend", {}, share=0.7)
+            has_time = self._has_time_to_invert(min(self._data.items, EASE_ITEMS))
+            self._try("blend", {"closed_forms": has_time}, share=0.7)
             self._reserve += min(self._trials[-1].seconds, 0.15 * self._config.seconds)
-        if self._left > 10 * self._data.items**3 / _EASE_OPERATIONS_PER_SECOND:
+        if self._has_time_to_invert(self._data.items):
             self._try("ease", {}, share=1)
             self._tune("ease", share=0.05, most=6)
         self._tune("itemknn", share=0.03, most=10)
@@ -111,6 +118,9 @@ class _Search:
     @property
     def _left(self) -> float:
         return self._end - self._reserve - time.perf_counter()
+
+    def _has_time_to_invert(self, items: int) -> bool:
+        return self._left > 10 * items**3 / _EASE_OPERATIONS_PER_SECOND
 
     def _ranking(self) -> list[str]:
         return sorted(self._best, key=lambda name: -self._best[name].validation)
@@ -154,15 +164,16 @@ class _Search:
         if len(fits) > 1 and self._end - start > closing:
             mixer = Mixer(_experts(fits), self._data, self._end - closing)
             terms, candidates = mixer.fit(self._job.validation.rows, _starting_terms(fits))
-            scorer = mixer.scorer(terms)
-            score = self._job.validation(scorer)
+            judged = mixer.crossed(candidates, _unfitted(terms))
+            score = self._job.validation(judged)
             seconds = time.perf_counter() - start
             self._note(" + ".join(fits), Trial({}, "complete", score, seconds, []))
             if score > leader.validation:
                 contributions = candidates.contributions(
                     terms, ["blend"] if "blend" in fits else []
                 )
-                result = Fit(self._chosen(fits, terms), scorer, score, contributions=contributions)
+                result = Fit(self._chosen(fits, terms), mixer.scorer(terms), score, judged=judged)
+                result = replace(result, contributions=contributions)
         return replace(result, trials=self._trials)
 
     def _chosen(self, fits: dict[str, Fit], terms: dict[str, Term] | None) -> AutoConfig:
@@ -187,6 +198,9 @@ def _blend_terms(blend: Fit) -> dict[str, Term]:
     return {f"blend: {name}": term for name, term in blend.config.terms.items() if term.weight}
 
 
+def _unfitted(names: Iterable[str]) -> dict[str, Term]:
+    return {name: Term(user_exponent=0 if name in TRAINED else -0.5) for name in names}
+
+
 def _starting_terms(fits: dict[str, Fit]) -> dict[str, Term]:
-    terms = {name: Term(user_exponent=0 if name in TRAINED else -0.5) for name in fits}
-    return terms | (_blend_terms(fits["blend"]) if "blend" in fits else {})
+    return _unfitted(fits) | (_blend_terms(fits["blend"]) if "blend" in fits else {})

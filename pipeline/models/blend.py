@@ -8,7 +8,7 @@ from scipy import sparse
 
 from pipeline.errors import UserError
 from pipeline.models.common.base import Blended, BlendedModel
-from pipeline.models.common.blending.experts import Experts
+from pipeline.models.common.blending.experts import EASE_ITEMS, Experts
 from pipeline.models.common.blending.mixture import Mixer, Term
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import Scorer
@@ -26,6 +26,8 @@ class BlendConfig(Settings):
     """Every modality's share of that graph, in place of `visual_weight`. Fitted unless given."""
     terms: dict[str, Term] | None = None
     """Each expert's weight and exponents. Fitted unless given."""
+    closed_forms: bool = True
+    """Whether EASE, iALS and each modality's ridge regression are among the experts."""
     row_entries: int | None = Field(None, ge=1)
     """Entries kept in a row of an items x items matrix: by default 500, or fewer on large data."""
 
@@ -38,7 +40,9 @@ class Blend(BlendedModel):
 
     @classmethod
     def bytes_needed(cls, config: BlendConfig, data: TrainingData) -> int:
-        return data.items * (150 * _row_entries(config, data) + 8000) + 100 * data.matrix.nnz
+        dense = 12 * min(data.items, EASE_ITEMS) ** 2 + 4000 * (data.users + 3 * data.items)
+        shared = data.items * (150 * _row_entries(config, data) + 8000) + 100 * data.matrix.nnz
+        return shared + config.closed_forms * dense
 
     def fit(self, validation: sparse.csr_array, deadline: float) -> Blended:
         config, content = self.config, self.data.content
@@ -50,6 +54,9 @@ class Blend(BlendedModel):
         if shares.keys() != set(content.modalities):
             raise UserError(f"blend's shares must name exactly: {', '.join(content.modalities)}")
         experts = self._sparse_experts(k) | self._experts.spectral(self._experts.graphs(k), shares)
+        for name, build in self._experts.closed_forms().items():
+            if config.closed_forms and name in (self.config.terms or [name]):
+                experts[name] = build()
         mixer, terms = Mixer(experts, self.data, deadline), config.terms or {}
         if self.config.terms is not None:
             if not any(t.weight for t in terms.values()) or terms.keys() - experts.keys():
@@ -57,9 +64,8 @@ class Blend(BlendedModel):
             return Blended(config, mixer.scorer(terms))
         terms, candidates = mixer.fit(validation, terms)
         contributions = candidates.contributions(terms, content.modalities)
-        return Blended(
-            config.model_copy(update={"terms": terms}), mixer.scorer(terms), contributions
-        )
+        fitted = config.model_copy(update={"terms": terms})
+        return Blended(fitted, mixer.scorer(terms), contributions, mixer.crossed(candidates, {}))
 
     def _sparse_experts(self, neighbours: int) -> dict[str, Scorer]:
         experts = self._experts.behaviour()

@@ -4,7 +4,7 @@ from pydantic import Field
 from torch import Tensor
 
 from pipeline.kernels.rows import take
-from pipeline.models.common.base import TrainedConfig, TrainedModel
+from pipeline.models.common.base import Choices, TrainedConfig, TrainedModel
 from pipeline.models.common.batches import Batch, Nodes
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.layers import Init, id_table
@@ -19,6 +19,10 @@ class BPRMFConfig(TrainedConfig):
 
 class BPRMF(TrainedModel):
     config: BPRMFConfig
+
+    @classmethod
+    def choices(cls, data: TrainingData) -> Choices:
+        return {"regularization": [0.002, 0.01, 0.05]}
 
     def __init__(self, config: BPRMFConfig, data: TrainingData) -> None:
         super().__init__(config, data)

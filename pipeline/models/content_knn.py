@@ -5,7 +5,8 @@ from typing import ClassVar
 from pydantic import Field
 from scipy import sparse
 
-from pipeline.models.common.base import DirectModel
+from pipeline.models.common.base import Choices, DirectModel
+from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import SparseWeights
 from pipeline.settings import Range, Settings, Space, log_range
 
@@ -26,6 +27,13 @@ class ContentKNN(DirectModel):
     config: ContentKNNConfig
     uses_seed = False
     uses_content = True
+
+    @classmethod
+    def choices(cls, data: TrainingData) -> Choices:
+        is_mixed = "visual" in data.content.modalities and len(data.content.modalities) > 1
+        weights: Choices = {"visual_weight": [0, 0.1, 0.3, 0.5, 0.7, 0.9, 1]} if is_mixed else {}
+        counts = [k for k in (5, 10, 20, 40, 100) if k <= max(20, data.content.most_neighbours)]
+        return {**weights, "neighbours": counts}
 
     def fit(self) -> SparseWeights:
         content = self.data.content

@@ -2,14 +2,15 @@
 
 from typing import ClassVar
 
-import torch
 from pydantic import Field
 
-from pipeline.kernels.ranking import row_blocks
-from pipeline.models.common.base import DirectModel
+from pipeline.models.common.base import Choices, DirectModel
+from pipeline.models.common.closed_forms import ease_weights, gram
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import DenseWeights
 from pipeline.settings import Settings, Space, log_range
+
+PENALTIES = [3, 10, 30, 100, 300, 1000, 3000, 10_000]
 
 
 class EaseConfig(Settings):
@@ -26,15 +27,11 @@ class Ease(DirectModel):
 
     @classmethod
     def bytes_needed(cls, config: EaseConfig, data: TrainingData) -> int:
-        return 2 * 4 * data.items**2
+        return 4 * 4 * data.items**2
+
+    @classmethod
+    def choices(cls, data: TrainingData) -> Choices:
+        return {"regularization": PENALTIES}
 
     def fit(self) -> DenseWeights:
-        r, by_item, items = self.data.matrix, self.data.matrix.T.tocsr(), self.data.items
-        p = torch.empty(items, items)
-        for block in row_blocks(items, items, p.device):
-            p[block] = torch.from_numpy((by_item[block] @ r).toarray())
-        p.diagonal().add_(self.config.regularization)
-        p = torch.linalg.cholesky(p)
-        # P is symmetric, so its column-major result is read as row-major without a copy.
-        p = torch.cholesky_inverse(p).T.contiguous()
-        return DenseWeights(p.div_(-p.diagonal()).fill_diagonal_(0))
+        return DenseWeights(ease_weights(gram(self.data.matrix), self.config.regularization))

@@ -7,7 +7,8 @@ from pydantic import Field
 from scipy import sparse
 
 from pipeline.kernels.item_weights import pruned_product
-from pipeline.models.common.base import DirectModel
+from pipeline.models.common.base import Choices, DirectModel
+from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import SparseWeights
 from pipeline.settings import Settings, Space, log_range
 
@@ -25,6 +26,10 @@ class ItemKNNConfig(Settings):
 class ItemKNN(DirectModel):
     config: ItemKNNConfig
     uses_seed = False
+
+    @classmethod
+    def choices(cls, data: TrainingData) -> Choices:
+        return {"neighbours": [10, 20, 40, 100, 300, 1000], "shrinkage": [0, 10, 30, 100, 300]}
 
     def fit(self) -> SparseWeights:
         rated = self.config.use_ratings and self.data.ratings is not None

@@ -7,6 +7,7 @@ from pipeline.models.common.scorers import SameForAll
 
 
 class Popularity(DirectModel):
+    effort = 0
     uses_seed = False
 
     def fit(self) -> SameForAll:

@@ -6,5 +6,7 @@ from pipeline.models.common.scorers import RandomScores
 
 
 class Random(DirectModel):
+    effort = 0
+
     def fit(self) -> RandomScores:
         return RandomScores(next_seed())

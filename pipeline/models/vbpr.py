@@ -5,7 +5,7 @@ from pydantic import Field
 from torch import Tensor
 
 from pipeline.kernels.rows import normalize, take
-from pipeline.models.common.base import TrainedConfig, TrainedModel
+from pipeline.models.common.base import Choices, TrainedConfig, TrainedModel
 from pipeline.models.common.batches import Batch, Nodes
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.layers import Projection, id_table, joined_features, table
@@ -22,6 +22,10 @@ class VBPR(TrainedModel):
 
     config: VBPRConfig
     uses_content = True
+
+    @classmethod
+    def choices(cls, data: TrainingData) -> Choices:
+        return {"regularization": [0.002, 0.01, 0.05]}
 
     def __init__(self, config: VBPRConfig, data: TrainingData) -> None:
         super().__init__(config, data)

@@ -2,7 +2,9 @@
 dataset: {min_interactions: 5, missing: impute}
 split: {method: mmrec}
 seed: 999
+seeds: 1
 training:
+  outlast_popularity: false
   epochs: 1000
   batch_size: 2048
   patience: 21
@@ -15,6 +17,7 @@ evaluation:
   cold_users: false
   cold_items: true
 model_settings:
+  blend: {closed_forms: false}
   bprmf: {learning_rate: 1.0e-3, penalty: frobenius, init: xavier_normal}
   lightgcn: {learning_rate: 1.0e-3, penalty: frobenius, init: xavier_uniform}
   vbpr: {learning_rate: 1.0e-3, penalty: frobenius}
@@ -34,6 +37,7 @@ model_settings:
   lightgcn_m: *usual_rate
 tuning:
   method: grid
+  quick: false
   spaces:
     bprmf: &factorisation
       regularization: [2, 1, 0.1, 1.0e-2, 1.0e-3, 1.0e-4, 1.0e-5]

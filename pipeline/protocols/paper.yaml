@@ -4,7 +4,9 @@ split: {method: paper}
 extractors:
   resnet50_torchvision: {preprocessing: stretch}
 seed: 123
+seeds: 1
 training:
+  outlast_popularity: false
   epochs: 200
   batch_size: 1024
   patience: 0
@@ -18,6 +20,7 @@ evaluation:
   cold_items: false
 model_settings:
   itemknn: {use_ratings: true}
+  blend: {closed_forms: false}
   bprmf: {sampler: user}
   vbpr: {sampler: user}
   lightgcn: {sampler: user}
@@ -31,6 +34,7 @@ model_settings:
   simgcl: {regularization: 1.0e-4}
 tuning:
   method: grid
+  quick: false
   spaces:
     bprmf: &ten_points
       learning_rate: &rates [1.0e-4, 5.0e-4, 1.0e-3, 5.0e-3, 1.0e-2]

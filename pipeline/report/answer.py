@@ -1,56 +1,85 @@
-"""A study's result in a sentence or two."""
+"""A study's result, in a few sentences and as data."""
 
-from pipeline.evaluation.significance import Estimate
-from pipeline.report.study import Entry, Study
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-_CLAUSES = {"visual": "pictures through {} give it", "textual": "text through {} gives it"}
+from pipeline.report.study import Entry, Study, is_control
+from pipeline.report.summary import BLIND
+
+_SUBJECTS = {"visual": "Pictures through {} add", "textual": "Text through {} adds"}
+_UPGRADE = "To learn what each modality is worth, run: receval init --upgrade"
+
+
+def as_json(study: Study) -> dict[str, Any]:
+    """Of one run."""
+    decision, probe = study.decision, study.summary.probe or {}
+    return {
+        "modalities": probe.get("modalities", {}),
+        "models": {
+            entry.model: estimate.finding | ({"verdict": BLIND} if entry.is_blind else {})
+            for entry, estimate in study.against_choice.items()
+        },
+        "choice": {
+            "model": study.choice.model,
+            "modalities": list(study.choice.kept),
+            "best_on_validation": decision.best.model,
+            "against_best": decision.against_best.finding,
+            "too_small_to_tell": decision.is_unsure,
+        },
+        "dataset": study.summary.dataset_label,
+        "metric": study.summary.metric,
+    }
 
 
 def answer(study: Study) -> str:
-    choice, test = study.choice, study.choice.test
-    if choice.is_blind:
+    if study.choice.is_blind:
         return "No listed model can score unseen items. Add one that uses content, such as blend."
-    covered = "95% interval" if test.covers_seeds else "one seed; 95% interval over users"
-    first = (
-        f"{_name(choice)} is best on validation, and scores {test.value:.2f} "
-        f"{study.summary.metric} on test ({covered} {test.low:.2f} to {test.high:.2f})."
+    return " ".join([*_choice(study), _on_test(study.choice), *_modalities(study)])
+
+
+def change(finding: Mapping[str, Any]) -> str:
+    detectable = finding["detectable"]
+    unseen = f"within noise; {detectable:.2f} would have shown" if detectable else "no change"
+    words = {"better": "a real gain", "worse": "a real loss", "no detectable difference": unseen}
+    return (
+        f"{finding['difference']:+.2f} ({words.get(finding['verdict'], 'too few seeds to tell')})"
     )
-    return f"{first} {_worth_of_content(study) or _lead(study)}".strip()
 
 
-def _name(entry: Entry) -> str:
-    return f"{entry.model} with {entry.features}" if entry.extractors else entry.model
+def _name(entry: Entry, extractors: dict[str, str]) -> str:
+    return f"{entry.model} with {entry.describe(extractors)}"
 
 
-def _worth_of_content(study: Study) -> str:
-    choice, clauses = study.choice, {}
-    for gain in study.gains:
-        if (gain.model, gain.extractor) == (choice.model, choice.extractors.get(gain.modality)):
-            clause = _CLAUSES.get(gain.modality, f"{gain.modality} through {{}} gives it")
-            clause = clause.format(gain.extractor)
-            clauses[gain.modality] = f"{clause} {_change(gain.estimate)}"
-    return f"Against a control, {' and '.join(clauses.values())}." if clauses else ""
+def _choice(study: Study) -> Iterator[str]:
+    choice, best = study.choice, study.decision.best
+    yield f"Use {_name(choice, choice.kept)}."
+    if choice is best:
+        yield "It is best on validation."
+    else:
+        yield (
+            f"The best on validation is {_name(best, best.extractors)}, but this costs no more, "
+            f"and differs by {change(study.decision.against_best.finding)}."
+        )
+    if study.decision.is_unsure:
+        yield "The data is too small to tell whether something cheaper would do."
 
 
-def _lead(study: Study) -> str:
-    """Against the best rival on the other side of using content, or else the runner-up."""
-    has_content = bool(study.choice.extractors)
-    rivals = [e for e in study.against_choice if not e.is_control]
-    opposite = [entry for entry in rivals if bool(entry.extractors) != has_content]
-    if not rivals:
-        return ""
-    rival = max(opposite or rivals, key=lambda entry: entry.validation)
-    kind = "without" if has_content else "with"
-    role = f"the best model {kind} content" if opposite else "the runner-up"
-    lead = _change(study.against_choice[rival].reversed())
-    return f"Its lead over {role}, {_name(rival)}, is {lead}."
+def _on_test(choice: Entry) -> str:
+    test, metric = choice.test, choice.run.summary.metric
+    subject = "It" if choice.kept == choice.extractors else f"As it ran, with {choice.features}, it"
+    covered = "95% interval" if test.covers_seeds else "one seed; 95% interval over users and items"
+    interval = f"{covered} {test.low:.2f} to {test.high:.2f}"
+    return f"{subject} scores {test.value:.2f} {metric} on test ({interval})."
 
 
-def _change(estimate: Estimate) -> str:
-    words = {
-        "better": "a real gain",
-        "worse": "a real loss",
-        "no detectable difference": f"within noise; {estimate.detectable:.2f} would have shown",
-        "needs more seeds": "too few seeds for a verdict",
-    }
-    return f"{estimate.value:+.2f} ({words[estimate.verdict]})"
+def _modalities(study: Study) -> Iterator[str]:
+    summary = study.summary
+    if summary.probe is None:
+        yield _UPGRADE
+    for modality, worth in (summary.probe or {}).get("modalities", {}).items():
+        if not is_control(name := summary.extractor(modality)):
+            subject = _SUBJECTS.get(modality, f"{modality.capitalize()} through {{}} adds")
+            yield (
+                f"{subject.format(name)} {change(worth['new_items'])} for new items and "
+                f"{change(worth['known_items'])} for known ones."
+            )

@@ -9,7 +9,8 @@ import numpy as np
 from more_itertools import map_reduce, unique_everseen
 
 from pipeline.evaluation import significance
-from pipeline.evaluation.evidence import Evidence
+from pipeline.evaluation.choice import Option, choose
+from pipeline.evaluation.evidence import Evidence, Ranks
 from pipeline.evaluation.significance import Estimate, Scores
 from pipeline.modalities import MAIN_COLUMNS
 from pipeline.report.summary import Summary
@@ -20,6 +21,7 @@ NO_CONTENT = "no content"
 class Run(NamedTuple):
     summary: Summary
     evidence: Evidence
+    validation: Ranks
     variant: str = ""
     """What tells it from the sweep's other runs, besides its data and extractors."""
 
@@ -51,8 +53,32 @@ class Entry:
         return {m: summary.extractor(m) for m in used if summary.extractor(m) != "none"}
 
     @property
+    def needs_content(self) -> bool:
+        return self.run.summary.runs[self.model]["needs_content"] or (
+            self.run.summary.split == "cold_items" and not self.is_blind
+        )
+
+    @cached_property
+    def kept(self) -> dict[str, str]:
+        """Those of its extractors that the probe found to be worth their cost."""
+        real = {m: name for m, name in self.extractors.items() if not is_control(name)}
+        if not (probe := self.run.summary.probe):
+            return real
+        kept = probe["kept"] or probe["helpful"][: self.needs_content]
+        return {m: name for m, name in real.items() if m in kept}
+
+    @property
+    def option(self) -> Option:
+        summary = self.run.summary
+        scores = self.run.validation.scores(self.model, summary.metric)
+        seconds = sum(summary.extractors[m]["seconds"] for m in self.kept)
+        return Option(self, scores, seconds, len(self.kept), summary.runs[self.model]["effort"])
+
+    @property
     def features(self) -> str:
-        used = self.extractors
+        return self.describe(self.extractors)
+
+    def describe(self, used: dict[str, str]) -> str:
         is_usual = list(used) == list(MAIN_COLUMNS)
         names = used.values() if is_usual else [f"{m} {name}" for m, name in used.items()]
         pair = " + ".join(names) or NO_CONTENT
@@ -73,7 +99,7 @@ class Entry:
     @property
     def training_seconds(self) -> float:
         """For one seed."""
-        return self.run.summary.runs[self.model]["cost"]["seconds"] / len(self.scores.values)
+        return self.run.summary.runs[self.model]["cost"]["seconds"] / self.scores.seeds
 
 
 class Gain(NamedTuple):
@@ -96,13 +122,13 @@ class Study:
         self.entries = list(
             unique_everseen(
                 every,
-                lambda e: (e.model, e.features if e.extractors else "", e.scores.values.tobytes()),
+                lambda e: (e.model, e.features if e.extractors else "", e.scores.parts.tobytes()),
             )
         )
-        self.choice = max(
-            self.entries, key=lambda e: (not e.is_blind, not e.is_control, e.validation)
-        )
-        """The best on validation, so that test stays a fair estimate of it."""
+        able = [entry for entry in self.entries if not entry.is_blind] or self.entries
+        usable = [entry for entry in able if entry.kept or not entry.needs_content] or able
+        self.decision = choose([entry.option for entry in usable])
+        self.choice: Entry = self.decision.chosen
         self.summary = self.choice.run.summary
 
     @property
@@ -111,9 +137,8 @@ class Study:
 
     @cached_property
     def against_choice(self) -> dict[Entry, Estimate]:
-        others = [e for e in self.entries if e is not self.choice and not e.is_blind]
-        pairs = [(self.choice.scores, entry.scores) for entry in others]
-        return dict(zip(others, significance.differences(pairs), strict=True))
+        """On test."""
+        return {e: significance.difference(self.choice.scores, e.scores) for e in self.entries}
 
     @cached_property
     def gains(self) -> list[Gain]:
@@ -129,12 +154,12 @@ class Study:
             ),
             lambda match: match[0],
         )
-        pairs = [
-            (_average(match[1] for match in found), _average(match[2] for match in found))
-            for found in matches.values()
-        ]
-        estimates = significance.differences(pairs)
-        return [Gain._make([*key, found]) for key, found in zip(matches, estimates, strict=True)]
+        gains = []
+        for key, found in matches.items():
+            _, controls, reals = zip(*found, strict=True)
+            estimate = significance.difference(_average(controls), _average(reals))
+            gains.append(Gain._make([*key, estimate]))
+        return gains
 
 
 def studies(runs: Iterable[Run]) -> list[Study]:
@@ -159,5 +184,5 @@ def _controls(control: Entry, real: Entry, modality: str) -> bool:
 def _average(entries: Iterable[Entry]) -> Scores:
     """Seed by seed, as far as all have seeds."""
     scores = [entry.scores for entry in entries]
-    seeds = min(len(x.values) for x in scores)
-    return Scores(np.mean([x.values[:seeds] for x in scores], 0), scores[0].uses_seed)
+    seeds = min(x.seeds for x in scores)
+    return scores[0]._replace(parts=np.mean([x.parts[:seeds] for x in scores], 0))

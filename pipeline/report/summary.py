@@ -32,6 +32,8 @@ class Summary(BaseModel):
     """Standard deviations over seeds."""
     notes: list[str] = []
     shuffled: list[str] = []
+    probe: dict[str, Any] | None = None
+    """Empty without features or with too few items, and null where dvc.yaml lacks the stage."""
     slices: list[dict[str, Any]] = []
     curves: dict[str, list[tuple[int, float]]] = {}
     gallery: Gallery = Gallery()
@@ -62,8 +64,11 @@ class Summary(BaseModel):
 
     @property
     def heading(self) -> str:
-        seeds = "one seed" if len(self.seeds) == 1 else f"mean of {len(self.seeds)} seeds"
-        return f"Dataset {self.dataset_label}; {self.pair}. Test metrics in percent, {seeds}."
+        seeds = "one seed" if len(self.seeds) == 1 else f"the mean of {len(self.seeds)} seeds"
+        seeded = f", and {seeds} where seeds matter" * any(
+            x["uses_seed"] for x in self.runs.values()
+        )
+        return f"Dataset {self.dataset_label}; {self.pair}. Test metrics in percent{seeded}."
 
     @property
     def costs(self) -> dict[str, Any]:

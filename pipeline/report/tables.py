@@ -17,6 +17,7 @@ def tables(study: Study) -> dict[str, Rows]:
     return {
         "leaderboard": _leaderboard(study),
         "extractors_by_model": _extractors_by_model(study),
+        "probe": _probe(study),
         "gains": _gains(study),
         "slices": summary.slices,
         "filters": summary.removed,
@@ -43,7 +44,7 @@ def _leaderboard(study: Study) -> Rows:
             **_interval("test", entry.test),
             "against the choice": verdict(entry),
             "validation": entry.validation,
-            "seeds": len(entry.scores.values),
+            "seeds": entry.scores.seeds,
             "extraction s": float(entry.extraction_seconds),
             "training s": entry.training_seconds,
         }
@@ -58,6 +59,23 @@ def _extractors_by_model(study: Study) -> Rows:
         row = rows.setdefault(entry.features, {"features": entry.features, **models})
         row[entry.model] = entry.test.value
     return list(rows.values())
+
+
+def _probe(study: Study) -> Rows:
+    rows = (
+        {
+            "modality": modality,
+            "extractor": run.summary.extractor(modality),
+            "items": question.removesuffix("_items"),
+            "gain": finding["difference"],
+            **{key: finding[key] for key in ("low", "high", "verdict", "detectable")},
+        }
+        for question in ("new_items", "known_items")
+        for run in study.runs
+        for modality, worth in (run.summary.probe or {}).get("modalities", {}).items()
+        for finding in [worth[question]]
+    )
+    return list(unique_everseen(rows, lambda row: tuple(row.values())))
 
 
 def _gains(study: Study) -> Rows:

@@ -11,11 +11,13 @@ import pandas as pd
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.dataset import PARTS
 from pipeline.errors import UserError
-from pipeline.evaluation.evidence import Evidence
+from pipeline.evaluation.evidence import Evidence, Ranks
 from pipeline.evaluation.metrics import HeldOut, catalogue_metric
-from pipeline.evaluation.options import CatalogueMetric
+from pipeline.evaluation.options import UserMetric
 from pipeline.evaluation.slices import slices
+from pipeline.report.answer import as_json
 from pipeline.report.gallery import Gallery, build_gallery
+from pipeline.report.study import Run, Study
 from pipeline.report.summary import Summary
 from pipeline.stages import paths
 from pipeline.stages.inputs import read_dataset
@@ -38,15 +40,14 @@ def run() -> None:
         for repeat in range(len(record["validation"])):
             test.score(name, repeat)
     summary = _summary(plan, test, runs)
-    Evidence(
-        pd.concat(test.per_user),
-        test.identity,
-        summary.dataset_label,
-        summary.pair,
-        plan.metric,
-        seeded=[name for name, record in runs.items() if record["uses_seed"]],
-        blind=summary.blind,
-    ).write(paths.PER_USER)
+    seeded = [name for name, record in runs.items() if record["uses_seed"]]
+    about = test.identity, summary.dataset_label, summary.pair, plan.metric, seeded, summary.blind
+    evidence = Evidence(Ranks.of(test.rows, test.hits, seeded), test.user_metrics, *about)
+    evidence.test.write(paths.TEST_RANKS)
+    evidence.write_per_user(paths.PER_USER, plan.seeds)
+    validation = Ranks.joined([Ranks.read(paths.validation_ranks(name)) for name in runs])
+    validation.write(paths.VALIDATION_RANKS)
+    write_json(paths.ANSWER, as_json(Study([Run(summary, evidence, validation)])))
     _write_plots(summary, test)
     write_json(paths.SUMMARY, summary.model_dump(mode="json"))
     write_csv(paths.EVALUATION / "seeds.csv", pd.DataFrame(test.per_seed).round(5))
@@ -73,7 +74,10 @@ class _Test:
         self.identity = digest(
             [int(pd.util.hash_pandas_object(x, index=False).sum()) for x in (*parts, self._users)]
         )
-        self.per_user: list[pd.DataFrame] = []
+        self.rows = test[test["user_id"].isin(self._users)]
+        self._keys = list(dict.fromkeys([*options.keys, plan.metric]))
+        self.user_metrics = [x for x in self._keys if x.split("@")[0] in get_args(UserMetric)]
+        self.hits: dict[str, list[pd.DataFrame]] = {name: [] for name in plan.models}
         self.per_seed: list[dict[str, Any]] = []
         self.per_slice: list[dict[str, Any]] = []
 
@@ -81,16 +85,15 @@ class _Test:
         plan, frame = self._plan, read_table(paths.recommendations(name, repeat))
         length = max(*plan.evaluation.cutoffs, int(plan.metric.split("@")[1]))
         everyone = self.catalogue.to_lists(frame, length)
-        lists, means, by_user = everyone[self._held_out.users], {}, {}
-        for key in dict.fromkeys([*plan.evaluation.keys, plan.metric]):
-            if key.split("@")[0] in get_args(CatalogueMetric):
-                means[key] = catalogue_metric(lists, key, self.popularity)
-            else:
-                by_user[key] = 100 * self._held_out.per_user(lists, key)
-                means[key] = float(by_user[key].mean())
-        label = {"model": name, "seed": plan.seeds[repeat]}
-        self.per_user.append(pd.DataFrame({**label, "user_id": self._users, **by_user}))
-        self.per_seed.append(label | means)
+        lists = everyone[self._held_out.users]
+        means = {
+            key: self._held_out.mean(lists, key)
+            if key in self.user_metrics
+            else catalogue_metric(lists, key, self.popularity)
+            for key in self._keys
+        }
+        self.hits[name].append(frame.merge(self.rows[["user_id", "item_id"]]))
+        self.per_seed.append({"model": name, "seed": plan.seeds[repeat]} | means)
         self.per_slice.append(
             {"model": name}
             | {
@@ -118,6 +121,7 @@ def _summary(plan: EvaluatePlan, test: _Test, runs: dict[str, Any]) -> Summary:
         seeds=plan.seeds,
         extractors=extractors,
         shuffled=shuffled,
+        probe=read_json(paths.PROBE) if plan.has_probe else None,
         runs=runs,
         metric=plan.metric,
         metrics={

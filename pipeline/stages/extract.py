@@ -31,12 +31,16 @@ def extract(plan: ExtractPlan, store: Path) -> dict[str, Any]:
     if request.name == "none":
         write_features(store, [], {"extractor": "none"})
         return {"extractor": "none", "seconds": 0}
-    ids, row_ids = (pd.Index(read_table(x)["item_id"]) for x in (paths.ITEM_IDS, paths.ITEM_ORDER))
-    inputs = read_table(paths.inputs(request.modality))
-    packed = read_shards(paths.IMAGES) if request.modality == "visual" else None
-    features = Features(
-        request, ids, inputs, row_ids, plan.impute, plan.download, read_cluster(), packed
-    )
+    features = features_of(plan, pd.Index(read_table(paths.ITEM_IDS)["item_id"]))
     write_features(store, features, features.record)
     failures = [failure._asdict() for failure in features.failures]
     return features.record | ({"failures": failures} if failures else {})
+
+
+def features_of(plan: ExtractPlan, ids: pd.Index) -> Features:
+    """Of these items, among those that were prepared."""
+    modality, row_ids = plan.request.modality, pd.Index(read_table(paths.ITEM_ORDER)["item_id"])
+    inputs = read_table(paths.inputs(modality))
+    packed = (x for x in read_shards(paths.IMAGES) if x[0] in ids) if modality == "visual" else None
+    how = plan.impute, plan.download, read_cluster(), packed
+    return Features(plan.request, ids, inputs[inputs["item_id"].isin(ids)], row_ids, *how)

@@ -13,12 +13,17 @@ IMAGES = DATA / "images"
 SPLIT = DATA / "split"
 FEATURES = DATA / "features"
 CONTENT = DATA / "content"
+PROBE = DATA / "probe.json"
 RUNS = DATA / "runs"
 EVALUATION = DATA / "evaluation"
 SUMMARY = EVALUATION / "summary.json"
+TEST_RANKS = EVALUATION / "test.parquet"
+VALIDATION_RANKS = EVALUATION / "validation.parquet"
 PER_USER = DATA / "per_user.parquet"
 PLOTS = DATA / "plots"
 METRICS = Path("metrics.json")
+GAINS = Path("gains.json")
+ANSWER = Path("answer.json")
 COSTS = Path("costs.json")
 REPORT = Path("report")
 RATINGS = Path("ratings.json")
@@ -44,6 +49,10 @@ def content(model: str) -> Path:
 
 def model(name: str) -> Path:
     return RUNS / name / "model.safetensors"
+
+
+def validation_ranks(model: str) -> Path:
+    return RUNS / model / "validation.parquet"
 
 
 def recommendations(model: str, repeat: int = 0) -> Path:

@@ -14,11 +14,13 @@ from pipeline.extractors.checkpoints import local_path
 from pipeline.extractors.recipes import NETWORKS, other_decoders
 from pipeline.modalities import MAIN_COLUMNS
 from pipeline.models import MODELS
+from pipeline.project import has_stage
 from pipeline.ratings.process import installed_versions
 from pipeline.stages import paths, plans
 from pipeline.store import fingerprints
 from pipeline.store.files import digest, files_under, item_file, read_json, user_path
 from pipeline.store.fingerprints import PACKAGE
+from pipeline.training.options import ContentOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -99,8 +101,16 @@ def model_plans(params: Params) -> Plans:
         evaluation=params.evaluation,
         metric=params.training.metric,
         modalities=params.shown_modalities,
+        has_probe=has_stage("probe"),
         **shared,
     )
+    probe = plans.ProbePlan(
+        modalities=params.used_modalities,
+        content=ContentOptions(shuffle=params.content.shuffle),
+        metric=params.training.metric,
+        ranks_new_items=params.split.method == "cold_items",
+    )
+    found |= _plan("probe", probe)
     found |= _plan("content", content, None, *map(MODELS.file, params.models))
     return found | _plan("evaluate", evaluate) | _plan("report", plans.Plan(), None, *_TEMPLATES)
 

@@ -71,6 +71,13 @@ class ContentPlan(Plan):
     content: ContentOptions
 
 
+class ProbePlan(Plan):
+    modalities: list[str]
+    content: ContentOptions
+    metric: str
+    ranks_new_items: bool
+
+
 class TrainPlan(Plan, FitOptions):
     pass
 
@@ -83,6 +90,8 @@ class EvaluatePlan(Plan):
     metric: str
     modalities: list[str]
     content: ContentOptions
+    has_probe: bool
+    """An earlier release's dvc.yaml has no such stage."""
 
 
 class RatingsPlan(Plan):

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 import pandas as pd
 from tabulate import tabulate
 
+from pipeline.datasets.catalogue import Catalogue
+from pipeline.evaluation.evidence import Ranks
 from pipeline.experiment import Experiment
 from pipeline.models.common.fits import Fit
 from pipeline.serving.recommender import Recommender
@@ -34,10 +36,18 @@ def run(name: str) -> None:
         if repeat == 0:
             model.save(paths.model(name))
 
-    fits, listing = [], []
+    fits, listing, lists, catalogue = [], [], [], experiment.known.catalogue
     for repeat, fitted in enumerate(experiment.fit(name, identity)):
         listing.append(metered(fitted.job, write_lists, fitted.model, repeat)[1])
         fits.append(fitted.fit)
+        validation = fitted.job.validation
+        found = validation.lists(fitted.fit.judged or fitted.fit.scorer)
+        own = Catalogue(catalogue.users[validation.held_out.users], catalogue.items)
+        lists.append(own.to_frame(found.items, found.scores))
+    rows = experiment.known.rows("validation")
+    seeded = [name] * fitted.job.kind.uses_seed
+    ranks = Ranks.of(rows[rows["user_id"].isin(catalogue.users)], {name: lists}, seeded)
+    ranks.write(paths.validation_ranks(name))
     _explain(name, fits[0])
     _record(name, experiment.options.seeds, fitted.job, fits, fitted.costs + listing)
 
@@ -77,6 +87,8 @@ def _record(name: str, seeds: list[int], job: Job, fits: list[Fit], costs: list[
         "settings": fits[0].config.model_dump(mode="json"),
         "device": costs[0].device,
         "uses_content": bool(job.data.content.modalities),
+        "needs_content": job.kind.uses_content and job.kind.needs_content,
+        "effort": job.kind.effort,
         "uses_seed": job.kind.uses_seed,
         "scores_unseen_items": job.kind.scores_unseen_items(job.data),
         "validation": [fitted.validation for fitted in fits],

@@ -1,4 +1,4 @@
-"""Two runs, model by model."""
+"""Two runs, model by model, or two models."""
 
 from typing import Any
 
@@ -7,43 +7,58 @@ from tabulate import tabulate
 from pipeline.errors import UserError
 from pipeline.evaluation import significance
 from pipeline.evaluation.evidence import Evidence
+from pipeline.models import MODELS
 from pipeline.report.summary import BLIND
-from pipeline.stages import paths
-from pipeline.studies.revisions import read_output
+from pipeline.stages.results import WORKSPACE, UnknownRevisionError, read_evidence
 
 
 def compare(a: str, b: str, metric: str | None = None) -> dict[str, Any]:
     """Differences are B minus A, and verdicts are about B."""
-    old, new = (read_output(side, paths.PER_USER, Evidence.read) for side in (a, b))
+    (old, first), (new, second) = _side(a), _side(b)
     if old.split != new.split:
         raise UserError(
             f"{a} and {b} ran on different splits or count different users, so their scores "
             "cannot be paired. Give both the same data, filters and split."
         )
-    if not (shared := [model for model in old.models if model in new.models]):
+    shared = [model for model in old.models if model in new.models]
+    pairs = {model: model for model in shared}
+    if first or second:
+        pairs = {model: first or model for model in ([second] if second else new.models)}
+    if not pairs:
         raise UserError(f"{a} and {b} have no model in common. Give both the same models.")
-    metric = metric or old.metric
-    pairs = {model: (old.scores(model, metric), new.scores(model, metric)) for model in shared}
-    able = [model for model in shared if model not in set(old.blind) & set(new.blind)]
-    estimates = dict(zip(able, significance.differences([pairs[m] for m in able]), strict=True))
-    models = {}
-    for model, (before, after) in pairs.items():
-        row = {"a": before.values.mean(), "b": after.values.mean(), "verdict": BLIND}
-        if found := estimates.get(model):
-            row |= {"difference": found.value, "low": found.low, "high": found.high}
-            row |= {"detectable": found.detectable, "verdict": found.verdict}
-        row |= {"identical": before.equals(after), "seeds": [len(before.values), len(after.values)]}
-        models[model] = row
+    metric, models = metric or old.metric, {}
+    for model, rival in pairs.items():
+        before, after = old.scores(rival, metric), new.scores(model, metric)
+        row: dict[str, Any] = {"a": before.value, "b": after.value, "verdict": BLIND}
+        if rival not in old.blind or model not in new.blind:
+            row |= significance.difference(before, after).finding
+        models[model] = row | {
+            "identical": before.equals(after),
+            "seeds": [before.seeds, after.seeds],
+        }
+    unpaired = [] if first or second else [x for x in old.models + new.models if x not in shared]
     return {
         "a": {"name": a, "extractors": old.extractors},
         "b": {"name": b, "extractors": new.extractors},
         "dataset": old.dataset,
         "metric": metric,
-        "users": old.rows["user_id"].nunique(),
+        "users": len(old.test.held_out.users),
         "confidence": significance.CONFIDENCE,
         "models": models,
-        "unpaired": [model for model in old.models + new.models if model not in shared],
+        "unpaired": unpaired,
     }
+
+
+def _side(name: str) -> tuple[Evidence, str]:
+    """A run, a model of the workspace, or RUN:MODEL."""
+    run, _, model = name.partition(":")
+    try:
+        evidence = read_evidence(run)
+    except UnknownRevisionError:
+        if name not in MODELS:
+            raise
+        evidence, model = read_evidence(WORKSPACE), name
+    return evidence, model
 
 
 def as_text(result: dict[str, Any]) -> str:
@@ -68,13 +83,13 @@ def as_text(result: dict[str, Any]) -> str:
         ),
         f"Test {result['metric']} in percent on {result['dataset']}, {result['users']:,} users.",
         f"\n{tabulate(rows, 'keys', floatfmt='.2f')}\n",
-        "The intervals hold for all models together. A true difference of the detectable size",
+        "Each interval covers users, items and seeds. A true difference of the detectable size",
         "would be found four times in five.",
     ]
     if unsure := [m for m, row in result["models"].items() if row["verdict"] == "needs more seeds"]:
         lines.append(
-            f"One seed cannot support a verdict on {', '.join(unsure)}: the interval covers users "
-            "only. Run both with -S seeds=3 or more."
+            f"One seed cannot support a verdict on {', '.join(unsure)}: the interval leaves the "
+            "seeds out. Run both with -S seeds=3 or more."
         )
     if result["unpaired"]:
         lines.append(f"In only one of the runs: {', '.join(result['unpaired'])}.")

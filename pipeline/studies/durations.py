@@ -21,7 +21,9 @@ _STEP = {
     **{"sgl": 1, "lgmrec": 1.5, "grcn": 2, "mmgcn": 4},
 }
 _USUAL_STEP, _USUAL_EPOCHS, _STAGE_SECONDS = 0.5, 60, 4
-_WITHOUT_LOOP = {"random", "pop", "itemknn", "content_knn", "ease", "blend"}
+# How many fits each of the models without a loop takes to choose its settings.
+_WITHOUT_LOOP = {"random": 1, "pop": 1, "blend": 1, "ease": 4, "cease": 10, "content_ridge": 8}
+_WITHOUT_LOOP |= {"itemknn": 7, "content_knn": 8, "rp3beta": 10, "ials": 30}
 
 
 def describe_durations(params: Params, inputs: dict[str, pd.DataFrame], train: Counts) -> str:
@@ -64,8 +66,9 @@ def _training(params: Params, name: str, train: Counts, speed: float) -> float:
         return params.model_settings.get(name, {}).get("seconds", budget)
     scores = train["users"] * train["items"] / 1e9
     if name in _WITHOUT_LOOP:
-        work = {"blend": 500 + 25_000 * min(scores, 0.4), "ease": train["items"] ** 3 / 1e9}
-        fit, seeds = (work.get(name, 0) + 500 * scores) / speed, 1
+        inverse = train["items"] ** 3 / 1e9
+        work = {"blend": 500 + 25_000 * min(scores, 0.4), "ease": inverse, "cease": inverse}
+        fit, seeds = _WITHOUT_LOOP[name] * (work.get(name, 0) + 500 * scores) / speed, 1
     else:
         # A step has a floor of a few thousand rows, and a graph's edges cost as some of its nodes.
         size = 3 + (train["users"] + train["items"] + train["rows"] / 10) / 1500

@@ -13,16 +13,13 @@ from more_itertools import unique_everseen
 
 from pipeline.config import PARAMS, load_params
 from pipeline.errors import UserError
-from pipeline.evaluation.evidence import Evidence
 from pipeline.project import dvc_command, environment, git
 from pipeline.report.page import write_report
 from pipeline.report.study import Run
-from pipeline.report.summary import Summary
-from pipeline.stages import paths
 from pipeline.stages.check import checked_plans
+from pipeline.stages.results import read_run
 from pipeline.store.files import digest
 from pipeline.studies.grid import Cell, Grid
-from pipeline.studies.revisions import read_output
 
 log = logging.getLogger(__name__)
 
@@ -102,8 +99,7 @@ def _result(fixed: Cell, cell: Cell, logs: Path) -> Run:
 def _read(name: str, cell: Cell) -> Run:
     shown = _SHOWN | {f"extractor.{modality}" for modality in load_params().every_modality}
     variant = describe(rest) if (rest := {k: v for k, v in cell.items() if k not in shown}) else ""
-    summary = read_output(name, paths.SUMMARY, Summary.read)
-    return Run(summary, read_output(name, paths.PER_USER, Evidence.read), variant)
+    return read_run(name, variant)
 
 
 def _experiment(name: str, overrides: list[str], output: Path) -> None:

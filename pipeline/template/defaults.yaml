@@ -83,19 +83,21 @@ models: [pop, itemknn, bprmf, lightgcn, vbpr, freedom, blend]
 model_settings: {}        # as in {freedom: {layers: 3}}
 
 seed: null                # the first training seed: 0 by default
-seeds: 1                  # how many seeds to average
+seeds: null               # how many seeds to average: 3 by default. One gives no verdict
 device: auto              # auto, cpu, cuda, mps
 
 training:
   epochs: null            # the most epochs: 200 by default
   batch_size: null        # 1024 by default
   patience: null          # validations without a gain before stopping: 20 by default, 0 for never
+  outlast_popularity: null  # true by default: patience starts once the model beats pop
   validate_every: null    # every epoch by default
   metric: null            # what validation maximises: ndcg@20 by default
   trainable_features: null  # false by default
 
 tuning:
   method: null            # none (default), grid, optuna
+  quick: null             # true by default: without a method, simple models choose a few settings
   trials: null            # the most trials for each model
   seconds: null           # the most seconds for each model
   batch: null             # how many Optuna trials are proposed at once: 1 by default

@@ -18,6 +18,7 @@ from pipeline.models.common.base import (
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.fits import Announcer, Fit
 from pipeline.settings import Space
+from pipeline.training.climbing import climb
 from pipeline.training.loop import Watcher, train
 from pipeline.training.memory import require_memory
 from pipeline.training.options import TrainingOptions, TuningOptions
@@ -66,8 +67,9 @@ class Job:
                     scorer = model.fit()
                     return Fit(config, scorer, self.validation(scorer))
                 case BlendedModel():
-                    config, scorer, parts = model.fit(self.validation.rows, self.deadline)
-                    return Fit(config, scorer, self.validation(scorer), contributions=parts)
+                    config, scorer, parts, judged = model.fit(self.validation.rows, self.deadline)
+                    score = self.validation(judged or scorer)
+                    return Fit(config, scorer, score, contributions=parts, judged=judged)
                 case SearchingModel():
                     return model.fit(self, seed, announce)
                 case TrainedModel():
@@ -107,6 +109,8 @@ def fit_seeds(
         searched = jobs.submit(Job.fit, settings, seeds[0], watch, announce)()
     elif tuning.method != "none" and space:
         searched = Study(jobs, settings, tuning, seeds[0], identity, announce).run(space)
+    elif tuning.quick and job.kind.choices(job.data):
+        searched = jobs.submit(climb, settings, seeds[0])()
     if searched:
         yield searched
         settings, seeds = searched.config.model_dump(), seeds[1:]

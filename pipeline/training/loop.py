@@ -11,6 +11,7 @@ from pipeline.kernels.adam import Adam
 from pipeline.models.common.base import TrainedModel
 from pipeline.models.common.batches import Batch
 from pipeline.models.common.fits import Epoch, Fit, Judge
+from pipeline.models.common.scorers import SameForAll
 from pipeline.training.options import TrainingOptions
 from pipeline.training.sampler import BatchSampler
 from pipeline.training.stopwatch import stopwatch
@@ -57,7 +58,10 @@ def train(
     batches = BatchSampler(model.data, config.sampler, options.batch_size, model.uses_negatives)
     optimizer = Adam(model.parameters())
     epochs: list[Epoch] = []
-    best, stale = None, 0
+    best, stale, floor = None, 0, 0.0
+    if options.patience and options.outlast_popularity and model.data.unlisted is None:
+        # Contrastive models dip below it for dozens of epochs before they learn.
+        floor = validation(SameForAll(torch.tensor(model.data.item_degrees)))
     for number in range(1, options.epochs + 1):
         rate = config.learning_rate * config.learning_rate_decay ** ((number - 1) / 50)
         with stopwatch() as elapsed:
@@ -69,7 +73,8 @@ def train(
             scorer = model.scorer()
             if not (scorer.users.norm() * scorer.items.norm()).isfinite():
                 raise _diverged(model, number)
-            score, stale = validation(scorer), stale + 1
+            score = validation(scorer)
+            stale += best is not None and best.validation >= floor
             if best is None or score > best.validation:
                 best, stale = Fit(config, scorer, score, number, epochs), 0
         epochs.append(Epoch(number, loss, elapsed.seconds, score))

@@ -16,6 +16,8 @@ class TrainingOptions(Settings):
     batch_size: int = Field(1024, ge=1)
     patience: int = Field(20, ge=0)
     """Stop after this many validations in a row without a gain; 0 never stops early."""
+    outlast_popularity: bool = True
+    """Patience starts only once the model has beaten the most popular items."""
     validate_every: int = Field(1, ge=1)
     metric: MetricKey = "ndcg@20"
     """What picks the epoch and the settings, on validation."""
@@ -40,6 +42,8 @@ class TuningOptions(Settings):
     seconds: float | None = Field(None, gt=0)
     batch: int = Field(1, ge=1)
     """How many trials Optuna proposes at once, which a cluster then runs side by side."""
+    quick: bool = True
+    """Without a method, the models that have few settings choose them on validation."""
 
 
 class FitOptions(Settings):

@@ -1,12 +1,11 @@
 """The score by which epochs and settings are chosen."""
 
-import numpy as np
 from scipy import sparse
 
 from pipeline.errors import UserError
 from pipeline.evaluation.metrics import HeldOut
 from pipeline.models.common.data import TrainingData
-from pipeline.models.common.scorers import Scorer
+from pipeline.models.common.scorers import Lists, Scorer
 
 
 class Validation:
@@ -18,9 +17,9 @@ class Validation:
         self.cutoff, self._unlisted = int(metric.split("@")[1]), data.unlisted
 
     def __call__(self, scorer: Scorer) -> float:
-        return 100 * float(self.per_user(scorer).mean())
+        return self.held_out.mean(self.lists(scorer).items, self.metric)
 
-    def per_user(self, scorer: Scorer) -> np.ndarray:
+    def lists(self, scorer: Scorer) -> Lists:
+        """For the users who have a validation row."""
         users, history = self.held_out.users, self.history
-        lists = scorer.rank(users, history, history, self.cutoff, self._unlisted)
-        return self.held_out.per_user(lists.items, self.metric)
+        return scorer.rank(users, history, history, self.cutoff, self._unlisted)

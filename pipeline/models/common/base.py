@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from pipeline.models.common.blending.mixture import Contribution
 
 Sampler = Literal["edge", "user", "distinct_user"]
+# By setting, or `setting.key`: values in ascending order, among which is the default, or else 1.
+Choices = dict[str, Sequence[float]]
 
 
 class Model:
@@ -37,6 +39,8 @@ class Model:
     """Whether an item's features count only once the item has training rows."""
     uses_seed: ClassVar[bool] = True
     """Whether another seed can give another result."""
+    effort: ClassVar[int] = 1
+    """Its class of cost, from 0 for counting to 4 for a search. Times would vary between runs."""
 
     def __init__(self, config: Settings, data: TrainingData) -> None:
         super().__init__()
@@ -61,6 +65,11 @@ class Model:
         return cls.uses_content and bool(data.content.modalities) and not cls.content_needs_rows
 
     @classmethod
+    def choices(cls, data: TrainingData) -> Choices:
+        """The few settings that it chooses on validation, unless they are given or tuned."""
+        return {}
+
+    @classmethod
     def bytes_needed(cls, config: Any, data: TrainingData) -> int:
         """Roughly the most that fitting adds to the data and the features."""
         return 100 * data.matrix.nnz
@@ -78,9 +87,13 @@ class Blended(NamedTuple):
     """With all that was fitted, so that fitting with it again chooses nothing."""
     scorer: Scorer
     contributions: Sequence["Contribution"] = ()
+    judged: Scorer | None = None
+    """What stands in for it on validation, if it was fitted there."""
 
 
 class BlendedModel(Model, ABC):
+    effort = 2
+
     @abstractmethod
     def fit(self, validation: sparse.csr_array, deadline: float) -> Blended:
         """`deadline` is a time on `time.perf_counter`, or infinity."""
@@ -88,6 +101,8 @@ class BlendedModel(Model, ABC):
 
 class SearchingModel(Model, ABC):
     """It fits other models. `tuning.seconds` sets its `seconds`. Later seeds keep its choice."""
+
+    effort = 4
 
     @abstractmethod
     def fit(self, trainer: Trainer, seed: int, announce: Announcer) -> Fit: ...
@@ -112,6 +127,7 @@ class TrainedModel(Model, nn.Module, ABC):
     """Scores by the inner product of a user's and an item's row of one table, Z."""
 
     config: TrainedConfig
+    effort = 3
     uses_negatives: ClassVar[bool] = True
     peak_tables: ClassVar[int] = 18
     """How many tables of nodes x factors are alive at the peak of a step."""

@@ -8,6 +8,7 @@ from torch import Tensor
 from pipeline.errors import UserError
 from pipeline.kernels.graph import Graph
 from pipeline.kernels.neighbours import nearest_neighbours
+from pipeline.models.common.closed_forms import kernel_features
 
 Neighbours = tuple[Tensor, Tensor]
 NeighbourSearch = Callable[[Tensor, int], Neighbours]
@@ -27,6 +28,7 @@ class Content:
         self._neighbours = dict(neighbours or {})
         self._search, self._reduce = search, reduce
         self._reduced: dict[str, Tensor] = {}
+        self._kernels: dict[str, Tensor] = {}
         self.trainable = trainable
         """Whether the models whose papers train the feature tables do so."""
         self.modalities = list(self._features or self._neighbours)
@@ -36,6 +38,15 @@ class Content:
         if modality not in self._reduced:
             self._reduced[modality] = self._reduce(self._extracted(modality))
         return self._reduced[modality]
+
+    def kernel_features(self, modality: str) -> Tensor:
+        if modality not in self._kernels:
+            self._kernels[modality] = kernel_features(self._extracted(modality))
+        return self._kernels[modality]
+
+    @property
+    def has_features(self) -> bool:
+        return bool(self._features)
 
     @property
     def width(self) -> int:
@@ -72,6 +83,14 @@ class Content:
         if modality not in self._features:
             raise UserError(f"The {modality} features themselves are needed, not only their graph.")
         return self._features[modality]
+
+    def weights(self, given: Mapping[str, float]) -> dict[str, float]:
+        """1 for each modality that `given` leaves out. Those without weight are dropped."""
+        if unknown := given.keys() - set(self.modalities):
+            raise UserError(f"weights names {min(unknown)}. Valid: {', '.join(self.modalities)}")
+        if not (kept := {m: weight for m in self.modalities if (weight := given.get(m, 1))}):
+            raise UserError("weights must be above 0 for some modality.")
+        return kept
 
     def shares(self, visual: float) -> dict[str, float]:
         """Weights that sum to 1. `visual` stands to each other modality as visual to 1 - visual."""

@@ -42,6 +42,8 @@ class Fit:
     epochs: list[Epoch] = field(default_factory=list)
     trials: Sequence[Trial] = ()
     contributions: Sequence["Contribution"] = ()
+    judged: Scorer | None = None
+    """What stood in for `scorer` on validation, if that was fitted there."""
 
 
 Announcer = Callable[[Trial], None]

@@ -1,19 +1,33 @@
 """Blend's linear experts, built from co-occurrence and content neighbours."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
+from pipeline.kernels.backend import own_random_state
 from pipeline.kernels.dense import linear
 from pipeline.kernels.graph import Graph
 from pipeline.kernels.item_weights import pruned_product
+from pipeline.models.common.closed_forms import (
+    alternating_least_squares,
+    ease_weights,
+    gram,
+    pruned,
+    ridge_factors,
+)
+from pipeline.models.common.content import Content
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import LowRank, SameForAll, Scorer, SparseWeights
 
 RANKS = (32, 128)
+# EASE's cost is cubic, so it keeps to the most taken items.
+EASE_ITEMS, EASE_PENALTY = 6000, 300
+RIDGE_RANK, RIDGE_PENALTY = 256, 3
+FACTORS, UNOBSERVED_WEIGHT, FACTOR_PENALTY, ITERATIONS = 128, 0.3, 0.01, 8
 _CPU = torch.device("cpu")
 
 
@@ -30,15 +44,8 @@ class Experts:
         self._w = pruned_product(n.T.tocsr(), n, keep, weights)
 
     def graphs(self, neighbours: int) -> dict[str, sparse.csr_array]:
-        """S_m: symmetric, unweighted, without self-edges, and normalised."""
-        graphs = {}
-        for modality in self._data.content.modalities:
-            items = self._data.content.neighbours(modality, neighbours)[0].cpu().numpy()
-            sources, place = np.nonzero(items != np.arange(len(items))[:, None])
-            entries = np.ones(len(sources), np.float32), (sources, items[sources, place])
-            a = sparse.csr_array(entries, (len(items), len(items)))
-            graphs[modality] = Graph.from_scipy(a.maximum(a.T), _CPU).sym_normalized().to_scipy()
-        return graphs
+        content = self._data.content
+        return {m: symmetric_graph(content, m, neighbours) for m in content.modalities}
 
     def behaviour(self) -> dict[str, Scorer]:
         return {
@@ -47,9 +54,8 @@ class Experts:
         }
 
     def content(self, modality: str, s: sparse.csr_array) -> dict[str, Scorer]:
-        two_hops = s + pruned_product(s, s, self._keep)
         return {
-            modality: SparseWeights(sparse.csr_array(two_hops * self._degrees**0.4)),
+            modality: near(s, self._data, self._keep),
             f"{modality}, then co-occurrence": SparseWeights(
                 pruned_product(s, self._w, self._keep)
             ),
@@ -57,6 +63,28 @@ class Experts:
                 pruned_product(self._w, s, self._keep)
             ),
         }
+
+    def closed_forms(self) -> dict[str, Callable[[], Scorer]]:
+        """They are costly, so each is built only when it is asked for."""
+        content, is_known = self._data.content, torch.tensor(self._data.item_degrees > 0)
+        modalities = content.modalities if content.has_features else []
+        ridges = {f"{m}, ridge": partial(ridge, content, m, is_known) for m in modalities}
+        return {"ease": self._ease, "ials": self._ials, **ridges}
+
+    def _ease(self) -> Scorer:
+        head = np.sort(np.argsort(-self._degrees, kind="stable")[:EASE_ITEMS])
+        weights = ease_weights(gram(self._data.matrix[:, head]), EASE_PENALTY)
+        kept, places = pruned(weights, self._keep).tocoo(), head.astype(np.int32)
+        entries = kept.data, (places[kept.row], places[kept.col])
+        return SparseWeights(sparse.csr_array(entries, self._w.shape))
+
+    def _ials(self) -> Scorer:
+        """R Y (YᵀY + λ n I)⁻¹ Yᵀ: each user's factors as a linear map of their history."""
+        with own_random_state(0, _CPU):
+            weights = UNOBSERVED_WEIGHT, FACTOR_PENALTY
+            y = alternating_least_squares(self._data.matrix, FACTORS, *weights, ITERATIONS)[1]
+        is_known = torch.tensor(self._data.item_degrees > 0)
+        return LowRank(*ridge_factors(y, is_known, FACTOR_PENALTY * len(y)))
 
     def spectral(
         self, graphs: Mapping[str, sparse.csr_array], shares: Mapping[str, float]
@@ -72,14 +100,14 @@ class Experts:
         rows = (r @ k(torch.ones(self._data.items, 1))).clamp(min=1e-9).rsqrt()
         d = k(rt @ rows).clamp(min=0.1)
 
-        def gram(x: Tensor) -> Tensor:
+        def covariance(x: Tensor) -> Tensor:
             return d.rsqrt() * k(rt @ (rows**2 * (r @ k(d.rsqrt() * x))))
 
         size = (self._data.items, min(self._data.items, max(RANKS) + 64))
         basis = torch.randn(size, generator=torch.Generator().manual_seed(0))
         for _ in range(8):
-            basis = torch.linalg.qr(gram(gram(basis))).Q
-        values, vectors = torch.linalg.eigh(basis.T @ gram(basis))
+            basis = torch.linalg.qr(covariance(covariance(basis))).Q
+        values, vectors = torch.linalg.eigh(basis.T @ covariance(basis))
         q = linear(basis, vectors.flip(1))
         left, right = k(d**-0.4 * q) * values.flip(0), q.T * torch.tensor(self._degrees).sqrt()
         return {
@@ -88,6 +116,26 @@ class Experts:
             )
             for rank in RANKS
         }
+
+
+def symmetric_graph(content: Content, modality: str, neighbours: int) -> sparse.csr_array:
+    """S_m: unweighted, without self-edges, and normalised."""
+    items = content.neighbours(modality, neighbours)[0].cpu().numpy()
+    sources, place = np.nonzero(items != np.arange(len(items))[:, None])
+    entries = np.ones(len(sources), np.float32), (sources, items[sources, place])
+    a = sparse.csr_array(entries, (len(items), len(items)))
+    return Graph.from_scipy(a.maximum(a.T), _CPU).sym_normalized().to_scipy()
+
+
+def ridge(content: Content, modality: str, is_known: Tensor) -> LowRank:
+    phi = content.kernel_features(modality)
+    return LowRank(*ridge_factors(phi, is_known, RIDGE_PENALTY, RIDGE_RANK))
+
+
+def near(s: sparse.csr_array, data: TrainingData, keep: int) -> Scorer:
+    """R (S + S²) diag(d)^0.4."""
+    two_hops = s + pruned_product(s, s, keep)
+    return SparseWeights(sparse.csr_array(two_hops * np.maximum(data.item_degrees, 1) ** 0.4))
 
 
 def _scaled_rows(matrix: sparse.csr_array, factors: np.ndarray) -> sparse.csr_array:

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,17 +15,18 @@ from scipy import sparse
 from torch import Tensor
 
 from pipeline.kernels.adam import Adam
+from pipeline.kernels.backend import view
+from pipeline.kernels.cpu.mixture import CUTOFF, gradients
 from pipeline.kernels.ranking import row_blocks, top_k
-from pipeline.kernels.rows import take
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import Scorer, WeightedSum, ones_like
 from pipeline.settings import Settings
 
-CANDIDATES, CUTOFF = 200, 20
+CANDIDATES, FOLDS = 200, 3
 _SCALE_USERS = 500
 # Scores looked at in one pass over the validation users, which bounds a pass on large data.
 _MOST_SCORES, _MOST_USERS = 4e8, 25_000
-_STEPS, _RATE, _SHARPNESS, _CUTOFF_SOFTNESS = 30, 0.2, 4, 5
+_STEPS, _RATE = 30, 0.2
 # What a squared change of log weight, and of each exponent, costs in summed nDCG.
 _PRIOR = (0.15, 1.5, 1.5)
 
@@ -52,11 +54,28 @@ class Candidates:
     scores: Tensor
     """experts x users x candidates, divided by each expert's deviation."""
     user_logs: Tensor
-    item_logs: Tensor
+    items: Tensor
+    logs_by_item: Tensor
+    folds: Tensor
+    """Each user's."""
     hits: Tensor
     """users x candidates: 1 / ideal DCG at a validation item, else 0."""
     users: int
     """How many were looked at, those without a hit included."""
+
+    @cached_property
+    def item_logs(self) -> Tensor:
+        return self.logs_by_item[self.items]
+
+    def slopes(self, parameters: Tensor, rows: Tensor) -> Tensor:
+        """Of these users' summed smooth nDCG, in each of the parameters."""
+        log_weight, user_exponent, item_exponent = parameters.T
+        user_logs, out = self.user_logs[rows], torch.empty(len(rows), len(parameters), 2)
+        out[..., 0] = (log_weight + user_exponent * user_logs).exp()
+        factors = (item_exponent[:, None] * self.logs_by_item).exp()
+        given = rows, self.scores, self.items, self.hits, factors, self.item_logs, out
+        gradients(*map(view, given))
+        return torch.stack([out[..., 0], out[..., 0] * user_logs, out[..., 1]], 2).sum(0)
 
     def combined(self, parameters: Tensor) -> Tensor:
         """`parameters` has a row for each expert: log weight, user exponent, item exponent."""
@@ -131,17 +150,24 @@ class Mixer:
         for rounds_left in range(rounds, 0, -1):
             now = time.perf_counter()
             allowance = (self._deadline - now) / rounds_left
-            candidates = self._candidates(validation, terms, now + 0.3 * allowance)
+            candidates = self.candidates(validation, terms, now + 0.3 * allowance)
             if len(candidates.hits):
-                fitted = _maximise_ndcg(candidates, _as_parameters(terms), now + 0.8 * allowance)
-                terms = {
-                    name: Term(weight=math.exp(log), user_exponent=user, item_exponent=item)
-                    for name, (log, user, item) in zip(terms, fitted.tolist(), strict=True)
-                }
+                terms = _maximise_ndcg(candidates, terms, None, now + 0.6 * allowance)
         return terms, candidates
 
-    def _candidates(
-        self, validation: sparse.csr_array, terms: Mapping[str, Term], deadline: float
+    def crossed(self, candidates: Candidates, start: Mapping[str, Term], rounds: int = 3) -> Scorer:
+        """It scores each user by terms that were fitted on other users. `start` is unfitted."""
+        scorers: list[Scorer] = []
+        for fold in range(FOLDS):
+            terms = {name: start.get(name, Term()) for name in self._experts}
+            end = (now := time.perf_counter()) + (self._deadline - now) / (FOLDS - fold)
+            for _ in range(rounds * bool((candidates.folds != fold).any())):
+                terms = _maximise_ndcg(candidates, terms, fold, end)
+            scorers.append(self.scorer(terms))
+        return ByFold(scorers)
+
+    def candidates(
+        self, validation: sparse.csr_array, terms: Mapping[str, Term], deadline: float = math.inf
     ) -> Candidates:
         data, sizes = self._data, np.diff(validation.indptr)
         users = _sample(sizes.nonzero()[0], min(_MOST_USERS, int(_MOST_SCORES / data.items) + 1))
@@ -159,13 +185,27 @@ class Mixer:
             hits = wanted.gather(1, items) * real / torch.tensor(ideal[some]).float()[:, None]
             kept = hits.any(1)
             scores = torch.stack([part.gather(1, items) for part in parts]) * real / deviations
-            logs = self._user_logs[some][kept, None], self._item_logs[items[kept]]
-            found.append((scores[:, kept], *logs, hits[kept]))
+            found.append((scores[:, kept], torch.tensor(some)[kept], items[kept], hits[kept]))
             if time.perf_counter() > deadline:
                 break
         every_score, *others = zip(*found, strict=True)
-        user_logs, item_logs, hits = map(torch.cat, others)
-        return Candidates(torch.cat(every_score, 1), user_logs, item_logs, hits, block.stop)
+        who, items, hits = map(torch.cat, others)
+        logs = self._user_logs[who, None], items, self._item_logs
+        return Candidates(torch.cat(every_score, 1), *logs, who % FOLDS, hits, block.stop)
+
+
+@dataclass(frozen=True)
+class ByFold(Scorer):
+    """Known users are dealt to the scorers in turn."""
+
+    scorers: list[Scorer]
+
+    def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
+        out = torch.empty(history.shape)
+        for fold, scorer in enumerate(self.scorers):
+            if len(own := np.flatnonzero(users % len(self.scorers) == fold)):
+                out[own] = scorer.scores(users[own], history[own])
+        return out
 
 
 def _sample(values: np.ndarray, count: int) -> np.ndarray:
@@ -185,23 +225,24 @@ def _as_parameters(terms: Mapping[str, Term]) -> Tensor:
     return torch.cat([rows[:, :1].log(), rows[:, 1:]], dim=1).float()
 
 
-def _maximise_ndcg(candidates: Candidates, start: Tensor, deadline: float) -> Tensor:
-    """Gradient ascent on an nDCG whose ranks are sums of sigmoids."""
+@torch.no_grad()
+def _maximise_ndcg(
+    candidates: Candidates, terms: dict[str, Term], without_fold: int | None, deadline: float
+) -> dict[str, Term]:
+    """By gradient ascent."""
+    rows = (candidates.folds != (-1 if without_fold is None else without_fold)).nonzero()[:, 0]
     # Exponents turn about the mean degrees, so that they change an expert's shape, not its weight.
-    pivot = torch.eye(3)
+    pivot, start = torch.eye(3), _as_parameters(terms)
     pivot[1:, 0] = -torch.stack([candidates.user_logs.mean(), candidates.item_logs.mean()])
-    row, place = candidates.hits.nonzero().T
     change = torch.zeros_like(start, requires_grad=True)
     optimizer = Adam([change])
     for step in range(_STEPS):
         if time.perf_counter() > deadline:
             break
-        scores = candidates.combined(start + change @ pivot)
-        scores = _SHARPNESS * scores / (scores.var(1, keepdim=True) + 1e-12).sqrt()
-        rivals = take(scores, row)
-        ranks = 0.5 + (rivals - rivals.gather(1, place[:, None])).sigmoid().sum(1)
-        gains = ((CUTOFF + 0.5 - ranks) / _CUTOFF_SOFTNESS).sigmoid() / torch.log2(1 + ranks)
-        prior = (change.square() @ torch.tensor(_PRIOR)).sum()
-        (prior - candidates.hits[row, place] @ gains).backward()
+        slopes = candidates.slopes(start + change @ pivot, rows) @ pivot.T
+        change.grad = 2 * change * torch.tensor(_PRIOR) - slopes
         optimizer.step(_RATE * (1 - step / _STEPS))
-    return start + change.detach() @ pivot
+    return {
+        name: Term(weight=math.exp(log), user_exponent=user, item_exponent=item)
+        for name, (log, user, item) in zip(terms, (start + change @ pivot).tolist(), strict=True)
+    }

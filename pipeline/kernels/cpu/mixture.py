@@ -1,0 +1,68 @@
+"""The gradient by which a mixture's weights and exponents are fitted."""
+
+import numpy as np
+
+from pipeline.kernels.cpu.compiler import Array, parallel, prange, serial
+
+CUTOFF = 20
+SHARPNESS, CUTOFF_SOFTNESS = 4, 5
+
+
+@serial
+def _sigmoid(x: float) -> float:
+    return 1 / (1 + np.exp(-x))
+
+
+@serial
+def _by_score(s: Array, hits: Array) -> Array:
+    """The slope of one user's smooth nDCG, whose ranks are sums of sigmoids, in each score."""
+    count, mean, variance = len(s), 0.0, 1e-12
+    for c in range(count):
+        mean += s[c] / count
+    for c in range(count):
+        variance += (s[c] - mean) ** 2 / max(1, count - 1)
+    scale, slope, above = SHARPNESS / np.sqrt(variance), np.zeros(count), np.empty(count)
+    for hit in range(count):
+        if hits[hit]:
+            rank = 0.5
+            for c in range(count):
+                above[c] = _sigmoid(scale * (s[c] - s[hit]))
+                rank += above[c]
+            inside, log = _sigmoid((CUTOFF + 0.5 - rank) / CUTOFF_SOFTNESS), np.log(1 + rank)
+            by_rank = -inside / np.log2(1 + rank) * hits[hit]
+            by_rank *= (1 - inside) / CUTOFF_SOFTNESS + 1 / ((1 + rank) * log)
+            for c in range(count):
+                step = scale * by_rank * above[c] * (1 - above[c])
+                slope[c] += step
+                slope[hit] -= step
+    along = 0.0  # Scores are divided by their deviation, so stretching them changes nothing.
+    for c in range(count):
+        along += slope[c] * s[c] / (variance * max(1, count - 1))
+    for c in range(count):
+        slope[c] -= along * (s[c] - mean)
+    return slope
+
+
+@parallel
+def gradients(
+    users: Array, scores: Array, items: Array, hits: Array, factors: Array, logs: Array, out: Array
+) -> None:
+    """`out` comes in with each user's factor on each expert, at [user, expert, 0].
+
+    It gets the slopes in the log of that factor, and in the exponent of the items' `factors`.
+    """
+    experts, _, count = scores.shape
+    for row in prange(len(users)):
+        user = users[row]
+        parts, s = np.empty((experts, count), np.float32), np.zeros(count)
+        for e in range(experts):
+            for c in range(count):
+                parts[e, c] = out[row, e, 0] * scores[e, user, c] * factors[e, items[user, c]]
+                s[c] += parts[e, c]
+        slope = _by_score(s, hits[user])
+        for e in range(experts):
+            by_weight, by_exponent = 0.0, 0.0
+            for c in range(count):
+                by_weight += slope[c] * parts[e, c]
+                by_exponent += slope[c] * parts[e, c] * logs[user, c]
+            out[row, e, 0], out[row, e, 1] = by_weight, by_exponent

@@ -1,0 +1,1 @@
+"""What each modality is worth, from closed forms on training and validation rows."""

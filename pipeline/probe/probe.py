@@ -1,0 +1,120 @@
+"""Features against a control and against each other, and the few that are worth their cost."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+
+from pipeline.datasets.dataset import Dataset
+from pipeline.errors import UserError
+from pipeline.evaluation.choice import LARGEST_UNSEEN_LOSS, Option, choose
+from pipeline.evaluation.significance import Estimate, Scores, difference
+from pipeline.kernels.backend import keep_freed_memory
+from pipeline.models.common.content import Content
+from pipeline.probe.crossing import FOLDS, Ranking
+from pipeline.probe.questions import KnownItems, NewItems
+
+QUESTIONS = ("new_items", "known_items")
+MOST_ITEMS, MOST_USERS, CONTROL_WIDTH = 8000, 50_000, 32
+# A name for each feature set, in the order in which they are added.
+Names = tuple[str, ...]
+_CONTROL = ("",)
+
+
+class TooSmallError(UserError):
+    pass
+
+
+class Worth(NamedTuple):
+    new_items: Estimate
+    known_items: Estimate
+
+    @property
+    def findings(self) -> dict[str, dict[str, Any]]:
+        return {question: x.finding for question, x in zip(QUESTIONS, self, strict=True)}
+
+
+class Probe:
+    def __init__(self, dataset: Dataset, metric: str, most_items: int = MOST_ITEMS) -> None:
+        """It keeps to the most taken items, and never reads a test row."""
+        keep_freed_memory()
+        r = dataset.catalogue.matrix(dataset.rows("train", "validation"))
+        random, degrees = np.random.default_rng(0), r.sum(0)
+        # Ties in score go to the earlier item, so the order must say nothing.
+        order = random.permutation(np.flatnonzero(degrees))
+        places = order[np.sort(np.argsort(-degrees[order], kind="stable")[:most_items])]
+        if len(places) < 2 * FOLDS:
+            raise TooSmallError(f"The probe needs {2 * FOLDS} items that somebody has taken.")
+        r = r[:, places]
+        r = r[np.sort(random.permutation(np.flatnonzero(r.sum(1)))[:MOST_USERS])].sorted_indices()
+        cutoff = int(metric.split("@")[1])
+        self.items: pd.Index = dataset.catalogue.items[places]
+        self.metric = f"ndcg@{cutoff}"
+        self._questions: dict[str, NewItems | KnownItems] = {
+            "new_items": NewItems(r, cutoff),
+            "known_items": KnownItems(r, cutoff),
+        }
+        self._experts: dict[tuple[str, str], list[list[torch.Tensor]]] = {}
+        self._scores: dict[tuple[str, Names], Scores] = {}
+        self.show(*_CONTROL, random.standard_normal((len(self.items), CONTROL_WIDTH), np.float32))
+
+    def show(self, name: str, features: np.ndarray) -> None:
+        """`features` has a row for each of `items`."""
+        content = Content({name: torch.from_numpy(features)})
+        for key, question in self._questions.items():
+            self._experts[key, name] = list(question.experts(content, name))
+
+    def forget(self, name: str) -> None:
+        """Frees its memory. What has been measured stays."""
+        for key in QUESTIONS:
+            del self._experts[key, name]
+
+    def scores(self, question: str, names: Names = ()) -> Scores:
+        """With these feature sets together, or with the control if there are none."""
+        if (question, names) not in self._scores:
+            asked = self._questions[question]
+            crossing = asked.crossing
+            ranking: Ranking | None = asked.base
+            for tables in (x for name in names or _CONTROL for x in self._experts[question, name]):
+                ranking = crossing.add(ranking, tables) if ranking else crossing.best_of([tables])
+            assert ranking is not None
+            self._scores[question, names] = crossing.scores(ranking)
+        return self._scores[question, names]
+
+    def worth(self, name: str, beside: Names = ()) -> Worth:
+        """What it gains over the control, or adds to other feature sets."""
+        return Worth._make(
+            difference(self.scores(x, beside), self.scores(x, (*beside, name))) for x in QUESTIONS
+        )
+
+    def ranked(self, question: str, names: Sequence[str]) -> list[str]:
+        return sorted(names, key=lambda name: -self.scores(question, (name,)).value)
+
+    def helpful(self, question: str, names: Sequence[str]) -> list[str]:
+        """Best first."""
+        return self.ranked(question, [*filter(self._may_help, names)])
+
+    def keep(self, question: str, seconds: Mapping[str, float]) -> Names:
+        """The cheapest set of these that is not detectably worse than the best, perhaps none.
+
+        Each one is tried alone, and added to those that are better alone.
+        """
+        names = self.helpful(question, list(seconds))
+        sets = [(), *((name,) for name in names)]
+        sets += [(names[0], name) for name in names[1:]]
+        sets += [tuple(names[:count]) for count in range(3, len(names) + 1)]
+        options = [
+            Option(x, self.scores(question, x), sum(seconds[name] for name in x), len(x))
+            for x in sets
+        ]
+        return choose(options).chosen
+
+    def _may_help(self, name: str) -> bool:
+        """Better than the control somewhere, unless the data is too small to tell."""
+        found = dict(zip(QUESTIONS, self.worth(name), strict=True))
+        return any(x.verdict == "better" for x in found.values()) or all(
+            x.value > 0 and x.detectable > LARGEST_UNSEEN_LOSS * self.scores(question).value
+            for question, x in found.items()
+        )

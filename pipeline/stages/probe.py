@@ -1,0 +1,55 @@
+"""Measure each modality against its control. Never opens the test rows."""
+
+import logging
+from typing import Any
+
+from pipeline.stages import paths
+from pipeline.stages.plans import ProbePlan
+from pipeline.store.files import read_json, write_json
+
+log = logging.getLogger(__name__)
+
+
+def run() -> None:
+    plan = ProbePlan.read("probe")
+    record = _measure(plan) if plan.modalities else {}
+    write_json(paths.PROBE, record)
+    gains = {
+        modality: {
+            question: {key: round(finding[key], 5) for key in ("difference", "low", "high")}
+            for question, finding in worth.items()
+        }
+        for modality, worth in record.get("modalities", {}).items()
+    }
+    write_json(paths.GAINS, gains)
+
+
+def _measure(plan: ProbePlan) -> dict[str, Any]:
+    from pipeline.probe.probe import QUESTIONS, Probe, TooSmallError  # PyTorch is slow to import.
+    from pipeline.stages.inputs import read_dataset
+    from pipeline.training.content import shuffled
+
+    dataset, seconds = read_dataset(("train", "validation"), plan.modalities), {}
+    try:
+        probe = Probe(dataset, plan.metric)
+    except TooSmallError as error:
+        log.warning(error)
+        return {}
+    places = dataset.catalogue.items.get_indexer(probe.items)
+    for modality, x in dataset.features.items():
+        is_shuffled, record = (
+            plan.content.shuffles(modality),
+            read_json(paths.extraction_record(modality)),
+        )
+        probe.show(modality, (shuffled(x, modality) if is_shuffled else x)[places])
+        if not is_shuffled and record["extractor"] != "noise":
+            seconds[modality] = record["seconds"]
+    question = "new_items" if plan.ranks_new_items else "known_items"
+    return {
+        "metric": probe.metric,
+        "items": len(probe.items),
+        "control": {question: probe.scores(question).value for question in QUESTIONS},
+        "modalities": {modality: probe.worth(modality).findings for modality in dataset.features},
+        "helpful": probe.helpful(question, list(seconds)),
+        "kept": probe.keep(question, seconds),
+    }

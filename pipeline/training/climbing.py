@@ -1,0 +1,54 @@
+"""Choose a model's few settings on validation, by stepping from its defaults while that gains."""
+
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from pipeline.errors import UserError
+from pipeline.models.common.fits import Fit, Trial
+
+if TYPE_CHECKING:
+    from pipeline.training.job import Job
+
+
+def climb(job: "Job", fixed: dict[str, Any], seed: int) -> Fit:
+    """One setting after another, and then the first again, because the others may have moved."""
+    axes = {
+        key: x for key, x in job.kind.choices(job.data).items() if key.split(".")[0] not in fixed
+    }
+    defaults, trials = job.kind.config_class().model_fields, list[Trial]()
+    point = {key: defaults[key].default if key in defaults else 1 for key in axes}
+
+    def attempt(values: dict[str, Any]) -> Fit:
+        start, fit = time.perf_counter(), job.fit(fixed | _nested(values), seed)
+        trials.append(Trial(values, "complete", fit.validation, time.perf_counter() - start, []))
+        return fit
+
+    best = attempt(point)
+    for key in [*axes, *list(axes)[:1]]:
+        for step in (-1, 1):
+            while 0 <= (place := _place(axes[key], point[key]) + step) < len(axes[key]):
+                moved = point | {key: axes[key][place]}
+                if any(trial.settings == moved for trial in trials):
+                    break
+                try:
+                    fit = attempt(moved)
+                except UserError:  # No modality has weight there, or it diverged.
+                    break
+                if fit.validation <= best.validation:
+                    break
+                best, point = fit, moved
+    return replace(best, trials=trials) if axes else best
+
+
+def _place(values: Any, value: float) -> int:
+    """A subclass may have a default that lies between the values."""
+    return min(range(len(values)), key=lambda place: abs(values[place] - value))
+
+
+def _nested(values: dict[str, Any]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for key, value in values.items():
+        name, _, part = key.partition(".")
+        settings[name] = settings.get(name, {}) | {part: value} if part else value
+    return settings

@@ -1,0 +1,114 @@
+"""The probe, the choice and answer.json."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from pipeline import api
+from pipeline.cli import app
+from pipeline.datasets.catalogue import Catalogue
+from pipeline.datasets.dataset import Dataset
+from pipeline.errors import UserError
+from pipeline.probe.probe import Probe
+from tests.projects import Project
+
+USERS, ITEMS, KINDS = 500, 400, 20
+RANDOM = np.random.default_rng(0)
+REAL = (np.eye(KINDS)[np.arange(ITEMS) % KINDS] + 0.1 * RANDOM.random((ITEMS, KINDS))).astype("f")
+NOISE = RANDOM.standard_normal((ITEMS, KINDS), np.float32)
+# Histories are so short that content helps with known items too.
+ROWS = pd.DataFrame(
+    [
+        (f"u{user}", str(KINDS * place + user % KINDS))
+        for user in range(USERS)
+        for place in RANDOM.choice(ITEMS // KINDS, 5, replace=False)
+    ],
+    columns=["user_id", "item_id"],
+)
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("answer")
+    ROWS.to_csv(folder / "rows.csv", index=False)
+    extractor = {}
+    for modality, x in {"visual": NOISE, "textual": REAL}.items():
+        np.save(file := folder / f"{modality}.npy", x)
+        extractor |= {modality: "precomputed", f"{modality}_file": str(file)}
+    project = Project(
+        folder / "p",
+        dataset={"name": "local", "interactions": str(folder / "rows.csv"), "min_interactions": 0},
+        extractor=extractor,
+        models=["pop", "itemknn", "bprmf", "content_knn", "blend"],
+        training={"epochs": 3},
+        seeds=3,
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RECEVAL_CACHE", str(folder / "cache"))
+        project.run_stages(patch)
+    return project
+
+
+def test_the_choice_keeps_the_real_modality_and_drops_the_noise(project):
+    answer = project.json("answer.json")
+    verdicts = {
+        m: [x["verdict"] for x in worth.values()] for m, worth in answer["modalities"].items()
+    }
+    assert verdicts == {"visual": ["no detectable difference"] * 2, "textual": ["better"] * 2}
+    assert answer["choice"]["modalities"] == ["textual"]
+    assert answer["choice"]["model"] in ("content_knn", "blend")
+    assert answer["models"]["pop"]["verdict"] == answer["models"]["bprmf"]["verdict"] == "worse"
+    gain = project.json("gains.json")["textual"]["new_items"]["difference"]
+    assert gain == pytest.approx(answer["modalities"]["textual"]["new_items"]["difference"])
+    assert list(project.json("metrics.json")) == list(answer["models"])
+
+
+def test_the_answer_the_report_compare_and_the_api_agree(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    answer, board = project.json("answer.json"), pd.read_csv("report/tables/leaderboard.csv")
+    chosen, expected = answer["choice"]["model"], answer["models"]["itemknn"]
+    assert board.set_index("model")["against the choice"]["itemknn"] == expected["verdict"]
+    for sides in ([chosen, "itemknn"], [f"workspace:{chosen}", "workspace:itemknn"]):
+        output = CliRunner().invoke(app, ["compare", *sides, "--json"], catch_exceptions=False)
+        assert expected.items() <= json.loads(output.stdout)["models"]["itemknn"].items()
+    a, b, c = (api.load(f"data/runs/{x}/model.safetensors") for x in (chosen, "itemknn", "bprmf"))
+    test = project.table("data/split/test.parquet")
+    assert api.compare(a, b, test) == expected
+    assert api.compare(a, c, test)["verdict"] == "needs more seeds"
+    stored = project.table("data/per_user.parquet").query("model == 'itemknn'").set_index("user_id")
+    pd.testing.assert_frame_equal(api.evaluate(b, test, per_user=True), stored.iloc[:, 2:])
+
+
+def test_api_compare_takes_a_fit_for_each_seed():
+    parts = api.split(ROWS)
+    fits = [api.fit(parts["train"], "random", seed=seed) for seed in range(3)]
+    neighbours = api.fit(parts["train"], "itemknn")
+    assert api.compare(fits, neighbours, parts["test"])["verdict"] == "better"
+    with pytest.raises(UserError, match="takes fitted models"):
+        api.compare("pop", neighbours, parts["test"])
+
+
+def probe(test_rows=ROWS[:0], **options):
+    catalogue = Catalogue.of(ROWS)
+    made = Probe(Dataset.of({"train": ROWS, "test": test_rows}, catalogue), "ndcg@20", **options)
+    for name, x in {"real": REAL, "again": REAL[:, ::-1], "constant": 0 * REAL + 1}.items():
+        made.show(name, x[made.items.astype(int)])
+    return made
+
+
+def test_a_copy_of_a_modality_adds_nothing_and_the_cheaper_is_kept():
+    made = probe()
+    assert made.worth("again").new_items.verdict == "better"
+    assert {x.verdict for x in made.worth("again", ("real",))} == {"no detectable difference"}
+    assert made.keep("new_items", {"real": 100, "again": 5, "constant": 0}) == ("again",)
+    assert made.keep("known_items", {"constant": 0}) == ()
+
+
+def test_the_probe_reads_no_test_row_and_a_sample_holds_the_most_taken_items():
+    first, second = (probe(x, most_items=100) for x in (ROWS[:0], ROWS.assign(user_id="u0")))
+    assert first.worth("real") == second.worth("real")
+    counts = ROWS["item_id"].value_counts()
+    assert len(first.items) == 100 and counts[first.items].min() >= counts.drop(first.items).max()
