@@ -12,6 +12,13 @@ dataset:
   columns: {}             # for local: other column names, as in {user_id: shopper}
   header: null            # for local: the columns of a file without a header, as in [user, item]
   encoding: null          # for local: UTF-8 by default
+  sheet: null             # for local: the workbook's sheet, or a list of sheets
+  items_columns: {}       # these four set the same for the items alone
+  items_header: null
+  items_encoding: null
+  items_sheet: null
+  guests: null            # for local: user ids that are nobody's; by default guest, null and the like
+  keep_returns: null      # for local: true counts returns and cancelled orders as purchases
   date_format: null       # for local: such as '%d/%m/%Y'
   source: null            # for public datasets: another address, or a folder with their files
   min_interactions: null  # k of the k-core filter: 5 by default, 0 for none

@@ -4,6 +4,7 @@ Tables come from pandas, polars or Arrow. `params` is a project's params.yaml, a
 mapping, and further keywords are sections of that file, such as `training` or `device`.
 """
 
+import logging
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +17,7 @@ import torch
 from pipeline.config import PARAMS, Params, merged, require_modality_name
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.dataset import Dataset
-from pipeline.datasets.options import FilterOptions, SplitOptions
+from pipeline.datasets.options import FilterOptions, SourceOptions, SplitOptions
 from pipeline.datasets.preparing import splitting
 from pipeline.datasets.preparing.describing import modality_inputs, require_columns
 from pipeline.datasets.preparing.filtering import prepare
@@ -39,9 +40,13 @@ from pipeline.overrides import ENCODING, FITTING, ParamsSource, call_params, is_
 from pipeline.serving.recommender import Recommender
 from pipeline.serving.scoring import ranks_of
 
+log = logging.getLogger(__name__)
+
 __all__ = ["Recommender", "UserError", "compare", "encode", "evaluate", "fit", "load", "split"]
 
 load = Recommender.load
+# A model does not know the guests, so their test rows are counted among those that it cannot score.
+_EVERY_USER = SourceOptions(guests=[])
 
 
 def encode(
@@ -117,7 +122,7 @@ def fit(
     given, named = call_params("fit", params, sections, FITTING, _defaults(tables))
     raw, method = read_frames(interactions, items, given.dataset), given.split
     if validation is not None:
-        held_out = read_interactions(validation, "validation", given.dataset)
+        held_out = read_interactions(validation, "validation", given.dataset, items)
         labelled = [raw.interactions.assign(split="train"), held_out.assign(split="validation")]
         raw = replace(raw, interactions=pd.concat(labelled, ignore_index=True))
         method = SplitOptions(method="given")
@@ -147,7 +152,7 @@ def evaluate(
 ) -> dict[str, float] | pd.DataFrame:
     """In percent: means over the model's users who have a test row, or a row for each."""
     keys = UserMetrics.parse({"metrics": list(metrics)}).metrics
-    ranks = ranks_of({"model": [model]}, read_interactions(test, "test"), keys)
+    ranks = ranks_of({"model": [model]}, read_interactions(test, "test", _EVERY_USER), keys)
     users = pd.Index(ranks.rows["user_id"].unique(), name="user_id")
     scores = pd.DataFrame({key: ranks.per_user("model", key)[0] for key in keys}, users)
     return scores if per_user else {key: float(scores[key].mean()) for key in keys}
@@ -169,7 +174,7 @@ def compare(
     }
     if not all(own and all(isinstance(x, Recommender) for x in own) for own in sides.values()):
         raise UserError("api.compare takes fitted models, or lists of them with one for each seed.")
-    ranks = ranks_of(sides, read_interactions(test, "test"), keys)
+    ranks = ranks_of(sides, read_interactions(test, "test", _EVERY_USER), keys)
     return difference(ranks.scores("a", metric), ranks.scores("b", metric)).finding
 
 
@@ -212,6 +217,8 @@ def _dataset(
 ) -> Dataset:
     """Unless it `keeps_all`, an item that nobody has taken needs a vector that the model reads."""
     sieve, items = prepare(raw, params.dataset)
+    for note in sieve.notes:
+        log.log(logging.WARNING if note.startswith("Warning") else logging.INFO, note)
     parts, ids = splitting.hold_out(sieve.rows, method), items["item_id"]
     row_ids = pd.Index(raw.item_order()["item_id"])
     vectors = {m: list(given_vectors(table, row_ids, m)) for m, table in tables.items()}

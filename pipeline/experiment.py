@@ -52,7 +52,7 @@ class Experiment:
         return self.dataset.narrowed(self.options.cold_users, self.options.cold_items)
 
     def job(self, model: ModelChoice, on_all_rows: bool = False) -> Job:
-        kind, device = MODELS.load(model), choose_device(self.options.device)
+        kind, device = MODELS.load(model), choose_device(self.options.device, for_training=True)
         dataset = self.dataset if on_all_rows else self.known
         catalogue, held_out = dataset.catalogue, dataset.rows("validation")
         rows, unlisted = dataset.events if on_all_rows else dataset.rows("train"), None

@@ -16,12 +16,13 @@ def _keys(*names: str, **sections: str) -> list[str]:
 
 ENCODING = _keys(
     *("protocol", "extractors", "modalities", "device", "download", "cluster"),
-    dataset="columns text_fields strip_html attributes",
+    dataset="columns items_columns text_fields strip_html attributes",
     extractor="noise_width precision batch_size normalize max_tokens",
 )
 FITTING = _keys(
     *("protocol", "model_settings", "training", "tuning", "seed", "device", "cluster"),
-    dataset="columns date_format min_interactions min_rating missing keep_untaken strip_html",
+    dataset="columns items_columns date_format guests keep_returns min_interactions min_rating "
+    "missing keep_untaken strip_html",
     split="method seed validation_share",
     extractor="fusion pca shuffle",
     evaluation="mask_validation cold_users cold_items",

@@ -40,6 +40,8 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):
             self._answer(owner, owner.files.get(self.path), fault)
 
+    do_HEAD = do_GET
+
     def _answer(self, owner, body, fault):
         if fault == "stall":
             owner.closing.wait(60)

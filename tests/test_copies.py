@@ -7,6 +7,8 @@ import pytest
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.sources import copies
 from pipeline.errors import UserError
+from pipeline.ratings.options import RatingOptions
+from pipeline.ratings.problem import Problem
 
 REVIEW = {"user_id": "u", "business_id": "b", "stars": 4.0, "date": "1970-01-02 00:00:00"}
 BUSINESS = {"business_id": "b", "name": "Café, Bar", "state": "PA", "hours": None}
@@ -66,3 +68,15 @@ def test_netflix_is_sampled_alike_each_time(tmp_path, monkeypatch):
     files = FILES["netflix"] | {"combined_data_2.txt": lines}
     first, second = (load(tmp_path, "netflix", files).interactions for _ in range(2))
     assert len(first) == 5 and first.equals(second)
+
+
+@pytest.mark.parametrize(("rows", "used"), [("file", "none"), ("study", "average_stars, stars")])
+def test_yelps_mean_ratings_are_side_features_only_in_the_studys_protocol(tmp_path, rows, used):
+    reviews = (REVIEW | {"date": f"2020-01-{day}"} for day in range(10, 20))
+    files = {
+        "yelp_academic_dataset_review.json": "\n".join(map(json.dumps, reviews)),
+        "yelp_academic_dataset_business.json": json.dumps({"business_id": "b", "stars": 4}),
+        "yelp_academic_dataset_user.json": json.dumps({"user_id": "u", "average_stars": 4}),
+    }
+    notes = Problem("yelp", load(tmp_path, "yelp", files), RatingOptions(rows=rows)).notes
+    assert "leak the target" in notes[0] and notes[1] == f"Side features: {used}."

@@ -1,4 +1,5 @@
 import gzip
+import hashlib
 import os
 
 import pandas as pd
@@ -128,6 +129,19 @@ def test_a_cut_download_resumes_in_a_later_run(server):
     assert [request.get("Range") for request in server.requests["/f.gz"]] == [None, "bytes=5000-"]
 
 
+def test_a_download_that_no_longer_has_its_checksum_is_fetched_again(server):
+    server.files["/f.gz"] = b"whole"
+    download(f"{server.url}/f.gz", DownloadOptions()).write_bytes(b"wholf")
+    assert download(f"{server.url}/f.gz", DownloadOptions()).read_bytes() == b"whole"
+
+
+def test_a_name_in_another_letter_case_is_named(tmp_path):
+    (tmp_path / "mug.jpg").write_bytes(picture(0))
+    if (tmp_path / "MUG.JPG").exists():
+        pytest.skip("needs a file system that tells letter cases apart")
+    assert "mug.jpg differs only in letter case" in collect([str(tmp_path / "MUG.JPG")])[1][0]
+
+
 def test_a_file_that_changed_upstream_is_not_spliced(server):
     server.files["/f.gz"], server.faults["/f.gz"] = os.urandom(10_000), ["cut"]
     with pytest.raises(UserError):
@@ -148,6 +162,7 @@ def test_reads_the_real_files(shared, tmp_path):
     assert (len(raw.interactions), raw.interactions["user_id"].nunique()) == (2988, 1606)
     assert len(raw.items) == 178
     assert raw.items.iloc[0][["item_id", "title"]].tolist() == ["5555991584", "Memory of Trees"]
+    assert hashlib.sha256(reviews.read_bytes()).hexdigest() in raw.account.notes[0]
 
 
 REVIEW = gzip.compress(b'{"reviewerID": "u", "asin": "007", "overall": 5.0}\n')

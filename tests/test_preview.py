@@ -30,7 +30,8 @@ def test_check_says_what_a_run_then_does(tmp_path, monkeypatch, capsys, checkpoi
     monkeypatch.chdir(project.folder)
     preview()
     output = capsys.readouterr().out
-    assert not (project.folder / "data").exists()
+    assert [file.name for file in (project.folder / "data").iterdir()] == ["README.md"]
+    assert re.search(r"orders.xlsx, sheet Sheet1 +user_id +Customer ID +'u0', 'u1'", output)
     assert "607 rows of 60 users and 48 items" in output and "3.png: no such file" in output
     assert re.search(r"repeated user-item pairs +0 +0 +7", output)
     assert re.search(r"takes roughly \d+ (s|min)", output)
@@ -39,6 +40,28 @@ def test_check_says_what_a_run_then_does(tmp_path, monkeypatch, capsys, checkpoi
     sizes = project.json("data/split/split.json")["sizes"][1:]
     assert ", ".join(f"{part['rows']} {part['step']}" for part in sizes) in output
     assert "Thing" in (project.folder / "report/index.html").read_text()
+
+
+def test_shopifys_exports_go_from_init_to_a_report_by_the_docs(tmp_path, monkeypatch, checkpoints):
+    (project := Project(tmp_path / "p")).set(seeds=2, training={"epochs": 2})
+    write_shop(shop := project.folder / "shop")
+    rows, items = (pd.read_csv(shop / f"{x}.csv", dtype=str) for x in ("interactions", "items"))
+    first = items.set_axis(["Handle", "Title", "Body (HTML)", "Image Src"], axis=1)
+    sizes = [
+        x.assign(**{"Variant SKU": items["item_id"] + s})
+        for x, s in ((first, "S"), (first[["Handle"]], "L"))
+    ]
+    pd.concat(sizes).sort_index(kind="stable").to_csv(shop / "products_export.csv", index=False)
+    lines = {"Name": "#" + rows["user_id"], "Lineitem sku": rows["item_id"] + ["S", "L"] * 300}
+    lines["Email"] = (rows["user_id"] + "@mail.example").mask(rows["user_id"].duplicated())
+    pd.DataFrame(lines).to_csv(shop / "orders_export.csv", index=False)
+    page = (REPOSITORY / "docs/your-own-data.md").read_text()
+    project.set(**YAML(typ="safe").load(re.findall(r"(?s)```yaml\n(.*?)```", page)[1]))
+    project.set(extractors={x: {"checkpoint": checkpoints[x]} for x in ("resnet50", "sbert")})
+    project.repro(monkeypatch)
+    assert project.json("data/split/split.json")["sizes"][0]["rows"] == 600
+    report = (project.folder / "report/index.html").read_text()
+    assert "Handle + Variant SKU" in report and "96 rows give 48 items" in report
 
 
 def test_check_stops_at_a_wrong_picture_folder(tmp_path, monkeypatch):

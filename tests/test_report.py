@@ -96,7 +96,7 @@ def test_the_page_in_a_browser(runs, tmp_path, width):
         page.goto((tmp_path / "index.html").as_uri())
         assert "Pictures through precomputed add" in page.inner_text(".answer")
         assert page.locator(".answer").bounding_box()["y"] < 200
-        assert len(page.locator("h3").all()) == 11
+        assert len(page.locator("h3").all()) == 12
         assert page.locator("tr.choice").count() == 1
         assert set(page.locator(".card figcaption").all_text_contents()) == {TITLE}
         assert page.title() == "Results on local"

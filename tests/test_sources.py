@@ -8,6 +8,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from pipeline.cli import app
@@ -49,7 +50,7 @@ def load(name="local", **given):
         (
             "formats/amazon2023/Gift_Cards.jsonl",
             "formats/amazon2023/meta_Gift_Cards.jsonl",
-            ["AHZ6XMOLEWA67S3TX7IWEXXGWSOA", "B00IX1I3G6", 5, 1549866158],
+            ["AHZ6XMOLEWA67S3TX7IWEXXGWSOA", "B00IX1I3G6", 5, 1549866158.332],
             "Amazon.com Gift Card",
         ),
     ],
@@ -110,11 +111,12 @@ def test_appliances_has_no_five_core(shared):
                     "asin": "x",
                     "parent_asin": "007",
                     "rating": 4.0,
-                    "timestamp": 1600000000123,
+                    "timestamp": 1600000000000,
                 },
                 "meta_Pets.jsonl.gz": {
                     "parent_asin": "007",
-                    "description": ["a", "b"],
+                    "description": [],
+                    "features": ["a", "b"],
                     "images": [{"hi_res": None, "large": "http://shop.example/1"}],
                 },
             },
@@ -128,7 +130,7 @@ def test_later_amazon_editions(server, name, files):
     raw = load(name, source=server.url)
     assert raw.interactions.to_numpy().tolist() == [["u", "007", 4, 1600000000]]
     assert raw.items[["item_id", "description", "image"]].to_numpy().tolist() == [
-        ["007", "a b", "http://shop.example/1"]
+        ["007", "a\x1fb", "http://shop.example/1"]
     ]
 
 
@@ -177,6 +179,11 @@ def test_an_export_read_back_gives_the_same_run(tmp_path, monkeypatch, layout, f
     CliRunner().invoke(app, ["export", f"--{layout}", str(out)], catch_exceptions=False)
     with pytest.raises(UserError, match="already exists"):
         CliRunner().invoke(app, ["export", f"--{layout}", str(out)], catch_exceptions=False)
+    if layout == "mmrec":
+        config = YAML(typ="safe").load(out / "configs/dataset/out.yaml")
+        rows = pd.read_csv(out / config["inter_file_name"], sep=config["field_separator"])
+        assert {config["USER_ID_FIELD"], config["ITEM_ID_FIELD"], "x_label"} <= set(rows)
+        assert (out / config["text_feature_file"]).exists()
     second = Project(
         tmp_path / "b",
         dataset={"name": "local", "interactions": str(out)},

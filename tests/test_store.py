@@ -66,3 +66,9 @@ def test_pictures_are_packed_into_few_shards(tmp_path):
 def test_csv_text_never_becomes_a_formula(tmp_path):
     write_csv(tmp_path / "t.csv", pd.DataFrame({"id": ["=1+1", "007"], "score": [-1.5, 2.0]}))
     assert (tmp_path / "t.csv").read_text() == '"id","score"\n"\'=1+1",-1.5\n"007",2.0\n'
+
+
+def test_csv_ids_that_are_signed_numbers_stay_joinable(tmp_path):
+    write_csv(tmp_path / "t.csv", pd.DataFrame({"id": ["+15550100", "-7", "-7+A1", "+cmd|x"]}))
+    found = pd.read_csv(tmp_path / "t.csv", dtype=str)["id"].tolist()
+    assert found == ["+15550100", "-7", "'-7+A1", "'+cmd|x"]

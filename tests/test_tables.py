@@ -40,7 +40,7 @@ def with_times(first, second):
         CLEAN.replace(",", ";").replace("4.5", "4,5"),
         CLEAN.replace(",", " , "),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        "Sales, March\n\n" + CLEAN.replace("\nNA", "\n,,,\n\nNA") + "\n",
+        "Sales, March\n\n" + CLEAN.replace("\nNa", "\n,,,\n\nNa") + "\n",
         CLEAN.replace("user_id,item_id,rating", "UserId,MOVIE ID,Stars"),
         with_times("1700006400000", "1700092800000"),
         with_times("2023-11-15", "2023-11-16T01:00:00+01:00"),
@@ -102,11 +102,13 @@ def test_a_workbook_with_a_title_and_several_sheets(tmp_path):
         ("a.jsonl", '{"user": ' + "[" * 100_000, "line 1.*nested more than 50 deep"),
         ("a.json", "{'user': " + "[" * 100_000, "line 1.*nested"),
         ("a.xlsx", CLEAN, "cannot be read"),
+        ("a.csv", workbook(), "is an Excel workbook"),
+        ("a.json", '[\n{"user": 1}]', "is one JSON array"),
         ("a.xls", CLEAN, "Save it as .xlsx"),
         ("a.parquet", CLEAN, "not a readable Parquet"),
         ("a.csv.xz", b"\xfd7zXZ\x00broken!!!!!!", "cannot be read"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_limits_and_wrong_types(tmp_path, name, content, message):
     with pytest.raises(UserError, match=f"{name}.*{message}"):
@@ -125,6 +127,11 @@ def test_a_workbook_past_the_limit_is_refused(tmp_path, monkeypatch):
         (["Soft.", "", ["Warm."]], "Soft. Warm."),
         ("<p>Soft</p><ul><li>a &amp; b</li></ul><script>x()</script>", "Soft a & b"),
         ("One<br>two&#8217;s", "One two’s"),
+        (
+            "<b>Sizes</b> <S>, <P> and <M>; R&D; a<b and c>d",
+            "Sizes <S>, <P> and <M>; R&D; a<b and c>d",
+        ),
+        ("Fits <a medium> dog,  see ?a=1&copy=2", "Fits <a medium> dog,  see ?a=1&copy=2"),
         ("Sizes <M> & <L>,  2 < 3", "Sizes <M> & <L>,  2 < 3"),
     ],
 )
@@ -157,7 +164,9 @@ def test_settings_for_unusual_tables(tmp_path):
         ("user_id,item_id\n", "no rows"),
         (CLEAN.replace("user_id", "who"), "no column for user_id;.*dataset.columns"),
         (CLEAN.replace(",3,", ",good,"), "row 3: rating 'good' is not a number"),
-        ("Title\n" + CLEAN.replace("NA", ""), "row 4: user_id '' is empty"),
+        ("Title\n" + CLEAN.replace(",3,", ",good,"), "row 4: rating"),
+        (with_times("09:30", "10:30"), "row 2: timestamp '09:30' has no date"),
+        (with_times("01022024", "13022024"), "row 2.*%d%m%Y"),
         (CLEAN + "a,b,1,2,3\n", "row 4: 5 cells"),
         (CLEAN.replace("007", '"007'), "row 2.*quotation"),
         (with_times("01/02/2024", "03/04/2024"), "row 2.*day or the month"),

@@ -1,5 +1,6 @@
 """Join a Ray cluster, or start a private one."""
 
+import importlib.metadata
 import importlib.util
 import logging
 import os
@@ -11,8 +12,13 @@ from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
+from packaging.version import Version
+
 from pipeline.errors import UserError
 from pipeline.store.files import cache_folder, write_text
+
+# The first that asks for a token by default.
+FIRST_SAFE_RAY = "2.61"
 
 
 def require_ray() -> None:
@@ -20,6 +26,11 @@ def require_ray() -> None:
         raise UserError(
             "cluster.address is set, but Ray is not installed. Install it with "
             "pip install 'multimodal-rec-eval[ray]', or set cluster.address to null."
+        )
+    if Version(found := importlib.metadata.version("ray")) < Version(FIRST_SAFE_RAY):
+        raise UserError(
+            f"Ray {found} lets anyone who reaches it run code, without a token. Upgrade it: "
+            f"pip install 'ray>={FIRST_SAFE_RAY}'"
         )
 
 

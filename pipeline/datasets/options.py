@@ -2,16 +2,28 @@
 
 import codecs
 import re
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, field_validator, model_validator
+from more_itertools import always_iterable
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from pipeline.datasets.reading.columns import INTERACTIONS, ITEMS
 from pipeline.datasets.sources import AMAZON_EDITIONS, COPIES, SOURCES
 from pipeline.settings import Settings
 
 Role = Literal[
     "user_id", "item_id", "rating", "timestamp", "split", "title", "description", "image", "audio"
 ]
+
+# One may stand without brackets, and YAML reads a sheet called 2024 as a number.
+Names = Annotated[list[str], BeforeValidator(lambda x: [*map(str, always_iterable(x))])]
+
+
+class TableOptions(NamedTuple):
+    columns: dict[str, list[str]]
+    header: list[str] | None
+    encoding: str | None
+    sheets: list[str]
 
 
 class SourceOptions(Settings):
@@ -20,11 +32,41 @@ class SourceOptions(Settings):
     items: str | None = None
     source: str | None = None
     """The address or folder that holds a public dataset's files, if not its makers' own."""
-    columns: dict[Role, str] = Field(default_factory=dict)
+    columns: dict[Role, Names] = Field(default_factory=dict)
+    """For both tables. A timestamp may name two: the date, and the time of day."""
     header: list[str] | None = None
     """The column names of an interactions file that has no header row."""
-    encoding: str = "utf-8-sig"
+    encoding: str | None = None
+    """For both tables."""
+    sheet: Names = Field(default_factory=list)
+    items_columns: dict[Role, Names] = Field(default_factory=dict)
+    items_header: list[str] | None = None
+    items_encoding: str | None = None
+    items_sheet: Names = Field(default_factory=list)
     date_format: str | None = None
+    guests: Names | None = None
+    """The user ids that stand for nobody in particular, in place of the usual ones."""
+    keep_returns: bool = False
+
+    def table(self, prefix: str) -> TableOptions:
+        """The interactions' settings, or with the prefix `items_` the items'."""
+        roles = (ITEMS if prefix else INTERACTIONS).roles
+        columns = {str(role): names for role, names in self.columns.items() if role in roles}
+        if not prefix:
+            return TableOptions(columns, self.header, self.encoding, self.sheet)
+        columns |= {str(role): names for role, names in self.items_columns.items()}
+        encoding = self.items_encoding or self.encoding
+        return TableOptions(columns, self.items_header, encoding, self.items_sheet)
+
+    @field_validator("columns", "items_columns")
+    @classmethod
+    def _one_column_each(cls, given: dict[Role, list[str]], info: ValidationInfo) -> Any:
+        for role, names in given.items():
+            if not 1 <= len(names) <= 1 + (role == "timestamp"):
+                raise ValueError(f"{role} takes one column, and timestamp one or two")
+            if info.field_name == "items_columns" and role not in ITEMS.roles:
+                raise ValueError(f"items have no {role}. Valid: {', '.join(ITEMS.roles)}")
+        return given
 
     @field_validator("name")
     @classmethod
@@ -39,7 +81,7 @@ class SourceOptions(Settings):
             )
         return name
 
-    @field_validator("encoding")
+    @field_validator("encoding", "items_encoding")
     @classmethod
     def _known_encoding(cls, encoding: str) -> str:
         try:

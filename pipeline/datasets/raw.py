@@ -4,6 +4,18 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from pipeline.datasets.sieve import Counts
+
+
+@dataclass
+class Account:
+    """How the files were read."""
+
+    roles: list[dict[str, str]] = field(default_factory=list)
+    """Each with its table, its column and examples."""
+    removed: list[Counts] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
 
 @dataclass(frozen=True)
 class RawData:
@@ -15,6 +27,9 @@ class RawData:
     """`user_id` and any text columns, for the few sources that describe their users."""
     folder: str | None = None
     """Where the items' paths start. Without one, they can name addresses but no files."""
+    account: Account = field(default_factory=Account)
+    leaks: tuple[str, ...] = ()
+    """Columns of the users or the items that are computed from the ratings."""
 
     def item_order(self) -> pd.DataFrame:
         """Whose row is which in a bare matrix: as in the items table, or else by numeric id."""

@@ -24,6 +24,8 @@ class Scores(NamedTuple):
     shares: np.ndarray
     """What each row's part would be if every user scored 1."""
     uses_seed: bool = False
+    luck_counts: int = 1
+    """How often one piece of luck can count, in rows that share neither user nor item."""
 
     @classmethod
     def of(
@@ -108,7 +110,7 @@ def _of_users_and_items(errors: np.ndarray, rows: Scores) -> tuple[float, float]
     one_way = [_clustered(errors, groups) for groups in (rows.users, rows.items)]
     both = sum(variance for variance, _ in one_way) - float(errors @ errors)
     larger, freedom = max(one_way)
-    return max(both, larger), freedom
+    return rows.luck_counts * max(both, larger), freedom
 
 
 def _clustered(errors: np.ndarray, groups: np.ndarray) -> tuple[float, float]:

@@ -68,12 +68,25 @@ def resolve(name: str, spec: ExtractorSpec) -> Checkpoint:
 
 def unavailable(name: str, spec: ExtractorSpec, cause: Exception | str) -> UserError:
     reason = (str(cause).strip().splitlines() or [type(cause).__name__])[0].rstrip(".")
+    if (status := _http_status(cause)) in (401, 403):
+        reason = (
+            f"the hub refused access (HTTP {status}). The model may be gated or private, which "
+            "needs `hf auth login`, or a proxy may block it"
+        )
     kind = "file" if spec.library == "torchvision" else "folder"
     return UserError(
         f"The checkpoint {spec.checkpoint} of extractor {name} cannot be had: {reason}.\n"
         f"Check the name and the connection, or point at a local {kind} that holds it:\n"
         f"  dvc exp run -S extractors.{name}.checkpoint=/path/to/{kind}"
     )
+
+
+def _http_status(error: BaseException | str | None) -> int | None:
+    """The hub's client words most refusals as a lost connection, and keeps the cause behind it."""
+    if not isinstance(error, BaseException):
+        return None
+    own = getattr(getattr(error, "response", None), "status_code", None)
+    return own or _http_status(error.__cause__ or error.__context__)
 
 
 def _hub_commit(spec: ExtractorSpec) -> str:

@@ -22,6 +22,7 @@ from pipeline.progress import progress
 from pipeline.store.cache import Cache, Entry
 from pipeline.store.features import CHUNK_ITEMS, Chunk
 from pipeline.store.files import digest
+from pipeline.store.pictures import is_deep
 
 if TYPE_CHECKING:
     from pipeline.extractors.pretrained import Pretrained
@@ -69,7 +70,8 @@ class Extraction:
         chunks = constrained_batches(
             inputs, CHUNK_BYTES, CHUNK_ITEMS, get_len=lambda pair: len(pair[1]), strict=False
         )
-        shards = (_shard([x for x, _ in chunk], [x for _, x in chunk]) for chunk in chunks)
+        is_picture = request.kind == "image"
+        shards = (_shard([x for x, _ in own], [x for _, x in own], is_picture) for own in chunks)
         label, done, widths = f"{request.name} ({request.modality})", 0, set[int]()
         log.info(f"{label}: {total:,} inputs.")
         with Cache(f"features/{identity}") as cache, progress(desc=label, total=total) as bar:
@@ -109,8 +111,11 @@ class Extraction:
         return digest([recipe(request), self._checkpoint.revision, spec, how])[:32]
 
 
-def _shard(items: Iterable[str], contents: Sequence[bytes]) -> tuple[Any, dict[str, bytes]]:
-    keys = [digest(content) for content in contents]
+def _shard(
+    items: Iterable[str], contents: Sequence[bytes], is_picture: bool = False
+) -> tuple[Any, dict[str, bytes]]:
+    # Caches of the first release hold the vectors of black pictures under deep ones' own digests.
+    keys = [digest(content) + " deep" * (is_picture and is_deep(content)) for content in contents]
     return (list(items), keys), dict(zip(keys, contents, strict=True))
 
 

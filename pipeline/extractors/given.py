@@ -8,7 +8,9 @@ import pandas as pd
 from scipy import sparse
 
 from pipeline.datasets.reading.columns import ITEMS
-from pipeline.datasets.reading.frames import as_cells, as_frame
+from pipeline.datasets.reading.frames import as_frame
+from pipeline.datasets.reading.ids import checked_ids
+from pipeline.datasets.reading.records import frame_text
 from pipeline.errors import UserError
 from pipeline.extractors.precomputed import matrix_rows
 from pipeline.store.features import Chunk
@@ -22,13 +24,13 @@ def given_vectors(given: Any, row_ids: pd.Index, name: str) -> Iterator[Chunk]:
         matrix = given.detach().cpu() if hasattr(given, "detach") else given
         return matrix_rows(_numbers(matrix, name), row_ids, name)
     frame = given.to_frame() if isinstance(given, pd.Series) else as_frame(given, name)
-    place = ITEMS.find([str(x) for x in frame.columns], {}).get("item_id")
+    place = next(iter(ITEMS.ranks("item_id", [str(x) for x in frame.columns])), None)
     ids = frame.index.to_frame() if place is None else frame.iloc[:, [place]]
     values = frame if place is None else frame.drop(columns=frame.columns[place])
     values = values[["embedding"]] if "embedding" in values else values
     is_nested = values.shape[1] == 1 and not pd.api.types.is_numeric_dtype(values.iloc[:, 0])
     matrix = _numbers(values.iloc[:, 0].tolist() if is_nested else values, name)
-    names = as_cells(ids).iloc[:, 0].str.strip()
+    names = checked_ids(frame_text(ids).iloc[:, 0].str.strip().rename("item_id"), name)
     if names.duplicated().any():
         raise UserError(f"{name} has item {names[names.duplicated()].iloc[0]!r} twice. Keep one.")
     return iter([(names.tolist(), matrix)])

@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from more_itertools import chunked
 
+from pipeline.datasets.reading.ids import canonical_id, checked_ids
+from pipeline.datasets.reading.records import frame_text
 from pipeline.errors import UserError
 from pipeline.store.features import CHUNK_ITEMS, Chunk
 from pipeline.store.tables import read_metadata
@@ -70,7 +72,7 @@ def matrix_rows(matrix: np.ndarray, row_ids: pd.Index, name: str) -> Iterator[Ch
 
 
 def _folder(path: Path, wanted: pd.Index) -> Iterator[Chunk]:
-    files = {file.stem: file for file in path.glob("*.npy")}
+    files = {canonical_id(file.stem): file for file in path.glob("*.npy")}
     width = 0
     for ids in chunked((item for item in wanted if item in files), CHUNK_ITEMS):
         vectors = [np.array(_numbers(files[item])).ravel() for item in ids]
@@ -88,7 +90,8 @@ def _store(path: Path) -> Iterator[Chunk]:
     try:
         with pq.ParquetFile(path) as file:
             read_metadata(path)
-            ids = pd.Index(file.read(["item_id"])["item_id"].cast(pa.string()).to_pandas())
+            cells = frame_text(file.read(["item_id"]).to_pandas(ignore_metadata=True))
+            ids = pd.Index(checked_ids(cells["item_id"], str(path)))
             if ids.has_duplicates:
                 raise UserError(f"{path} has item {ids[ids.duplicated()][0]!r} twice. Keep one.")
             start, kind = 0, None

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -38,7 +39,9 @@ class Pretrained:
         self.device = choose_device(request.device)
         self._dtype = getattr(torch, request.precision)
         try:
-            self._network = load_network(self._spec, checkpoint, request.kind)
+            # Or transformers would fetch a converted copy of .bin weights too, and never use it.
+            with patch.dict(os.environ, DISABLE_SAFETENSORS_CONVERSION="1"):
+                self._network = load_network(self._spec, checkpoint, request.kind)
         except pickle.UnpicklingError:
             cause = "the file holds more than tensors, and pickled code is never run"
             raise unavailable(request.name, self._spec, cause) from None

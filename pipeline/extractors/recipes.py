@@ -13,8 +13,8 @@ _DECODERS = {"image": PACKAGE / "store/pictures.py", "audio": PACKAGE / "store/s
 # Code that is known to give the vectors of the first release, whose caches therefore stay in use.
 # After an edit that leaves the vectors as they are, put the new digests here: a test names them.
 SAME_AS_FIRST_RELEASE = {
-    "image": "3f3fea690bf664e5",
-    "text": "48fce454a66f99a6",
+    "image": "27ecbeeebcda55b3",
+    "text": "ca89fb60783fb742",
 }
 
 

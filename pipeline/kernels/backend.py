@@ -38,13 +38,15 @@ def view(tensor: Tensor) -> NDArray[Any]:
     return tensor.contiguous().numpy(force=True)
 
 
-def choose_device(name: str = "auto") -> torch.device:
+def choose_device(name: str = "auto", for_training: bool = False) -> torch.device:
+    """MPS keeps a compiled graph for each shape of tensor, and every batch of ours has another."""
     available = {
         "cuda": torch.cuda.is_available(),
         "mps": torch.backends.mps.is_available(),
         "cpu": True,
     }
     if name == "auto":
+        available["mps"] &= not for_training
         return torch.device(next(kind for kind, present in available.items() if present))
     if not available[name]:
         raise UserError(f"device is {name}, but PyTorch finds none here. Set device to auto.")

@@ -1,5 +1,7 @@
 """Nearest neighbours by cosine: exact in blocks, or through FAISS for large catalogues."""
 
+import sys
+
 import torch
 from torch import Tensor
 
@@ -15,7 +17,9 @@ MOST_EXACT_ROWS = 100_000
 @torch.no_grad()
 def nearest_neighbours(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """Each row's k most similar rows, itself included, best first, and their cosines."""
-    search = approximate if x.is_cpu and len(x) > MOST_EXACT_ROWS else exact
+    # On macOS, FAISS brings a second OpenMP runtime, which crashes beside PyTorch's.
+    is_large = x.is_cpu and len(x) > MOST_EXACT_ROWS and sys.platform != "darwin"
+    search = approximate if is_large else exact
     return search(normalize(x), min(k, len(x)))
 
 

@@ -11,12 +11,12 @@ from pipeline.kernels.backend import is_compiled, view
 from pipeline.kernels.cpu import ranking
 
 # Scores held at a time: few enough for a CPU's cache, and enough to keep an accelerator busy.
-_CPU_SCORES, _ACCELERATOR_SCORES = 1 << 21, 1 << 26
+_CPU_SCORES, ACCELERATOR_SCORES = 1 << 21, 1 << 26
 
 
 def row_blocks(rows: int, columns: int, device: torch.device) -> Iterator[slice]:
     """Slices that cover a rows x columns matrix without ever holding it."""
-    budget = _CPU_SCORES if device.type == "cpu" else _ACCELERATOR_SCORES
+    budget = _CPU_SCORES if device.type == "cpu" else ACCELERATOR_SCORES
     size = max(1, budget // columns // 96) * 96
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
 

@@ -24,6 +24,7 @@ from pipeline.settings import Space, log_range
 
 
 class SGLConfig(TrainedConfig):
+    learning_rate: float = Field(0.01, gt=0)
     layers: int = Field(3, ge=1)
     augmentation: Literal["edge", "node", "walk"] = "edge"
     """What is dropped: interactions, users and items, or interactions anew for each layer."""

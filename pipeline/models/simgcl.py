@@ -23,6 +23,7 @@ from pipeline.settings import Space, log_range
 
 
 class SimGCLConfig(TrainedConfig):
+    learning_rate: float = Field(0.01, gt=0)
     layers: int = Field(3, ge=2)
     noise: float = Field(0.1, ge=0)
     """ε."""

@@ -20,6 +20,7 @@ JOINT = "joint"
 
 
 class SmoreConfig(MultiViewConfig):
+    learning_rate: float = Field(0.01, gt=0)
     layers: int = Field(4, ge=1)
     visual_neighbours: int = Field(40, ge=1)
     textual_neighbours: int = Field(15, ge=1)

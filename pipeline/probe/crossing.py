@@ -36,6 +36,7 @@ class Ranking(NamedTuple):
 class Crossing:
     folds: Sequence[Fold]
     cutoff: int
+    luck_counts: int = 1
 
     def scores(self, ranking: Ranking) -> Scores:
         """nDCG, as the mean over the folds."""
@@ -43,7 +44,8 @@ class Crossing:
         columns = [(users, items + first, shares) for users, items, first, shares in rows]
         users, items, shares = map(np.concatenate, zip(*columns, strict=True))
         parts = np.concatenate(ranking.parts)[None]
-        return Scores(parts / len(self.folds), users, items, shares / len(self.folds))
+        count = len(self.folds)
+        return Scores(parts / count, users, items, shares / count, luck_counts=self.luck_counts)
 
     def best_of(self, options: Iterable[Tables], start: Ranking | None = None) -> Ranking:
         """Each fold takes the option that is best on the others, and the earliest on ties."""

@@ -35,7 +35,8 @@ class NewItems:
         folds = [
             Fold(_sampled(r[:, own], own.stop - own.start), None, own.start) for own in self._items
         ]
-        self.crossing = Crossing(folds, cutoff)
+        # Two items that resemble each other by luck each predict the other.
+        self.crossing = Crossing(folds, cutoff, luck_counts=2)
         self._histories = [Graph.from_scipy(r[x.held_out.users], _CPU) for x in folds]
 
     def experts(self, content: Content, modality: str) -> list[Tables]:

@@ -25,13 +25,14 @@ model_settings:
   vbpr: {sampler: user}
   lightgcn: {sampler: user}
   lightgcn_m: {sampler: user}
-  sgl: {sampler: user}
+  sgl: {sampler: user, learning_rate: 0.003}
+  smore: {learning_rate: 0.003}
   ngcf: {sampler: distinct_user}
   ngcf_m: {sampler: distinct_user}
   dgcf: {sampler: distinct_user}
   lattice: {sampler: distinct_user, neighbours: 20, original_weight: 0.7}
   bm3: {layers: 2, dropout: 0.3}
-  simgcl: {regularization: 1.0e-4}
+  simgcl: {regularization: 1.0e-4, learning_rate: 0.003}
 tuning:
   method: grid
   quick: false

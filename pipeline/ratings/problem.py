@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.model_selection import KFold, train_test_split
 
 from pipeline.datasets.raw import RawData
+from pipeline.datasets.sieve import is_repeat
 from pipeline.errors import UserError
 from pipeline.ratings import side
 from pipeline.ratings.options import RatingOptions
@@ -46,6 +47,8 @@ class Problem:
         self.rows = self._chosen_rows(raw)
         self._users, users = pd.factorize(self.rows["user_id"], sort=True)
         self._items, self._item_ids = pd.factorize(self.rows["item_id"], sort=True)
+        if raw.leaks:
+            raw = self._without_leaks(raw)
         self._columns = {
             "row": side.encode(self.rows),
             "user": side.encode(_described(raw.users, "user_id", users)),
@@ -91,7 +94,7 @@ class Problem:
             )
         rows = self._fewer(raw.interactions, raw.interactions["rating"].isna(), "have no rating")
         if self._options.drop_repeats:
-            rows = self._fewer(rows, rows.duplicated(_PAIR), "repeat a user and an item")
+            rows = self._fewer(rows, is_repeat(rows), "repeat a user and an item")
         if self._options.rows == "study":
             rows = self._fewer(rows, rows.duplicated(), "repeat a whole row")
             rows = _as_the_study_joined(rows, has_users=len(raw.users) > 0)
@@ -100,6 +103,21 @@ class Problem:
                 f"{self.name} has {len(rows)} ratings, and a split needs {needed}. Add some."
             )
         return rows.reset_index(drop=True)
+
+    def _without_leaks(self, raw: RawData) -> RawData:
+        said = f"{' and '.join(raw.leaks)} are means that include the test ratings"
+        if self._options.rows == "study":
+            self.notes.append(
+                f"Warning: {said}. They are kept, as in the study, and leak the target."
+            )
+            return raw
+        self.notes.append(
+            f"{said}, and would leak the target. Only ratings.rows: study keeps them."
+        )
+        users, items = (
+            x.drop(columns=[*raw.leaks], errors="ignore") for x in (raw.users, raw.items)
+        )
+        return replace(raw, users=users, items=items)
 
     def _fewer(self, rows: pd.DataFrame, unwanted: pd.Series, cause: str) -> pd.DataFrame:
         if unwanted.any():

@@ -1,6 +1,7 @@
 """An algorithm's own process, under this interpreter or another."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,11 @@ PACKAGE = Path(__file__).parents[1]
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """From here any interpreter imports this package, without the packages that lie beside it."""
+    if not hasattr(os, "killpg"):
+        raise UserError(
+            "The rating track needs Linux or macOS, to stop an algorithm with all that it has "
+            "started. On Windows, run it under WSL, or set ratings.algorithms to []."
+        )
     with tempfile.TemporaryDirectory(prefix="receval-", ignore_cleanup_errors=True) as name:
         (Path(name) / PACKAGE.name).symlink_to(PACKAGE)
         yield Path(name)

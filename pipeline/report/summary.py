@@ -31,6 +31,7 @@ class Summary(BaseModel):
     spreads: dict[str, dict[str, float]] = {}
     """Standard deviations over seeds."""
     notes: list[str] = []
+    roles: list[dict[str, str]] = []
     shuffled: list[str] = []
     probe: dict[str, Any] | None = None
     """Empty without features or with too few items, and null where dvc.yaml lacks the stage."""

@@ -20,6 +20,7 @@ def tables(study: Study) -> dict[str, Rows]:
         "probe": _probe(study),
         "gains": _gains(study),
         "slices": summary.slices,
+        "columns": summary.roles,
         "filters": summary.removed,
         "split": summary.sizes,
         "extractors": _extractors(study),

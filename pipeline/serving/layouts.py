@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from ruamel.yaml import YAML
 
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.modalities import MAIN_COLUMNS
@@ -21,8 +22,16 @@ def write_mmrec(folder: Path, catalogue: Catalogue, parts: Parts, features: Feat
         _numbered(rows, catalogue).assign(x_label=n) for n, rows in enumerate(parts.values())
     ]
     with atomic_folder(folder) as temporary:
-        name = f"{folder.resolve().name}.inter"
-        pd.concat(labelled).to_csv(temporary / name, sep="\t", index=False)
+        name = folder.resolve().name
+        pd.concat(labelled).to_csv(temporary / f"{name}.inter", sep="\t", index=False)
+        settings = {
+            **{"USER_ID_FIELD": "userID", "ITEM_ID_FIELD": "itemID", "TIME_FIELD": "timestamp"},
+            **{"inter_file_name": f"{name}.inter", "field_separator": "\t"},
+            **{"vision_feature_file": "image_feat.npy", "text_feature_file": "text_feat.npy"},
+            "filter_out_cod_start_users": True,  # MMRec's own spelling.
+        }
+        (configs := temporary / "configs" / "dataset").mkdir(parents=True)
+        YAML().dump(settings, configs / f"{name}.yaml")
         _write_ids(temporary, catalogue)
         for modality, matrix in features.items():
             np.save(temporary / f"{MAIN_COLUMNS.get(modality, modality)}_feat", matrix)
@@ -47,7 +56,8 @@ def _numbered(rows: pd.DataFrame, catalogue: Catalogue) -> pd.DataFrame:
         catalogue.items.get_indexer(rows["item_id"]),
     )
     known = rows.reindex(columns=["rating", "timestamp"]).fillna({"rating": 1, "timestamp": 0})
-    return pd.DataFrame({"userID": users, "itemID": items, **known.astype({"timestamp": "int64"})})
+    known["timestamp"] = (known["timestamp"] // 1).astype("int64")
+    return pd.DataFrame({"userID": users, "itemID": items, **known})
 
 
 def _write_ids(folder: Path, catalogue: Catalogue) -> None:

@@ -11,6 +11,8 @@ from scipy import sparse
 from torch import Tensor
 
 from pipeline.datasets.catalogue import Catalogue
+from pipeline.datasets.reading.ids import canonical_id
+from pipeline.datasets.reading.records import as_text
 from pipeline.errors import UserError
 from pipeline.kernels.ranking import top_k
 from pipeline.kernels.rows import normalize
@@ -99,7 +101,8 @@ class Recommender:
         return min(k, len(self.catalogue.items))
 
     def _positions(self, known: pd.Index, given: Ids, side: str) -> np.ndarray:
-        ids = [str(x) for x in (given if pd.api.types.is_list_like(given) else [given])]  # type: ignore[union-attr]
+        texts = map(as_text, given if pd.api.types.is_list_like(given) else [given])  # type: ignore[arg-type]
+        ids = [x if x in known else canonical_id(x) for x in texts]
         if not ids:
             raise UserError(f"Name at least one {side}.")
         positions = known.get_indexer(pd.Index(ids, dtype="str"))

@@ -11,5 +11,10 @@ def run() -> None:
     (pictures := paths.RAW / "pictures").mkdir(parents=True, exist_ok=True)
     raw = open_source(plan.source, plan.download, pictures).load()
     (pictures / "README").write_text("Pictures that the source has made, if any.\n")
-    write_table(paths.RAW / "interactions.parquet", raw.interactions, "interactions")
+    write_table(
+        paths.RAW / "interactions.parquet",
+        raw.interactions,
+        "interactions",
+        account=vars(raw.account),
+    )
     write_table(paths.RAW / "items.parquet", raw.items, "items", folder=raw.folder or "")

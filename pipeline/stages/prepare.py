@@ -1,10 +1,11 @@
 """Filter the interactions, and settle each item's input in each modality."""
 
+import json
 import logging
 
 from pipeline.datasets.preparing.describing import prepared_inputs
 from pipeline.datasets.preparing.filtering import prepare
-from pipeline.datasets.raw import RawData
+from pipeline.datasets.raw import Account, RawData
 from pipeline.stages import paths
 from pipeline.stages.plans import PreparePlan
 from pipeline.store.files import write_json
@@ -17,7 +18,8 @@ def run() -> None:
     plan = PreparePlan.read("prepare")
     files = [paths.RAW / f"{name}.parquet" for name in ("interactions", "items")]
     folder = read_metadata(files[1]).get("folder") or None
-    raw = RawData(read_table(files[0]), read_table(files[1]), folder=folder)
+    account = Account(**json.loads(read_metadata(files[0]).get("account", "{}")))
+    raw = RawData(read_table(files[0]), read_table(files[1]), folder=folder, account=account)
     sieve, items = prepare(raw, plan.filters)
     log.info(sieve.as_text())
     write_table(paths.PREPARED / "interactions.parquet", sieve.rows, "interactions")
@@ -28,4 +30,5 @@ def run() -> None:
     for name, inputs in prepared_inputs(raw, items, plan.modalities, plan.filters).items():
         write_table(paths.inputs(name), inputs, "inputs")
     write_json(paths.PREPARED / "filters.json", sieve.removed)
+    write_json(paths.PREPARED / "roles.json", account.roles)
     write_json(paths.PREPARED / "notes.json", sieve.notes)

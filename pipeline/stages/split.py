@@ -4,8 +4,9 @@ import logging
 
 import pandas as pd
 
-from pipeline.datasets.preparing.filtering import Sieve, catalogue_of, counts
+from pipeline.datasets.preparing.filtering import catalogue_of
 from pipeline.datasets.preparing.splitting import split
+from pipeline.datasets.sieve import Sieve, counts
 from pipeline.stages import paths
 from pipeline.stages.plans import SplitPlan
 from pipeline.store.files import write_json

@@ -1,5 +1,6 @@
 """Trees of objects, arrays and plain values, saved without pickle."""
 
+import hashlib
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass
@@ -16,6 +17,7 @@ from pipeline.errors import UserError
 from pipeline.store.files import atomic
 
 FORMAT_VERSION = 1
+_BEFORE_CHECKSUM, _BLANK = rb"sha256\": \"", b"0" * 64
 
 
 def save_tree(path: Path, kind: str, tree: Any, base: type) -> None:
@@ -54,7 +56,9 @@ def save_tree(path: Path, kind: str, tree: Any, base: type) -> None:
             "arrays of numbers, plain values, lists, and dicts with text keys."
         )
 
-    content = json.dumps({"format": kind, "format_version": FORMAT_VERSION, "tree": encode(tree)})
+    # Two keys say that there is a checksum, so that one damaged byte cannot hide it.
+    about = {"sha256": _BLANK.decode(), "has_checksum": True, "format": kind}
+    content = json.dumps(about | {"format_version": FORMAT_VERSION, "tree": encode(tree)})
     with atomic(path) as temporary:
         temporary.touch()
         usual = temporary.stat().st_mode  # safetensors would leave it to its owner alone.
@@ -63,6 +67,10 @@ def save_tree(path: Path, kind: str, tree: Any, base: type) -> None:
         except SafetensorError as error:
             raise UserError(f"{path} cannot be written: {error}. Is the disk full?") from None
         temporary.chmod(usual)
+        place, checksum = _checksum(temporary)
+        with temporary.open("r+b") as file:
+            file.seek(place)
+            file.write(checksum.encode())
 
 
 def load_tree(path: Path, kind: str, base: type, prepare: Callable[[Any], None]) -> Any:
@@ -106,6 +114,9 @@ def load_tree(path: Path, kind: str, base: type, prepare: Callable[[Any], None])
     try:
         with safe_open(path, "numpy") as file:
             content = json.loads((file.metadata() or {})["content"])
+            has_checksum = "sha256" in content or "has_checksum" in content
+            if has_checksum and content.get("sha256") != _checksum(path)[1]:
+                raise ValueError("its bytes do not match its checksum. Copy or save it again")
             if content["format"] != kind:
                 raise ValueError(f"it holds a {content['format']}")
             if content["format_version"] > FORMAT_VERSION:
@@ -116,6 +127,15 @@ def load_tree(path: Path, kind: str, base: type, prepare: Callable[[Any], None])
             return decode(content["tree"])
     except (OSError, SafetensorError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"{path} is not a saved {kind}, or is damaged: {error}") from None
+
+
+def _checksum(path: Path) -> tuple[int, str]:
+    """Where it stands, and the SHA-256 of the file with zeros in that place."""
+    with path.open("rb") as file:
+        start = file.read(200)
+        place = start.index(_BEFORE_CHECKSUM) + len(_BEFORE_CHECKSUM)
+        head = hashlib.sha256(start[:place] + _BLANK + start[place + len(_BLANK) :])
+        return place, hashlib.file_digest(file, lambda: head).hexdigest()
 
 
 def _family(base: type[Any]) -> Iterator[type]:

@@ -17,6 +17,7 @@ from pipeline.store.tables import read_metadata, stamped
 
 MAX_PIXELS = 120_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+_DEEP_MODES = "IF"
 _GROUP, _GROUPS_PER_SHARD = 32, 256
 _SCHEMA = stamped(pa.schema({"item_id": pa.string(), "image": pa.binary()}), "images")
 
@@ -28,8 +29,8 @@ def decode(content: bytes) -> Image.Image:
         if opened.width * opened.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         picture = ImageOps.exif_transpose(opened)
-        if picture.mode.startswith("I"):  # Converting would clip 16-bit values, not scale them.
-            picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+        if picture.mode[0] in _DEEP_MODES:
+            picture = _in_eight_bits(np.asarray(picture))
         if picture.has_transparency_data:
             white = Image.new("RGBA", picture.size, "white")
             picture = Image.alpha_composite(white, picture.convert("RGBA"))
@@ -37,9 +38,34 @@ def decode(content: bytes) -> Image.Image:
     except Image.DecompressionBombError:
         raise BadFileError(f"more than {MAX_PIXELS:,} pixels") from None
     except Image.UnidentifiedImageError:
-        raise BadFileError(f"not a picture (it starts with {content[:15]!r})") from None
+        raise BadFileError(_why_unread(content)) from None
     except (OSError, ValueError, SyntaxError) as error:
         raise BadFileError(f"damaged picture: {error}") from None
+
+
+def is_deep(content: bytes) -> bool:
+    """Whether it has more than eight bits a channel."""
+    if not content.startswith((b"II", b"MM", b"\x89PNG")):
+        return False
+    return Image.open(io.BytesIO(content), formats=FORMATS).mode[0] in _DEEP_MODES
+
+
+def _in_eight_bits(values: np.ndarray) -> Image.Image:
+    """Converting would clip. A file does not say what white is, so the usual ranges are tried."""
+    whites = [1.001] * (values.dtype.kind == "f") + [2**8, 2**12, 2**16]
+    values = np.nan_to_num(values.astype(float), posinf=0).clip(0)
+    white = next((x for x in whites if values.max() < x), values.max() + 1)
+    return Image.fromarray((values * 256 / white).astype(np.uint8))
+
+
+def _why_unread(content: bytes) -> str:
+    if content[4:8] == b"ftyp" and content[8:11] in (b"hei", b"hev", b"mif", b"msf"):
+        return "a HEIC picture, as phones take them. Save it as JPEG"
+    if content.startswith((b"II*", b"MM\0*")):
+        return "a kind of TIFF that is not read, such as colour in floats. Save it as PNG"
+    if b"<svg" in content[:500]:
+        return "an SVG drawing. Save it as PNG"
+    return f"not a picture (it starts with {content[:15]!r})"
 
 
 def write_shards(folder: Path, pictures: Iterable[tuple[str, bytes]]) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from pipeline.errors import UserError
 from pipeline.store.files import atomic
 
 FORMAT_VERSION = 1
+_FORMULA = re.compile(r"^(?![+-][0-9]+(?:\.[0-9]+)?\Z)([=+\-@\t\r])")
 
 
 def stamped(schema: pa.Schema, kind: str, **details: Any) -> pa.Schema:
@@ -54,10 +56,13 @@ def read_table(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
 
 
 def write_csv(path: Path, frame: pd.DataFrame, separator: str = ",") -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    A signed number runs nothing, and must stay as it is to be joined.
+    """
     safe = frame.copy()
     for name in safe.select_dtypes(include=["object", "string"]):
-        safe[name] = safe[name].replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+        safe[name] = safe[name].replace(_FORMULA, r"'\1", regex=True)
     with atomic(path) as temporary:
         safe.to_csv(
             temporary, sep=separator, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n"

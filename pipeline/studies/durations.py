@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.config import Params
-from pipeline.datasets.preparing.filtering import Counts
+from pipeline.datasets.sieve import Counts
 
 # Billions of operations for one picture and for one token. Others count as base transformers.
 _PICTURE = {"resnet50": 8, "resnet50_torchvision": 8, "mmfashion": 8, "dinov2": 12, "altclip": 160}

@@ -7,14 +7,16 @@ from pathlib import Path
 
 import pandas as pd
 from more_itertools import ilen
+from tabulate import tabulate
 
 from pipeline.config import Params, load_params
-from pipeline.datasets.fetching.collector import Collector
+from pipeline.datasets.fetching.collector import Collector, why_absent
 from pipeline.datasets.options import is_url
 from pipeline.datasets.preparing.describing import prepared_inputs
-from pipeline.datasets.preparing.filtering import catalogue_of, counts, prepare
+from pipeline.datasets.preparing.filtering import catalogue_of, prepare
 from pipeline.datasets.preparing.splitting import split
 from pipeline.datasets.raw import RawData
+from pipeline.datasets.sieve import counts
 from pipeline.datasets.sources import SOURCES
 from pipeline.datasets.sources.base import open_source
 from pipeline.errors import UserError
@@ -40,6 +42,8 @@ def preview() -> None:
         return
     with tempfile.TemporaryDirectory() as folder:
         raw = open_source(dataset, params.download, Path(folder)).load()
+        if raw.account.roles:
+            log.info(f"\n{tabulate(raw.account.roles, 'keys', disable_numparse=True)}\n")
         log.info(_found(raw))
         checked_inputs(params, raw.items, raw.folder)
         sieve, items = prepare(raw, dataset)
@@ -90,7 +94,7 @@ def _check_files(params: Params, modality: str, inputs: pd.DataFrame) -> list[st
         f"addresses, which were not tried, and {len(files):,} files, of which {(~exists).sum():,} "
         f"are absent. {opened} of a sample of {len(sample)} open."
     )
-    failures = [(path, "no such file") for path in files.loc[~exists, "input"][:3]]
+    failures = [(path, why_absent(item_file(path))) for path in files.loc[~exists, "input"][:3]]
     for path, cause in failures + [failure[1:] for failure in collector.failures[:3]]:
         log.info(f"  {path}: {cause}")
     if (~exists).sum() > params.download.max_failure_share * len(inputs):

@@ -1,9 +1,10 @@
 """What fitting costs, wherever it runs."""
 
-import resource
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+import psutil
 
 from pipeline.cluster.pool import Pending, Pool, T
 from pipeline.training.job import Job
@@ -42,6 +43,14 @@ class MeteredPool(Pool[Job]):
 def metered(job: Job, function: Callable[..., T], *arguments: Any) -> tuple[T, Cost]:
     with stopwatch() as elapsed:
         value = function(job, *arguments)
+    return value, Cost(elapsed.seconds, round(_peak_bytes() / 2**20), job.data.device.type)
+
+
+def _peak_bytes() -> int:
+    try:
+        import resource
+    except ImportError:  # On Windows.
+        memory = psutil.Process().memory_info()
+        return getattr(memory, "peak_wset", memory.rss)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    megabytes = round(peak / (2**20 if sys.platform == "darwin" else 2**10))
-    return value, Cost(elapsed.seconds, megabytes, job.data.device.type)
+    return peak if sys.platform == "darwin" else 1024 * peak

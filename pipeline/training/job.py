@@ -20,7 +20,7 @@ from pipeline.models.common.fits import Announcer, Fit
 from pipeline.settings import Space
 from pipeline.training.climbing import climb
 from pipeline.training.loop import Watcher, train
-from pipeline.training.memory import require_memory
+from pipeline.training.memory import naming_exhaustion, require_memory
 from pipeline.training.options import TrainingOptions, TuningOptions
 from pipeline.training.tuning import Study
 from pipeline.training.validation import Validation
@@ -59,9 +59,9 @@ class Job:
         if self.kind.uses_content and self.kind.needs_content and not self.data.content.modalities:
             raise UserError(f"{self.kind.__name__} needs item features, but there are none.")
         config = self.kind.config_class().parse(settings)
-        require_memory(self.kind, config, self.data)
+        require_memory(self.kind, config, self.data, self.options.batch_size)
         keep_freed_memory()
-        with own_random_state(seed, self.data.device):
+        with own_random_state(seed, self.data.device), naming_exhaustion(self.kind):
             match model := self.kind(config, self.data):
                 case DirectModel():
                     scorer = model.fit()

@@ -1,21 +1,32 @@
-"""Refuse a model that cannot fit, before it allocates anything."""
+"""Refuse a model that cannot fit, if possible before it allocates anything."""
+
+import re
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import psutil
 import torch
 
 from pipeline.errors import UserError
-from pipeline.models.common.base import Model, TrainedModel
+from pipeline.kernels.ranking import ACCELERATOR_SCORES
+from pipeline.models.common.base import Model, TrainedConfig, TrainedModel
 from pipeline.models.common.data import TrainingData
 from pipeline.settings import Settings
+
+# On a GPU, a block of scores is sorted whole, and a contrastive loss holds a block of terms.
+_RANKING_BYTES = 24 * ACCELERATOR_SCORES
 
 
 class TooLargeError(UserError):
     pass
 
 
-def require_memory(kind: type[Model], config: Settings, data: TrainingData) -> None:
+def require_memory(kind: type[Model], config: Settings, data: TrainingData, batch: int) -> None:
     needed = kind.bytes_needed(config, data)
     if data.device.type == "cuda" and issubclass(kind, TrainedModel):
+        assert isinstance(config, TrainedConfig)
+        needed += kind.step_bytes(config, data, batch) + _RANKING_BYTES
         free = (
             torch.cuda.mem_get_info()[0]
             + torch.cuda.memory_reserved()
@@ -29,3 +40,19 @@ def require_memory(kind: type[Model], config: Settings, data: TrainingData) -> N
             f"{data.items:,} items, and {free / 1e9:,.1f} GB are free. Take it out of models, or "
             "shrink the data with a higher dataset.min_interactions."
         )
+
+
+@contextmanager
+def naming_exhaustion(kind: type[Model]) -> Iterator[None]:
+    """Each device's allocator says it in its own way."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        is_said = re.search(r"out of memory|can't allocate memory|not enough memory", str(error))
+        if not is_said and not isinstance(error, MemoryError | torch.OutOfMemoryError):
+            raise
+        traceback.clear_frames(error.__traceback__)  # They hold the model's tensors.
+        raise TooLargeError(
+            f"{kind.__name__} ran out of memory. Give it fewer factors or a smaller "
+            "training.batch_size, or take it out of models."
+        ) from None

@@ -52,5 +52,7 @@ class BatchSampler:
             ]
             picks = torch.cat(shuffles)[:count]
         users = self._users[picks]
-        offsets = torch.randint(2**62, (count,), device=device) % self._degrees[users]
-        return self._seen.starts[users] + offsets
+        # MPS cannot be trusted with integers of this size.
+        degrees = self._degrees[users].to("cpu" if device.type == "mps" else device)
+        offsets = torch.randint(2**62, (count,), device=degrees.device) % degrees
+        return self._seen.starts[users] + offsets.to(device)

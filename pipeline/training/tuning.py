@@ -17,6 +17,7 @@ from pipeline.settings import Range, Space
 from pipeline.store.cache import Cache, Entry
 from pipeline.store.files import digest
 from pipeline.training.loop import DivergedError
+from pipeline.training.memory import TooLargeError
 from pipeline.training.options import TuningOptions
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 # Optuna's number of trials where neither trials nor seconds are given.
 DEFAULT_TRIALS = 20
+_OUT_OF_MEMORY = "out of memory"
 
 # Shown each validation's epoch and score; true abandons the trial.
 Pruner = Callable[[int, float], bool]
@@ -58,6 +60,11 @@ class Study:
         else:
             self._search(space)
         scored = [trial for trial in self.trials if trial.validation is not None]
+        if not scored and any(trial.state == _OUT_OF_MEMORY for trial in self.trials):
+            raise TooLargeError(
+                f"{self._jobs.state.kind.__name__} ran out of memory, and no trial finished. Give "
+                "it smaller values in tuning.spaces, or take it out of models."
+            )
         if not scored:
             raise UserError(
                 f"{self._jobs.state.kind.__name__} diverged in every trial. Give its "
@@ -106,7 +113,7 @@ class Study:
             trial, fitted = pending()
             if fitted and fitted.validation > self._best_score:
                 self._best_fit = fitted
-            if key:
+            if key and trial.state != _OUT_OF_MEMORY:  # Another time, there may be enough.
                 with Cache("trials") as journal:
                     journal.put({key: Entry(json.dumps(asdict(trial)).encode())})
             self.trials.append(trial)
@@ -156,8 +163,9 @@ def _train(
 
     try:
         fitted = job.fit(fixed | point, seed, should_stop)
-    except DivergedError:
-        return Trial(point, "diverged", None, time.perf_counter() - start, curve), None
+    except (DivergedError, TooLargeError) as error:
+        state = _OUT_OF_MEMORY if isinstance(error, TooLargeError) else "diverged"
+        return Trial(point, state, None, time.perf_counter() - start, curve), None
     trial = Trial(point, state, fitted.validation, time.perf_counter() - start, curve)
     return trial, fitted if fitted.validation > score_to_beat else None
 

@@ -1,9 +1,11 @@
 """Collect each item's picture or sound from its file or address."""
 
+import os
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -123,7 +125,7 @@ class Collector:
         limit = self._medium.megabytes
         try:
             if not path.is_file():
-                raise BadFileError("no such file")
+                raise BadFileError(why_absent(path))
             if path.stat().st_size > limit * 1e6:
                 raise BadFileError(f"larger than {limit:g} MB")
             return path.read_bytes()
@@ -143,6 +145,20 @@ class Collector:
                 "If a server is limiting requests, lower download.workers. To go on without "
                 f"these files, raise download.max_failure_share (now {share:g}, at most 1)."
             )
+
+
+def why_absent(path: Path) -> str:
+    """Windows and macOS ignore letter case, so a table from there may have it wrong."""
+    for part in (x for x in reversed([path, *path.parents]) if not os.path.exists(x)):  # noqa: PTH110
+        if other := _by_folded_name(part.parent, int(time.monotonic())).get(part.name.casefold()):
+            return f"no such file, but {other} differs only in letter case"
+        break
+    return "no such file"
+
+
+@lru_cache(8)
+def _by_folded_name(folder: Path, _second: int) -> dict[str, str]:
+    return {x.name.casefold(): x.name for x in folder.glob("*")}
 
 
 def _fetch(client: httpx.Client, medium: _Medium, options: DownloadOptions, url: str) -> Fetched:

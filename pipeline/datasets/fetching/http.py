@@ -1,5 +1,6 @@
 """HTTP with retries: resumable downloads of large files, and bounded fetches of small ones."""
 
+import logging
 import time
 from collections.abc import Callable
 from email.utils import mktime_tz, parsedate_tz
@@ -15,7 +16,9 @@ from pipeline.datasets.fetching.addresses import stream_untrusted
 from pipeline.datasets.options import DownloadOptions, is_url
 from pipeline.errors import BadFileError, UserError
 from pipeline.progress import progress
-from pipeline.store.files import cache_folder, digest, user_path
+from pipeline.store.files import cache_folder, digest, file_digest, user_path, write_text
+
+log = logging.getLogger(__name__)
 
 MAX_RETRY_AFTER_SECONDS = 120
 # A server that drips bytes never trips the read timeout, so a small file has a deadline too.
@@ -74,7 +77,12 @@ def download(url: str, options: DownloadOptions) -> Path:
     target = cache_folder() / "downloads" / digest(url)[:16] / Path(urlsplit(url).path).name
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.parent / "lock"), open_client(options) as client:
+        record = target.with_name("sha256")
+        if target.exists() and record.exists() and record.read_bytes() != _sum(target):
+            log.warning(f"{target} has changed since it was downloaded, so it is fetched again.")
+            target.unlink()
         if not target.exists():
+            record.unlink(missing_ok=True)
             try:
                 _with_retries(lambda: _resume(client, url, target, options), options)
             except _FAILURES as error:
@@ -82,7 +90,18 @@ def download(url: str, options: DownloadOptions) -> Path:
                     f"{url} could not be downloaded: {_cause(error)}. Run again to resume, or set "
                     "dataset.source to another address or to a folder that holds the file."
                 ) from None
+        if not record.exists():
+            write_text(record, _sum(target).decode())
     return target
+
+
+def checksums(*files: Path) -> list[str]:
+    """For the record of a run, so that another can tell whether it has the same data."""
+    return [f"{file.name} has the SHA-256 {file_digest(file)}." for file in files]
+
+
+def _sum(file: Path) -> bytes:
+    return file_digest(file).encode()
 
 
 def _resume(client: httpx.Client, url: str, target: Path, options: DownloadOptions) -> None:

@@ -1,22 +1,19 @@
 """Settle each item's title, and its input in each modality."""
 
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
 
 from pipeline.datasets.options import FilterOptions
+from pipeline.datasets.preparing.markup import without_html
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.reading.columns import item_column
 from pipeline.datasets.reading.records import LIST_SEPARATOR
 from pipeline.datasets.reading.rows import locations
 from pipeline.errors import UserError
 from pipeline.modalities import MAIN_COLUMNS, Modality
-
-# Signs of real markup, so that "sizes <M> and <L>" stays as it is.
-_MARKUP = re.compile(r"(?i)</[a-z]\w*>|<(?:br|p|li|hr|img|span|div|a)[\s/>]|&#?\w+;")
 
 
 def describe_items(
@@ -90,15 +87,4 @@ def _columns(items: pd.DataFrame, names: list[str], key: str) -> pd.DataFrame:
 def _text(cells: pd.DataFrame, strip_html: bool) -> pd.Series:
     joined = [" ".join(filter(None, row)).replace(LIST_SEPARATOR, " ") for row in cells.to_numpy()]
     texts = pd.Series(joined, cells.index, "str")
-    return (without_html(texts) if strip_html else texts).str.strip()
-
-
-def without_html(texts: pd.Series) -> pd.Series:
-    return pd.Series([_plain(x) if _MARKUP.search(x) else x for x in texts], texts.index, "str")
-
-
-def _plain(markup: str) -> str:
-    from bs4 import BeautifulSoup  # Slow to import, and most text is plain.
-
-    # The leading tag spares short texts a warning that they look like file names.
-    return " ".join(BeautifulSoup(f"<p>{markup}", "lxml").get_text(" ").split())
+    return (texts.map(without_html).astype("str") if strip_html else texts).str.strip()

@@ -1,72 +1,19 @@
 """Filters over interactions, each of which records what it removed."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
-from typing import TypedDict
 
 import numpy as np
 import pandas as pd
-from tabulate import tabulate
 
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.options import FilterOptions
 from pipeline.datasets.preparing.describing import describe_items
+from pipeline.datasets.preparing.doubts import doubts
 from pipeline.datasets.raw import RawData
+from pipeline.datasets.sieve import Sieve, is_repeat
 from pipeline.errors import UserError
 
 _NAN_SUBSTRINGS = "nan|Nan|NaN|naN|n/a|N/A"
-KEEP_ITEMS = "Check that both tables use the same item ids, or set dataset.missing to impute."
-
-
-class Counts(TypedDict):
-    step: str
-    users: int
-    items: int
-    rows: int
-
-
-@dataclass
-class Sieve:
-    rows: pd.DataFrame
-    removed: list[Counts] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    """Odd rows that were kept."""
-
-    def keep(self, step: str, mask: pd.Series | np.ndarray, remedy: str = "") -> None:
-        before, self.rows = counts(step, self.rows), self.rows[mask]
-        if self.rows.empty:
-            earlier = ", ".join(f"{x['step']} ({x['rows']:,})" for x in self.removed if x["rows"])
-            after_others = f" that were left after removing {earlier}" if earlier else ""
-            raise UserError(
-                f"The filter '{step}' removed all {before['rows']:,} rows{after_others}. {remedy}"
-            )
-        after = counts(step, self.rows)
-        self.removed.append(
-            Counts(
-                step=step,
-                users=before["users"] - after["users"],
-                items=before["items"] - after["items"],
-                rows=before["rows"] - after["rows"],
-            )
-        )
-
-    def keep_items(self, step: str, ids: pd.Series | list[str], remedy: str = KEEP_ITEMS) -> None:
-        self.keep(step, self.rows["item_id"].isin(ids), remedy)
-
-    def keep_core(self, k: int) -> None:
-        if k > 1:
-            remedy = f"Set dataset.min_interactions below {k}; 0 turns the filter off."
-            self.keep(f"{k}-core", core_mask(self.rows, k), remedy)
-
-    def as_text(self) -> str:
-        removed = [{**row, "step": f"removed: {row['step']}"} for row in self.removed]
-        table = tabulate([*removed, counts("left", self.rows)], "keys", intfmt=",")
-        return "\n".join([table, *self.notes])
-
-
-def counts(step: str, rows: pd.DataFrame) -> Counts:
-    users, items = rows["user_id"].nunique(), rows["item_id"].nunique()
-    return Counts(step=step, users=users, items=items, rows=len(rows))
 
 
 def core_mask(rows: pd.DataFrame, k: int) -> np.ndarray:
@@ -83,27 +30,33 @@ def core_mask(rows: pd.DataFrame, k: int) -> np.ndarray:
 def prepare(raw: RawData, options: FilterOptions) -> tuple[Sieve, pd.DataFrame]:
     """The filtered interactions, and `item_id, title, text, image` for their items."""
     items = describe_items(raw.items, options.text_fields, options.strip_html)
-    sieve = Sieve(raw.interactions)
+    sieve = Sieve(raw.interactions, [*raw.account.removed], [*raw.account.notes, *doubts(raw)])
     if options.min_rating is not None:
         _keep_rated(sieve, options.min_rating)
-    sieve.keep("repeated user-item pairs", ~sieve.rows.duplicated(["user_id", "item_id"]))
+    sieve.keep("repeated user-item pairs", ~is_repeat(sieve.rows))
     present = {column: has for column in ("text", "image") if (has := items[column] != "").any()}
     if options.missing == "drop" and present:
-        sieve.keep_items("items not in the items table", items["item_id"])
+        _keep_items(sieve, "items not in the items table", items["item_id"])
         for column, has in present.items():
-            sieve.keep_items(f"items without {column}", items.loc[has, "item_id"])
+            _keep_items(sieve, f"items without {column}", items.loc[has, "item_id"])
     if options.drop_nan_substrings:
         urls = items["image"].where(items["image"].str.contains("://"), "")
         hit = items.loc[(items["text"] + " " + urls).str.contains(_NAN_SUBSTRINGS), "item_id"]
         remedy = "Set dataset.drop_nan_substrings to false."
         sieve.keep("'nan' in text or address", ~sieve.rows["item_id"].isin(hit), remedy)
-    sieve.keep_core(options.min_interactions)
+    _keep_core(sieve, options.min_interactions)
     untaken = items[~items["item_id"].isin(raw.interactions["item_id"]) & options.keep_untaken]
     if options.missing == "drop":
         untaken = untaken[(untaken[list(present)] != "").all(axis=1)]
     ids = Catalogue.of(sieve.rows, untaken["item_id"]).items.rename("item_id")
     if len(items) and (unknown := len(ids.difference(pd.Index(items["item_id"])))):
         sieve.notes.append(f"Items that are not in the items table, and were kept: {unknown:,}.")
+    if left_out := len(items) - int(items["item_id"].isin(ids).sum()):
+        never = int((~items["item_id"].isin(raw.interactions["item_id"])).sum()) - len(untaken)
+        sieve.notes.append(
+            f"Of the items table's {len(items):,} items, {never:,} were left out because nobody "
+            f"has taken them, and {left_out - never:,} by the filters."
+        )
     if "rating" in sieve.rows and (zeros := int((sieve.rows["rating"] == 0).sum())):
         sieve.notes.append(
             f"Rows with a rating of 0, which count as interactions: {zeros:,}. "
@@ -120,9 +73,20 @@ def catalogue_of(
     if options.missing == "drop" and len(failed):
         remedy = "Mend the pictures, or set dataset.missing to impute."
         sieve.keep("items whose picture failed", ~sieve.rows["item_id"].isin(failed), remedy)
-        sieve.keep_core(options.min_interactions)
+        _keep_core(sieve, options.min_interactions)
         untaken = untaken[~untaken.isin(failed)]
     return Catalogue.of(sieve.rows, untaken)
+
+
+def _keep_items(sieve: Sieve, step: str, ids: pd.Series) -> None:
+    remedy = "Check that both tables use the same item ids, or set dataset.missing to impute."
+    sieve.keep(step, sieve.rows["item_id"].isin(ids), remedy)
+
+
+def _keep_core(sieve: Sieve, k: int) -> None:
+    if k > 1:
+        remedy = f"Set dataset.min_interactions below {k}; 0 turns the filter off."
+        sieve.keep(f"{k}-core", core_mask(sieve.rows, k), remedy)
 
 
 def _keep_rated(sieve: Sieve, least: float) -> None:

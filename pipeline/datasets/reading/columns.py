@@ -5,17 +5,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-# Earlier names win where a table has several, compared without case or punctuation.
+# Compared without case or punctuation. A name wins over those after a slash, and ties with others.
 _USUAL_NAMES = {
-    "user_id": "userid user reviewerid customerid customer uid memberid visitorid",
-    "item_id": "itemid item parentasin asin movieid productid sku iid articleid bookid product",
-    "rating": "rating overall stars score",
-    "timestamp": "timestamp unixreviewtime time datetime date createdat orderdate",
+    "user_id": "userid reviewerid customerid uid memberid visitorid clientid buyerid "
+    "customeruserid customernumber customerno / user customer "
+    "/ email customeremail billingemail emailbilling",
+    "item_id": "itemid parentasin movieid productid sku iid articleid bookid stockcode lineitemsku "
+    "productsku itemsku variantsku / asin / item product / lineitemname",
+    "rating": "rating overall stars / score",
+    "timestamp": "timestamp unixreviewtime / datetime time / date createdat orderdate invoicedate "
+    "purchasedate transactiondate datecreated",
     "split": "split xlabel",
-    "title": "title name productname movietitle",
-    "description": "description text overview plot desc productdescription",
-    "image": "image imageurl imagepath imurl imageurlhighres images img picture photo poster",
-    "audio": "audio audiourl audiopath audiofile sound soundfile",
+    "title": "title / name / productname / movietitle",
+    "description": "description / text / overview / plot / desc / productdescription / bodyhtml "
+    "/ shortdescription",
+    "image": "image / imageurl / imagepath / imurl / imageurlhighres / images / img / picture "
+    "/ photo / poster / imagesrc / productimageurl / variantimage",
+    "audio": "audio / audiourl / audiopath / audiofile / sound / soundfile",
 }
 
 
@@ -25,25 +31,47 @@ class Layout:
 
     required: tuple[str, ...]
     optional: tuple[str, ...]
+    prefix: str
+    """Of this table's settings."""
     other_names: Mapping[str, str]
 
-    def find(self, header: Sequence[str], mapped: Mapping[str, str]) -> dict[str, int]:
-        """The position of each role that the header has. `mapped` holds the user's own names."""
-        names = [plain_name(name) for name in header]
-        found: dict[str, int] = {}
-        for role in self.required + self.optional:
-            usual = f"{_USUAL_NAMES[role]} {self.other_names.get(role, '')}".split()
-            choices = [plain_name(mapped[role])] if role in mapped else []
-            # The two tables may name the item differently, so its usual names always apply.
-            choices += usual if role == "item_id" or not choices else []
-            places = (names.index(name) for name in choices if name in names)
-            if (place := next((p for p in places if p not in found.values()), None)) is not None:
-                found[role] = place
-        return found
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return self.required + self.optional
+
+    def setting(self, name: str) -> str:
+        return f"dataset.{self.prefix}{name}"
+
+    def ranks(self, role: str, header: Sequence[str]) -> dict[int, int]:
+        """By position, each column with one of the role's names. A lower rank is likelier."""
+        tiers = f"{_USUAL_NAMES[role]} / {self.other_names.get(role, '')}".split("/")
+        names = [*map(plain_name, header)]
+        return {
+            place: rank
+            for rank, tier in enumerate(tiers)
+            for usual in tier.split()
+            for place, name in enumerate(names)
+            if name == usual
+        }
+
+    def fitness(self, header: Sequence[str], mapped: Mapping[str, Sequence[str]]) -> int:
+        """How many roles a row of cells names, or 0 if it lacks a required one."""
+        names = set(map(plain_name, header))
+        found = {
+            role
+            for role in self.roles
+            if self.ranks(role, header) or names & set(map(plain_name, mapped.get(role, ())))
+        }
+        return len(found) if found >= set(self.required) else 0
 
 
-INTERACTIONS = Layout(("user_id", "item_id"), ("rating", "timestamp", "split"), {})
-ITEMS = Layout(("item_id",), ("title", "description", "image", "audio"), {"item_id": "id"})
+INTERACTIONS = Layout(("user_id", "item_id"), ("rating", "timestamp", "split"), "", {})
+ITEMS = Layout(
+    ("item_id",),
+    ("title", "description", "image", "audio"),
+    "items_",
+    {"item_id": "id / handle urlhandle"},
+)
 
 
 def plain_name(name: str) -> str:
@@ -53,11 +81,10 @@ def plain_name(name: str) -> str:
 
 def item_column(name: str, columns: Sequence[str]) -> str | None:
     """What a column of the user's items table is called here, where roles have replaced names."""
-    plain = plain_name(name)
-    roles = [role for role in ITEMS.optional if plain in _USUAL_NAMES[role].split()]
-    return next((x for x in (name, plain, *roles) if x in columns), None)
+    roles = [role for role in ITEMS.optional if ITEMS.ranks(role, [name])]
+    return next((x for x in (name, plain_name(name), *roles) if x in columns), None)
 
 
 @lru_cache(1024)
 def is_picture_column(name: str) -> bool:
-    return plain_name(str(name)) in _USUAL_NAMES["image"].split()
+    return bool(ITEMS.ranks("image", [str(name)]))

@@ -1,37 +1,48 @@
 """Tables that a program hands over, read as if from a file."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.reading.columns import INTERACTIONS, ITEMS, Layout
-from pipeline.datasets.reading.records import field_text
-from pipeline.datasets.reading.rows import interactions_from, items_from
-from pipeline.datasets.reading.tables import with_roles
+from pipeline.datasets.reading.records import frame_text
+from pipeline.datasets.reading.shop import read_items_alone, read_shop
+from pipeline.datasets.reading.table import Table
 from pipeline.errors import UserError
+
+log = logging.getLogger(__name__)
 
 _USUAL = SourceOptions()
 
 
 def read_frames(interactions: Any, items: Any = None, options: SourceOptions = _USUAL) -> RawData:
     """Paths start at the working directory."""
-    rows = read_interactions(interactions, "interactions", options)
-    return RawData(rows, read_items(items, options), folder=str(Path.cwd()))
+    orders = _table(interactions, INTERACTIONS, "interactions", options)
+    return _shop(orders, items, options)
 
 
-def read_interactions(table: Any, name: str, options: SourceOptions = _USUAL) -> pd.DataFrame:
-    return interactions_from(_cells(table, INTERACTIONS, name, options), name, options.date_format)
+def read_interactions(
+    table: Any, name: str, options: SourceOptions = _USUAL, items: Any = None
+) -> pd.DataFrame:
+    return _shop(_table(table, INTERACTIONS, name, options), items, options).interactions
 
 
 def read_items(table: Any, options: SourceOptions = _USUAL) -> pd.DataFrame:
-    if table is None:
-        return pd.DataFrame({"item_id": []}, dtype="str")
-    return items_from(_cells(table, ITEMS, "items", options), "items", Path.cwd())
+    found = None if table is None else _table(table, ITEMS, "items", options)
+    return read_items_alone(found, options, Path.cwd())
+
+
+def _shop(orders: Table, items: Any, options: SourceOptions) -> RawData:
+    products = None if items is None else _table(items, ITEMS, "items", options)
+    raw = read_shop({None: orders}, products, options, Path.cwd())
+    for step in raw.account.removed:
+        log.warning(f"{orders.name}: left out {step['rows']:,} rows as {step['step']}.")
+    return raw
 
 
 def as_frame(table: Any, name: str) -> pd.DataFrame:
@@ -49,19 +60,6 @@ def as_frame(table: Any, name: str) -> pd.DataFrame:
     )
 
 
-def as_cells(frame: pd.DataFrame) -> pd.DataFrame:
-    """Whole floats lose their ".0", so that ids match across tables."""
-
-    def text(column: pd.Series) -> pd.Series:
-        if column.dtype != object:
-            return column.convert_dtypes().astype("str").fillna("")
-        values = (x.tolist() if isinstance(x, np.ndarray) else x for x in column.fillna(""))
-        return pd.Series([field_text(str(column.name), x) for x in values], column.index, "str")
-
-    frame = frame.reset_index(drop=True)
-    return pd.concat([text(x) for _, x in frame.items()], axis=1) if frame.shape[1] else frame
-
-
-def _cells(table: Any, layout: Layout, name: str, options: SourceOptions) -> pd.DataFrame:
-    mapped = {str(role): column for role, column in options.columns.items()}
-    return with_roles(as_cells(as_frame(table, name)), layout, mapped, name)
+def _table(given: Any, layout: Layout, name: str, options: SourceOptions) -> Table:
+    cells = frame_text(as_frame(given, name))
+    return Table(name, name, cells, layout, options.table(layout.prefix).columns)

@@ -39,9 +39,9 @@ HEADERLESS = {
 }
 
 
-def read_headerless(path: Path) -> pd.DataFrame:
+def read_headerless(path: Path, encoding: str = "latin-1") -> pd.DataFrame:
     separator, columns = HEADERLESS[path.name]
-    with open_text(path, "latin-1") as file:
+    with open_text(path, encoding) as file:
         rows = [line.strip().split(separator)[: len(columns)] for line in bounded_lines(file, path)]
     cells = pd.DataFrame(rows, range(1, len(rows) + 1), dtype="str")
     cells = cells.reindex(columns=range(len(columns))).set_axis(columns, axis=1)

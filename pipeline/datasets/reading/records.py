@@ -4,6 +4,7 @@ import ast
 import io
 import json
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TextIO
 
+import numpy as np
+import pandas as pd
 from xopen import xopen
 
 from pipeline.datasets.reading.columns import is_picture_column
@@ -20,6 +23,8 @@ MAX_LINE_CHARACTERS, MAX_NESTING = 4_000_000, 50
 COMPRESSED = (".gz", ".bz2", ".xz")
 # ASCII's unit separator. Between a list's entries, it keeps tags of several words apart.
 LIST_SEPARATOR = "\x1f"
+# What is left where a program has cut a text inside an emoji.
+_HALF_CHARACTERS = re.compile("[\ud800-\udfff]")
 
 
 @contextmanager
@@ -67,7 +72,8 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
     except UnicodeError:
         raise UserError(
             f"{path} is not {encoding.removesuffix('-sig')} text. Save it as UTF-8, or set "
-            "dataset.encoding (Excel writes cp1252 or utf-16)."
+            "dataset.encoding, or dataset.items_encoding for the items alone (Excel writes cp1252 "
+            "or utf-16)."
         ) from None
 
 
@@ -90,6 +96,11 @@ def read_records(
             line = line.strip()
             if not line or not wanted(line):
                 continue
+            if number == 1 and re.match(r"\[\s*(\{|$)|\{$", line):
+                raise UserError(
+                    f"{path} is one JSON {'array' if line[0] == '[' else 'object'}, and not JSON "
+                    "Lines. Save it with one record a line, as `jq -c '.[]'` does."
+                )
             try:
                 # The 2014 metadata is Python's own notation; literal_eval runs no code.
                 record = ast.literal_eval(line) if line.startswith("{'") else json.loads(line)
@@ -122,7 +133,7 @@ def first_picture(value: Any) -> str:
     """From one address, a list of them, or Amazon 2023's list of sizes."""
     if isinstance(value, dict):
         value = [value.get(size) for size in ("large", "hi_res", "url", "thumb")]
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | np.ndarray):
         return next(filter(None, map(first_picture, value)), "")
     return as_text(value)
 
@@ -130,11 +141,30 @@ def first_picture(value: Any) -> str:
 def as_text(value: Any) -> str:
     """A field as one string: lists are joined, and nothing at all is ""."""
     if isinstance(value, str):
-        return value
-    if isinstance(value, list | tuple):
+        return value if value.isascii() else _HALF_CHARACTERS.sub("\ufffd", value)
+    if isinstance(value, list | tuple | np.ndarray):
         return LIST_SEPARATOR.join(filter(None, map(as_text, value)))
     if isinstance(value, dict):
         return as_text(list(value.values()))
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
-        return str(int(value))
-    return "" if value is None or value != value else str(value)
+    if isinstance(value, float | np.floating) and np.isfinite(value) and value == int(value):
+        # Where whole numbers have gaps, this one may be rounded, and must not pass for an id.
+        return str(int(value)) if np.spacing(abs(value)) <= 1 else f"{value:.16E}"
+    return "" if pd.isna(value) else str(value)
+
+
+def frame_text(frame: pd.DataFrame) -> pd.DataFrame:
+    """Each cell as a file would hold it."""
+
+    def text(column: pd.Series) -> pd.Series:
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            column = column.astype(object)
+        if column.dtype == object:
+            return pd.Series([field_text(str(column.name), x) for x in column], dtype="str")
+        if column.dtype.kind != "f":
+            return column.astype("str").fillna("")
+        values, places = np.unique(column.to_numpy(na_value=np.nan), return_inverse=True)
+        return pd.Series(pd.array([*map(as_text, values)], "str")[places])
+
+    frame = frame.reset_index(drop=True)
+    columns = {place: text(x) for place, (_, x) in enumerate(frame.items())}
+    return pd.DataFrame(columns).set_axis(frame.columns, axis=1)

@@ -1,4 +1,4 @@
-"""From text cells under their roles to typed tables of interactions and items."""
+"""From text cells under their roles to typed interactions, and to the places of files."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +7,7 @@ import pandas as pd
 
 from pipeline.datasets.options import is_url
 from pipeline.datasets.reading import values
+from pipeline.datasets.reading.times import timestamps
 from pipeline.errors import UserError
 
 
@@ -22,21 +23,10 @@ def interactions_from(
     if "rating" in cells:
         frame["rating"] = values.ratings(cells["rating"], table)
     if "timestamp" in cells:
-        frame["timestamp"] = values.timestamps(cells["timestamp"], table, date_format)
+        frame["timestamp"] = timestamps(cells["timestamp"], table, date_format, cells.get("clock"))
     if "split" in cells:
         frame["split"] = values.split_labels(cells["split"], table)
     return frame.dropna(axis=1, how="all").reset_index(drop=True)
-
-
-def items_from(cells: pd.DataFrame, table: str, folder: Path) -> pd.DataFrame:
-    """Relative picture paths start at `folder`."""
-    items = cells.drop_duplicates()
-    ids = items["item_id"]
-    values.refuse(ids == "", ids, table, "is empty. Fill in or remove the row.")
-    values.refuse(ids.duplicated(), ids, table, "has a different row above. Keep only one.")
-    if "image" in items:
-        items["image"] = locations(items["image"], folder)
-    return items.reset_index(drop=True)
 
 
 def locations(cells: pd.Series, folder: Path | None) -> pd.Series:

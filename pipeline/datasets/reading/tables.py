@@ -1,101 +1,103 @@
-"""Read a user's table as text cells, whatever its file type."""
+"""Open a user's file as a table, whatever its type."""
 
-import csv
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from more_itertools import chunked, spy
+from more_itertools import chunked
 
-from pipeline.datasets.options import SourceOptions
-from pipeline.datasets.reading.columns import Layout, plain_name
+from pipeline.datasets.options import SourceOptions, TableOptions
+from pipeline.datasets.reading import movielens
+from pipeline.datasets.reading.columns import Layout
+from pipeline.datasets.reading.delimited import read_delimited
 from pipeline.datasets.reading.records import (
-    MAX_LINE_CHARACTERS,
-    bounded_lines,
     field_text,
     file_type,
+    frame_text,
     open_bytes,
-    open_text,
     read_records,
 )
-from pipeline.datasets.reading.workbooks import open_sheets
+from pipeline.datasets.reading.table import Table
+from pipeline.datasets.reading.workbooks import read_workbook
 from pipeline.errors import UserError
 
-_SEPARATORS = ",\t;|"
-_HEADER_WITHIN = 30
+_WORKBOOKS, _PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
+_SIGNATURES = {
+    b"PK\x03\x04": ("an Excel workbook or a zip archive", "Rename it to end in .xlsx or .zip"),
+    b"PAR1": ("a Parquet file", "Rename it to end in .parquet"),
+    b"\x1f\x8b": ("compressed with gzip", "Add .gz to its name"),
+    b"\xd0\xcf\x11\xe0": ("an old or encrypted Excel workbook", "Save it as .xlsx or .csv"),
+}
 
-Rows = Iterable[tuple[int, Sequence[str]]]
 
-
-def read_cells(
-    path: Path, layout: Layout, source: SourceOptions, header: list[str] | None = None
-) -> pd.DataFrame:
-    """Stripped text, indexed by the file's row numbers, with known columns under their roles."""
+def read_file(
+    path: Path, layout: Layout, source: SourceOptions, usual_header: Sequence[str] | None = None
+) -> Table:
+    """`usual_header` serves where neither the file nor a setting has one."""
     if not path.is_file():
         raise UserError(f"{path} does not exist. Check dataset.interactions and dataset.items.")
-    kind = file_type(path)
-    mapped: Mapping[str, str] = {str(role): name for role, name in source.columns.items()}
-    if kind in (".parquet", ".pq"):
-        cells = _parquet(path)
-    elif kind in (".xlsx", ".xlsm"):
-        cells = _workbook(path, layout, mapped, header)
-    elif kind in (".xls", ".ods", ".numbers"):
-        raise UserError(f"{path}: {kind} files are not read. Save it as .xlsx or .csv.")
-    elif kind in (".jsonl", ".json", ".ndjson"):
-        cells = _records(path, source.encoding)
-    elif header:
-        cells = read_headerless(path, header, source.encoding)
+    options, label = source.table(layout.prefix), path.name
+    kind = ".xlsx" if options.sheets else file_type(path)
+
+    def fitness(other: Layout, row: list[str]) -> int:
+        return other.fitness(row, source.table(other.prefix).columns)
+
+    _require_type(path, kind)
+    if kind in _WORKBOOKS:
+        cells, sheets = read_workbook(path, options.sheets, options.header, layout, fitness)
+        label += f", sheet {' and '.join(sheets)}"
+    elif kind in _PARQUET:
+        cells = _parquet(path, options.header)
+    elif kind in (".jsonl", ".json", ".ndjson") and not options.header:
+        cells = _records(path, options.encoding or "utf-8-sig")
     else:
-        cells = _delimited(path, layout, mapped, source.encoding)
-    return with_roles(cells, layout, mapped, str(path))
+        cells = _text(path, options, partial(fitness, layout), usual_header)
+    return Table(str(path.parent / label), label, cells, layout, options.columns)
 
 
-def with_roles(
-    cells: pd.DataFrame, layout: Layout, mapped: Mapping[str, str], name: str
-) -> pd.DataFrame:
-    header = [str(column) for column in cells.columns]
-    roles = layout.find(header, mapped)
-    expected = [*layout.required, *(role for role in layout.optional if role in mapped)]
-    if absent := [role for role in expected if role not in roles]:
+def _require_type(path: Path, kind: str) -> None:
+    if kind in (".xls", ".ods", ".numbers"):
+        raise UserError(f"{path}: {kind} files are not read. Save it as .xlsx or .csv.")
+    with open_bytes(path) as file:
+        start = file.read(4)
+    own = b"PK\x03\x04" if kind in _WORKBOOKS else b"PAR1" if kind in _PARQUET else None
+    for signature, (what, remedy) in _SIGNATURES.items():
+        if start.startswith(signature) and signature != own:
+            raise UserError(f"{path} is {what}, whatever its name says. {remedy}.")
+    if kind in _WORKBOOKS and start != own:
         raise UserError(
-            f"{name} has no column for {' or '.join(absent)}; its columns are "
-            f"{', '.join(header)[:300] or 'none'}. Name the column in dataset.columns, as in "
-            f"{{{absent[0]}: my_column}}. A file without a header row needs dataset.header."
+            f"{path} cannot be read as a workbook. If it is text, let its name end in .csv, and "
+            "set no sheet for it."
         )
-    columns = {role: cells.iloc[:, place] for role, place in roles.items()}
-    for place, other in enumerate(map(plain_name, header)):
-        if other and place not in roles.values() and other not in layout.optional:
-            columns.setdefault(other, cells.iloc[:, place])
-    frame = pd.DataFrame({key: column.str.strip() for key, column in columns.items()})
-    return frame[(frame != "").any(axis=1)]
 
 
-def read_headerless(path: Path, header: Sequence[str], encoding: str) -> pd.DataFrame:
-    with open_text(path, encoding) as file:
-        first, lines = spy(bounded_lines(file, path))
-        separator = max(_SEPARATORS, key="".join(first).count)
-        return _frame(header, _split(lines, separator, 0, path), path)
+def _text(
+    path: Path, options: TableOptions, fitness: Any, usual_header: Sequence[str] | None
+) -> pd.DataFrame:
+    is_movielens = path.name in movielens.HEADERLESS
+    encoding = options.encoding or ("latin-1" if is_movielens else "utf-8-sig")
+    cells = read_delimited(path, encoding, options.header, fitness)
+    if options.header or fitness(list(cells.columns)):
+        return cells
+    if is_movielens:
+        return movielens.read_headerless(path, encoding)
+    return read_delimited(path, encoding, usual_header, fitness) if usual_header else cells
 
 
-def _parquet(path: Path) -> pd.DataFrame:
+def _parquet(path: Path, header: Sequence[str] | None) -> pd.DataFrame:
     try:
         with open_bytes(path) as file:
-            table = pq.read_table(file)
+            table = pq.read_table(file).replace_schema_metadata()
+        table = table.rename_columns(header) if header else table
     except pa.ArrowException as error:
         raise UserError(
             f"{path} is not a readable Parquet file ({error}). Save it again."
         ) from None
-    columns = {
-        name: [field_text(name, value) for value in table[name].to_pylist()]
-        if pa.types.is_nested(table[name].type) or pa.types.is_binary(table[name].type)
-        else table[name].cast(pa.string()).fill_null("").to_pandas().array
-        for name in table.column_names
-    }
-    return pd.DataFrame(columns, index=range(1, len(table) + 1), dtype="str")
+    return frame_text(table.to_pandas(integer_object_nulls=True)).rename(lambda row: row + 1)
 
 
 def _records(path: Path, encoding: str) -> pd.DataFrame:
@@ -107,77 +109,3 @@ def _records(path: Path, encoding: str) -> pd.DataFrame:
 
     chunks = [frame(chunk) for chunk in chunked(read_records(path, encoding), 100_000)]
     return pd.concat(chunks).astype("str").fillna("") if chunks else pd.DataFrame()
-
-
-def _workbook(
-    path: Path, layout: Layout, mapped: Mapping[str, str], header: list[str] | None
-) -> pd.DataFrame:
-    """The header is the row that names the most known columns, on any sheet."""
-
-    def fitness(cells: Sequence[str]) -> tuple[bool, int]:
-        roles = layout.find(cells, mapped)
-        return set(layout.required) <= set(roles), len(roles)
-
-    with open_sheets(path) as sheets:
-        if header:
-            return _frame(header, enumerate(sheets[0], 1), path)
-        candidates = []
-        for sheet in sheets:
-            head = list(islice(sheet, _HEADER_WITHIN))
-            candidates += [(cells, n, chain(head[n:], sheet)) for n, cells in enumerate(head, 1)]
-        if not candidates:
-            return pd.DataFrame()
-        names, number, body = max(candidates, key=lambda candidate: fitness(candidate[0]))
-        # Cells beside the table are notes.
-        return _frame(names, enumerate((cells[: len(names)] for cells in body), number + 1), path)
-
-
-def _delimited(
-    path: Path, layout: Layout, mapped: Mapping[str, str], encoding: str
-) -> pd.DataFrame:
-    """The header is the first line that names the ids; it also shows the separator."""
-    csv.field_size_limit(MAX_LINE_CHARACTERS)
-    with open_text(path, encoding) as file:
-        lines = bounded_lines(file, path)
-        head = list(islice(lines, _HEADER_WITHIN))
-        for skipped, line in enumerate(head):
-            for separator in _SEPARATORS:
-                header = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                if set(layout.required) <= set(layout.find(header, mapped)):
-                    body = chain(head[skipped + 1 :], lines)
-                    return _frame(header, _split(body, separator, skipped + 1, path), path)
-    first = "".join(head[:1]).strip()
-    return pd.DataFrame(columns=first.split(max(_SEPARATORS, key=first.count)))
-
-
-def _split(lines: Iterable[str], separator: str, before: int, path: Path) -> Iterator[Any]:
-    # Tab-separated text may start a cell with a bare quotation mark.
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=separator != "\t")
-    number = before + 1
-    try:
-        for cells in reader:
-            yield number, cells
-            number = before + reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(f"{path}, row {number}: {error}. Check its quotation marks.") from None
-
-
-def _frame(header: Sequence[str], rows: Rows, path: Path) -> pd.DataFrame:
-    width = len(header)
-
-    def fitted(number: int, cells: Sequence[str]) -> Sequence[str]:
-        if len(cells) == width:
-            return cells
-        if any(cell.strip() for cell in cells[width:]):
-            raise UserError(
-                f"{path}, row {number}: {len(cells)} cells under {width} column names. "
-                "Put text that holds the separator in double quotation marks."
-            )
-        return [*cells[:width], *[""] * (width - len(cells))]
-
-    chunks = [
-        pd.DataFrame([fitted(*row) for row in chunk], [row[0] for row in chunk], dtype="str")
-        for chunk in chunked(rows, 100_000)
-    ]
-    frame = pd.concat(chunks) if chunks else pd.DataFrame(columns=range(width), dtype="str")
-    return frame.set_axis(header, axis=1)

@@ -1,20 +1,105 @@
-"""Excel workbooks, as streams of rows of text."""
+"""Excel workbooks: the choice of sheet, and its cells as text."""
 
+import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from pipeline.datasets.reading.columns import INTERACTIONS, ITEMS, Layout, plain_name
 from pipeline.datasets.reading.records import as_text, open_bytes
+from pipeline.datasets.reading.table import HEADER_WITHIN, as_cells
 from pipeline.errors import UserError
 
 MAX_UNPACKED_BYTES = 1_000_000_000
+_EXCEL_DIGITS = 15
+
+Fitness = Callable[[Layout, list[str]], int]
+
+
+def read_workbook(
+    path: Path, names: Sequence[str], header: Sequence[str] | None, layout: Layout, fitness: Fitness
+) -> tuple[pd.DataFrame, list[str]]:
+    """The named sheets one under another, or the one visible sheet that fits. Gives their names."""
+    with _open(path) as sheets:
+        by_name = {sheet.title.strip().casefold(): sheet for sheet in sheets}
+        if absent := [name for name in names if name.strip().casefold() not in by_name]:
+            raise UserError(
+                f"{path} has no sheet {absent[0]}, which {layout.setting('sheet')} names. Its "
+                f"sheets are {', '.join(sheet.title for sheet in sheets)}."
+            )
+        chosen = [by_name[name.strip().casefold()] for name in names]
+        chosen = chosen or [_only_fitting(path, sheets, bool(header), layout, fitness)]
+        parts = [_cells(x, header, lambda row: fitness(layout, row), str(path)) for x in chosen]
+    if len({tuple(map(plain_name, part)) for part in parts}) > 1:
+        raise UserError(f"{path}: the sheets {', '.join(names)} must have the same columns.")
+    if len(parts) > 1:
+        parts = [
+            part.set_axis(parts[0].columns, axis=1).rename(f"{{}} of sheet {number}".format)
+            for number, part in enumerate(parts, 1)
+        ]
+    return pd.concat(parts), [sheet.title for sheet in chosen]
+
+
+def _only_fitting(
+    path: Path, sheets: list[Any], is_headerless: bool, layout: Layout, fitness: Fitness
+) -> Any:
+    def fit(sheet: Any) -> tuple[bool, bool, bool]:
+        head = list(islice(_rows(sheet), HEADER_WITHIN))
+        own, orders = (
+            max((fitness(x, r) for r in head), default=0) for x in (layout, INTERACTIONS)
+        )
+        if is_headerless:
+            return any(map(any, head)), True, True
+        return own > 0, own > 0 and not (layout is ITEMS and orders), own > 1
+
+    visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"] or sheets
+    fits = [*map(fit, visible)]
+    first, *rivals = [sheet for sheet, x in zip(visible, fits, strict=True) if x == max(fits)]
+    if rivals and max(fits)[0]:
+        names = ", ".join(repr(sheet.title) for sheet in (first, *rivals))
+        raise UserError(
+            f"{path}: the sheets {names} could each be meant. Name one in "
+            f"{layout.setting('sheet')}, or read them all with [{names}]."
+        )
+    return first
+
+
+def _cells(
+    sheet: Any, header: Sequence[str] | None, fitness: Callable[[list[str]], int], name: str
+) -> pd.DataFrame:
+    rows, skipped = list(_rows(sheet)), 0
+    for column, first, last in _merged(sheet):
+        value = "".join("".join(x[column - 1 : column]) for x in rows[first - 1 : first])
+        for row in rows[first:last]:
+            row += [""] * (column - len(row))
+            row[column - 1] = value
+    if not header:
+        head = rows[:HEADER_WITHIN] or [[]]
+        header = max(head, key=lambda row: (fitness(row), sum(map(bool, row))))
+        skipped = head.index(header) + 1
+    # Cells beside the table are notes.
+    body = enumerate((row[: len(header)] for row in rows[skipped:]), skipped + 1)
+    return as_cells(header, body, name)
+
+
+def _merged(sheet: Any) -> Iterator[tuple[int, int, int]]:
+    """Each merged cell's column, first row and last row. openpyxl's streaming leaves them out."""
+    from openpyxl.utils import range_boundaries
+
+    with sheet._get_source() as source:
+        for span in re.findall(rb"mergeCell ref=.([A-Z]+\d+:[A-Z]+\d+)", source.read()):
+            column, first, _, last = range_boundaries(span.decode())
+            yield column, first, last
 
 
 @contextmanager
-def open_sheets(path: Path) -> Iterator[list[Iterator[list[str]]]]:
+def _open(path: Path) -> Iterator[list[Any]]:
     import openpyxl  # Slow to import, and most tables are not workbooks.
 
     # It warns of styles and extensions, which say nothing about the cells.
@@ -26,7 +111,7 @@ def open_sheets(path: Path) -> Iterator[list[Iterator[list[str]]]]:
             )
         try:
             with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as workbook:
-                yield [_rows(sheet) for sheet in workbook.worksheets]
+                yield workbook.worksheets
         except (KeyError, ValueError, SyntaxError) as error:
             raise UserError(
                 f"{path} is not a readable workbook ({error}). Save it again."
@@ -39,7 +124,10 @@ def _rows(sheet: Any) -> Iterator[list[str]]:
 
 
 def _text(cell: Any) -> str:
-    """The number 7 under the format 000 is the id 007."""
+    """The number 7 under the format 000 is the id 007. A longer number shows that it is rounded."""
     text = as_text(cell.value)
-    padded = text.isdecimal() and cell.data_type == "n" and not cell.number_format.strip("0")
-    return text.zfill(len(cell.number_format)) if padded else text
+    if not text.isdecimal() or cell.data_type != "n":
+        return text
+    if len(text) > _EXCEL_DIGITS:
+        return f"{cell.value:.15E}"
+    return text if cell.number_format.strip("0") else text.zfill(len(cell.number_format))

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import pandas as pd
 from more_itertools import chunked
 
-from pipeline.datasets.fetching.http import obtain
+from pipeline.datasets.fetching.http import checksums, obtain
 from pipeline.datasets.options import (
     SourceOptions,
     is_url,
 )
-from pipeline.datasets.raw import RawData
+from pipeline.datasets.raw import Account, RawData
+from pipeline.datasets.reading.products import first_filled
 from pipeline.datasets.reading.records import as_text, first_picture, read_records
 from pipeline.datasets.reading.rows import interactions_from
 from pipeline.datasets.sources import PAPER_CATEGORIES
@@ -36,6 +37,8 @@ class Edition(NamedTuple):
     """Title, description, brand and categories."""
     picture_fields: tuple[str, ...]
     review_details: tuple[str, ...] = ()
+    descriptions: tuple[str, ...] = ("description",)
+    """The first that an item has is taken."""
 
 
 _OLDER_REVIEWS = ("reviewerID", "asin", "overall", "unixReviewTime")
@@ -62,6 +65,7 @@ EDITIONS = {
         ("title", "description", "store", "categories"),
         ("images",),
         ("helpful_vote", "verified_purchase"),
+        ("description", "features", "title"),
     ),
 }
 _LEADING_ASIN = re.compile(r"\{'asin': '([^']*)'")
@@ -72,7 +76,8 @@ class Amazon(Source):
         edition, places = _places(self.options)
         reviews, metadata = (obtain(*place, self.download) for place in places)
         interactions = _read_reviews(reviews, edition)
-        return RawData(interactions, _read_metadata(metadata, edition, interactions))
+        items = _read_metadata(metadata, edition, interactions)
+        return RawData(interactions, items, account=Account(notes=checksums(reviews, metadata)))
 
     def load_for_ratings(self) -> RawData:
         """A folder need not hold the metadata."""
@@ -129,8 +134,21 @@ def _read_metadata(path: Path, edition: Edition, reviews: pd.DataFrame) -> pd.Da
     ):
         if (item := as_text(record.get(edition.review_fields[1]))) in reviewed:
             image = first_picture([record.get(field) for field in edition.picture_fields])
-            texts = (as_text(record.get(field)) for field in (*edition.text_fields, "price"))
+            texts = (
+                as_text(record.get(field)) for field in (*edition.text_fields, "price", "features")
+            )
             # A downloaded file must never name a file on this machine.
             rows.append([item, *texts, image if is_url(image) else ""])
-    columns = ["item_id", "title", "description", "brand", "categories", "price", "image"]
-    return pd.DataFrame(rows, columns=columns, dtype="str").drop_duplicates("item_id")
+    columns = [
+        "item_id",
+        "title",
+        "description",
+        "brand",
+        "categories",
+        "price",
+        "features",
+        "image",
+    ]
+    items = pd.DataFrame(rows, columns=columns, dtype="str").drop_duplicates("item_id")
+    items["description"] = first_filled(items, [*edition.descriptions])
+    return items if "features" in edition.descriptions else items.drop(columns="features")

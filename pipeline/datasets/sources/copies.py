@@ -11,7 +11,8 @@ from pipeline.datasets.raw import RawData
 from pipeline.datasets.reading.columns import INTERACTIONS, ITEMS
 from pipeline.datasets.reading.records import as_text, bounded_lines, open_text, read_records
 from pipeline.datasets.reading.rows import interactions_from
-from pipeline.datasets.reading.tables import read_cells
+from pipeline.datasets.reading.shop import read_shop
+from pipeline.datasets.reading.tables import read_file
 from pipeline.datasets.sources.base import Source
 from pipeline.errors import UserError
 from pipeline.store.files import user_path
@@ -55,6 +56,7 @@ def _yelp(folder: Path) -> RawData:
         interactions_from(rows.set_axis(_ROLES + _VOTES, axis=1), str(reviews), None, _VOTES),
         items.set_axis(["item_id", "title", "description", *places], axis=1),
         _fields(users, ["user_id", *activity, *(f"compliment_{x}" for x in _COMPLIMENTS)]),
+        leaks=("stars", "average_stars"),
     )
 
 
@@ -105,13 +107,14 @@ def _netflix_rows(path: Path) -> Iterator[tuple[int, str, str, str, str]]:
 
 def _foodcom(folder: Path) -> RawData:
     reviews, recipes = (_file(folder, f"RAW_{name}.csv") for name in ("interactions", "recipes"))
-    rows = read_cells(reviews, INTERACTIONS, SourceOptions(columns={"item_id": "recipe_id"}))
-    items = read_cells(recipes, ITEMS, SourceOptions())
+    options = SourceOptions(columns={"item_id": ["recipe_id"]}, guests=[])
+    tables = read_file(reviews, INTERACTIONS, options), read_file(recipes, ITEMS, options)
+    raw = read_shop({None: tables[0]}, tables[1], options, folder)
     kept = "item_id title description minutes contributorid submitted nsteps ningredients nutrition"
-    items = items.reindex(columns=kept.split()).astype("str").fillna("")
+    items = raw.items.reindex(columns=kept.split()).astype("str").fillna("")
     nutrients = items.pop("nutrition").str.strip("[]").str.split(r",\s*", expand=True)
     items = items.join(nutrients.rename(columns=dict(enumerate(_NUTRIENTS))).fillna(""))
-    return RawData(interactions_from(rows, str(reviews), None), items)
+    return RawData(raw.interactions, items, account=raw.account)
 
 
 def _file(folder: Path, name: str) -> Path:

@@ -8,13 +8,15 @@ import pandas as pd
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.reading import movielens
-from pipeline.datasets.reading.columns import INTERACTIONS, ITEMS, Layout
-from pipeline.datasets.reading.records import file_type
-from pipeline.datasets.reading.rows import interactions_from, items_from
-from pipeline.datasets.reading.tables import read_cells
+from pipeline.datasets.reading.columns import INTERACTIONS, ITEMS
+from pipeline.datasets.reading.shop import read_items_alone, read_shop
+from pipeline.datasets.reading.tables import read_file
 from pipeline.datasets.sources.base import Source
 from pipeline.datasets.sources.folders import locate
+from pipeline.errors import UserError
 from pipeline.store.files import portable
+
+_ELLIOT = ["user_id", "item_id", "rating", "timestamp"]
 
 
 class Local(Source):
@@ -23,27 +25,16 @@ class Local(Source):
 
 
 def load(source: SourceOptions) -> RawData:
-    tables, parts = locate(source), []
-    for part, path in tables.interactions.items():
-        elliot = (
-            ["user_id", "item_id", "rating", "timestamp"]
-            if part and file_type(path) == ".tsv"
-            else None
-        )
-        cells = _cells(path, INTERACTIONS, source, source.header or elliot)
-        cells = cells.assign(split=part) if part else cells
-        parts.append(interactions_from(cells, str(path), source.date_format))
-    items, folder = load_catalogue(source)
-    raw = RawData(pd.concat(parts, ignore_index=True), items, folder=folder)
+    tables = locate(source)
+    orders = {
+        part: read_file(path, INTERACTIONS, source, _ELLIOT if part else None)
+        for part, path in tables.interactions.items()
+    }
+    if not tables.items and (unused := source.table(ITEMS.prefix).columns.keys() - {"item_id"}):
+        raise UserError(f"A column is set for {min(unused)}, but dataset.items names no table.")
+    items = read_file(tables.items, ITEMS, source) if tables.items else None
+    raw = read_shop(orders, items, source, portable((tables.items or Path()).parent))
     return replace(raw, users=movielens.read_headerless(tables.users)) if tables.users else raw
-
-
-def _cells(
-    path: Path, layout: Layout, source: SourceOptions, header: list[str] | None = None
-) -> pd.DataFrame:
-    if path.name in movielens.HEADERLESS and path.is_file() and not header:
-        return movielens.read_headerless(path)
-    return read_cells(path, layout, source, header)
 
 
 def load_catalogue(source: SourceOptions) -> tuple[pd.DataFrame, str | None]:
@@ -53,6 +44,5 @@ def load_catalogue(source: SourceOptions) -> tuple[pd.DataFrame, str | None]:
 
 
 def load_items(path: Path | None, source: SourceOptions) -> pd.DataFrame:
-    if not path:
-        return pd.DataFrame({"item_id": []}, dtype="str")
-    return items_from(_cells(path, ITEMS, source), str(path), portable(path.parent))
+    table = read_file(path, ITEMS, source) if path else None
+    return read_items_alone(table, source, portable((path or Path()).parent))

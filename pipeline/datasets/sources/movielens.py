@@ -3,9 +3,10 @@
 import tempfile
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
-from pipeline.datasets.fetching.http import obtain
+from pipeline.datasets.fetching.http import checksums, obtain
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.sources import local
@@ -23,7 +24,8 @@ class MovieLens(Source):
         with tempfile.TemporaryDirectory() as folder:
             self._unpack(path, folder)
             raw = local.load(SourceOptions(name="local", interactions=folder))
-        return RawData(raw.interactions, raw.items, raw.users)
+        raw.account.notes += checksums(path)
+        return replace(raw, folder=None)
 
     def _unpack(self, path: Path, folder: str) -> None:
         try:

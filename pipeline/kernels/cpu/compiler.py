@@ -1,12 +1,16 @@
 """How every CPU kernel is compiled."""
 
+import os
+import threading
 import zlib
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numba
-import torch  # noqa: F401  Loaded first, so that numba joins PyTorch's OpenMP thread pool.
+import torch  # Loaded first, so that numba joins PyTorch's OpenMP thread pool.
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -24,7 +28,37 @@ def serial(function: Kernel) -> Kernel:
 
 
 def parallel(function: Kernel) -> Kernel:
-    return _compiled(function, parallel=True)
+    """Safe to call from several threads, and from a forked process."""
+    alone = FunctionType(function.__code__, function.__globals__)
+    alone.__qualname__ = f"{function.__qualname__}_alone"
+    on_one_thread, on_all = _compiled(alone), _compiled(function, parallel=True)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        if _Threads.are_lost:
+            return on_one_thread(*arguments)
+        _Threads.have_started = True
+        with _Threads.turn:
+            return on_all(*arguments)
+
+    return call
+
+
+class _Threads:
+    """numba's fallback pool aborts on two callers, and GNU OpenMP's does not survive a fork."""
+
+    turn = threading.Lock()
+    have_started = are_lost = False
+
+    @classmethod
+    def after_fork(cls) -> None:
+        if cls.have_started:
+            cls.are_lost = True
+            torch.set_num_threads(1)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_Threads.after_fork)
 
 
 def _compiled(function: Kernel, **options: bool) -> Kernel:

@@ -139,6 +139,15 @@ class TrainedModel(Model, nn.Module, ABC):
             floats += (4 if data.content.trainable else 1) * data.items * data.content.width
         return 4 * floats + 200 * data.matrix.nnz
 
+    @classmethod
+    def step_bytes(cls, config: TrainedConfig, data: TrainingData, batch: int) -> int:
+        """What PyTorch's own operations add: Adam's moments and copies, and the activations."""
+        width = data.content.width if cls.uses_content else 0
+        weights = (data.users + data.items + width) * config.factors
+        weights += data.items * width * data.content.trainable
+        activations = 3 * batch * (width + cls.peak_tables * config.factors)
+        return 4 * (5 * weights + activations + 2 * data.matrix.nnz * config.factors)
+
     @abstractmethod
     def forward(self, nodes: Nodes) -> Tensor:
         """These nodes' rows of Z."""

@@ -27,7 +27,7 @@ class Epoch:
 class Trial:
     settings: dict[str, Any]
     state: str
-    """complete, pruned, out of time or diverged."""
+    """complete, pruned, out of time, out of memory or diverged."""
     validation: float | None
     seconds: float
     curve: list[tuple[int, float]]
