@@ -16,11 +16,11 @@ from pipeline.config import load_params
 from pipeline.datasets.dataset import PARTS
 from pipeline.evaluation.metrics import HeldOut
 from pipeline.experiment import Experiment
+from pipeline.models.common.sampler import BatchSampler
 from pipeline.models.common.scorers import Embeddings, Scorer
 from pipeline.stages.inputs import read_dataset
 from pipeline.training.job import Job
 from pipeline.training.options import ContentOptions, FitOptions, TrainingOptions
-from pipeline.training.sampler import BatchSampler
 from tests.twins import TWINS
 
 OPTIONS = TrainingOptions(batch_size=2048, patience=10)

@@ -15,9 +15,9 @@ from pipeline.models import model_class
 from pipeline.models.common.base import TrainedModel
 from pipeline.models.common.batches import Batch
 from pipeline.models.common.data import TrainingData
+from pipeline.models.common.sampler import BatchSampler
 from pipeline.training.content import build_content
 from pipeline.training.options import ContentOptions
-from pipeline.training.sampler import BatchSampler
 from tests.twins import TWINS
 
 BATCH_SIZE, RATE = 2048, 1e-3

@@ -9,8 +9,8 @@ from tabulate import tabulate
 
 from benchmarks import epochs
 from benchmarks.baby import arguments
+from pipeline.models.common.sampler import BatchSampler
 from pipeline.training.options import ContentOptions
-from pipeline.training.sampler import BatchSampler
 from tests.twins import TWINS
 
 KINDS = {

@@ -119,7 +119,8 @@ def fit(
     tables = _by_modality(features, visual=visual, textual=textual)
     params, sections = (sections, {}) if is_whole(sections) else (params, sections)
     sections = merged(sections, {"model_settings": {name: dict(settings or {})}})
-    given, named = call_params("fit", params, sections, FITTING, _defaults(tables))
+    defaults = _defaults(tables) | ({} if validation is None else {"split": {"method": "given"}})
+    given, named = call_params("fit", params, sections, FITTING, defaults)
     raw, method = read_frames(interactions, items, given.dataset), given.split
     if validation is not None:
         held_out = read_interactions(validation, "validation", given.dataset, items)
@@ -131,7 +132,8 @@ def fit(
     _require_used(method, sections.get("split") or {})
     keeps_all = "keep_untaken" in named.get("dataset", {})
     dataset = _dataset(raw, tables, given, method, kind.uses_content, keeps_all)
-    experiment = Experiment(dataset, given.fitting(name), given.content, given.cluster)
+    options = given.fitting(name).model_copy(update={"catches_up": False})
+    experiment = Experiment(dataset, options, given.content, given.cluster)
     fitted = replace(next(experiment.fit(model)).model, unlisted=None)
     return experiment.refit(fitted, model) if refit else fitted
 
@@ -153,8 +155,7 @@ def evaluate(
     """In percent: means over the model's users who have a test row, or a row for each."""
     keys = UserMetrics.parse({"metrics": list(metrics)}).metrics
     ranks = ranks_of({"model": [model]}, read_interactions(test, "test", _EVERY_USER), keys)
-    users = pd.Index(ranks.rows["user_id"].unique(), name="user_id")
-    scores = pd.DataFrame({key: ranks.per_user("model", key)[0] for key in keys}, users)
+    scores = ranks.per_user("model", keys)
     return scores if per_user else {key: float(scores[key].mean()) for key in keys}
 
 

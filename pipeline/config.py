@@ -39,6 +39,7 @@ _USUAL_EXTRACTORS = {
 }
 # They mean something else in `extractor.shuffle`, or among a model's parts.
 _RESERVED = {"none", "both", "all", "fused", "joint", "popularity", "spectral", "rank", "then"}
+_RESERVED |= {"ease", "ials", "ridge", "order", "forward", "backward", "recent", "last", "again"}
 
 
 class DatasetOptions(FilterOptions, SourceOptions):
@@ -150,9 +151,16 @@ class Params(Settings):
             raise ValueError(f"extractor.{name} needs the columns to read, in dataset.attributes")
 
     @model_validator(mode="after")
-    def _cold_items_can_be_listed(self) -> Self:
+    def _split_suits(self) -> Self:
         if self.split.method == "cold_items" and not self.evaluation.cold_items:
             raise ValueError("the cold_items split needs evaluation.cold_items to be true")
+        if self.dataset.keep_repeats and not (
+            self.split.is_by_time or self.split.method == "given"
+        ):
+            raise ValueError(
+                "dataset.keep_repeats needs a split by time, or a repeat could be tested before "
+                "its first purchase. Set split.method to temporal or leave_one_out"
+            )
         return self
 
     @property
@@ -216,6 +224,9 @@ class Params(Settings):
             seeds=list(range(self.seed, self.seed + self.seeds)),
             device=self.device,
             list_length=max(cutoffs),
+            catches_up=self.split.catches_up,
+            windows=self.split.windows,
+            repeats=self.dataset.keep_repeats,
             only_unseen_items=self.split.method == "cold_items",
             **self.evaluation.model_dump(include={"mask_validation", "cold_users", "cold_items"}),
         )

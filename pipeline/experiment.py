@@ -10,7 +10,7 @@ import torch
 from tqdm import tqdm
 
 from pipeline.cluster.pool import LOCAL, ClusterOptions
-from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.dataset import PARTS, Dataset
 from pipeline.kernels.backend import choose_device
 from pipeline.models import MODELS
 from pipeline.models.common.base import DirectModel, Model
@@ -35,6 +35,7 @@ class Fitted(NamedTuple):
     job: Job
     costs: list[Cost]
     """Of all work so far, the earlier seeds' included."""
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -48,51 +49,93 @@ class Experiment:
 
     @cached_property
     def known(self) -> Dataset:
-        """What a model is fitted on, and may list."""
+        """Whom and what lists may hold."""
         return self.dataset.narrowed(self.options.cold_users, self.options.cold_items)
+
+    def in_window(self, number: int) -> "Experiment":
+        """With what was known before that test period, counted from 1."""
+        dataset = self.dataset.window(number)
+        users = [dataset.rows(part)["user_id"] for part in ("train", "validation")]
+        if self.options.catches_up and not users[1].isin(users[0]).any():
+            log.warning("No user returns in the validation period, so each one's last row serves.")
+            rows = dataset.rows("train", "validation")
+            is_last = rows["user_id"].duplicated() & ~rows["user_id"].duplicated(keep="last")
+            labels = is_last.map({True: "validation", False: "train"})
+            dataset = replace(dataset, events=rows.assign(split=labels))
+        return replace(self, dataset=dataset)
 
     def job(self, model: ModelChoice, on_all_rows: bool = False) -> Job:
         kind, device = MODELS.load(model), choose_device(self.options.device, for_training=True)
-        dataset = self.dataset if on_all_rows else self.known
+        dataset = self.fitted_on(kind, on_all_rows)
         catalogue, held_out = dataset.catalogue, dataset.rows("validation")
         rows, unlisted = dataset.events if on_all_rows else dataset.rows("train"), None
         if self.options.only_unseen_items and not on_all_rows:
             unlisted = torch.tensor(~catalogue.items.isin(held_out["item_id"]))
         content = build_content(dataset.features if kind.uses_content else {}, self.content, device)
         events = catalogue.numbered(rows).filter(["user", "item", "timestamp"])
-        matrices = catalogue.matrix(rows), catalogue.ratings(rows)
-        data = TrainingData(matrices[0], content, device, matrices[1], unlisted, events)
+        matrix, ratings = catalogue.matrix(rows), catalogue.ratings(rows)
+        data = TrainingData(
+            matrix, content, device, ratings, unlisted, events, self.options.repeats
+        )
+        # With every row fitted no choice is left, and one row spares ranking for all.
+        held_out = rows.tail(1) if on_all_rows else held_out
         validation = Validation(data, catalogue.held_out(held_out), self.options.training.metric)
         return Job(kind, data, validation, self.options.training)
+
+    def fitted_on(self, kind: type[Model], on_all_rows: bool = False) -> Dataset:
+        """Under a split by time, a fit must not even know how many users are still to come."""
+        if not self.options.catches_up:
+            return self.dataset if on_all_rows else self.known
+        dataset = self.dataset.as_training(*PARTS) if on_all_rows else self.dataset
+        has_content = kind.uses_content and bool(dataset.features)
+        return dataset.narrowed(False, self.options.cold_items and has_content)
 
     def fit(self, model: ModelChoice, identity: str | None = None) -> Iterator[Fitted]:
         """For each seed that matters. Under an `identity`, an interrupted search resumes."""
         kind, name, options = MODELS.load(model), MODELS.name_of(model), self.options
         wants_gpu = options.device != "cpu" and not issubclass(kind, DirectModel)
         jobs = MeteredPool(self.cluster.pool(partial(self.job, model), wants_gpu))
-        catalogue = self.known.catalogue
-        seen = catalogue.matrix(self.known.rows("train", *["validation"] * options.mask_validation))
+        catalogue = self.fitted_on(kind).catalogue
+        masked = ["train", *["validation"] * options.mask_validation] * (not options.repeats)
+        seen = catalogue.matrix(self.dataset.rows(*masked))
         unlisted = torch.tensor(seen.sum(0) > 0) if options.only_unseen_items else None
         seeds = options.seeds if kind.uses_seed else options.seeds[:1]
         search = options.tuning, options.search_space, identity
         with progress(desc=name, total=options.training.epochs, delay=0.5) as bar:
             watch = ignore if jobs.is_remote else partial(_show, bar)
-            for fit in fit_seeds(jobs, options.settings, seeds, *search, watch, _announce):
+            fits = fit_seeds(jobs, options.settings, seeds, *search, watch, _announce)
+            for seed, fit in zip(seeds, fits, strict=True):
                 log.info(f"{name}: validation {options.training.metric} {fit.validation:.2f}")
+                data = jobs.state.data
                 chosen = name, fit.config.model_dump(mode="json"), fit.best_epoch, fit.scorer
-                rows = catalogue, jobs.state.data.history, seen, self.dataset.titles, unlisted
-                yield Fitted(Recommender(*chosen, *rows), fit, jobs.state, jobs.costs)
+                rows = catalogue, data.shown_to(fit.scorer), seen, self.dataset.titles, unlisted
+                popular = torch.tensor(data.item_degrees) if unlisted is None else None
+                fitted = Recommender(*chosen, *rows, popular, options.repeats)
+                yield Fitted(fitted, fit, jobs.state, jobs.costs, seed)
 
-    def refit(self, fitted: Recommender, model: ModelChoice) -> Recommender:
+    def for_test(self, fitted: Fitted, model: ModelChoice) -> Recommender:
+        """Under a split by time, brought up to the start of the test period."""
+        if not self.options.catches_up:
+            return fitted.model
+        before = replace(self.dataset, events=self.dataset.rows("train", "validation"))
+        caught_up = replace(self, dataset=before).refit(fitted.model, model, fitted.seed)
+        users = self.dataset.catalogue.users
+        return caught_up.with_users(users) if self.options.cold_users else caught_up
+
+    def refit(
+        self, fitted: Recommender, model: ModelChoice, seed: int | None = None
+    ) -> Recommender:
         """On all rows, with the choices that were made on validation."""
         job = self.job(model, on_all_rows=True).for_epochs(fitted.epochs)
+        scorer = job.fit(fitted.settings, self.options.seeds[0] if seed is None else seed).scorer
         return replace(
             fitted,
-            scorer=job.fit(fitted.settings, self.options.seeds[0]).scorer,
-            catalogue=self.dataset.catalogue,
-            history=job.data.history,
-            seen=job.data.matrix,
+            scorer=scorer,
+            catalogue=self.fitted_on(job.kind, on_all_rows=True).catalogue,
+            history=job.data.shown_to(scorer),
+            seen=job.data.masked,
             unlisted=None,
+            popular=torch.tensor(job.data.recent_degrees),
         )
 
 

@@ -22,7 +22,7 @@ ENCODING = _keys(
 FITTING = _keys(
     *("protocol", "model_settings", "training", "tuning", "seed", "device", "cluster"),
     dataset="columns items_columns date_format guests keep_returns min_interactions min_rating "
-    "missing keep_untaken strip_html",
+    "missing keep_untaken keep_repeats strip_html",
     split="method seed validation_share",
     extractor="fusion pca shuffle",
     evaluation="mask_validation cold_users cold_items",

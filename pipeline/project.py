@@ -68,12 +68,18 @@ def upgrade(folder: Path) -> list[str]:
 
 
 def has_stage(command: str) -> bool:
+    return _stages_say(f" stage {command}")
+
+
+def _stages_say(text: str) -> bool:
     file = Path("dvc.yaml")
-    return not file.exists() or f" stage {command}" in file.read_text(encoding="utf-8")
+    return not file.exists() or text in file.read_text(encoding="utf-8")
 
 
-def require_stages(modalities: Iterable[str]) -> None:
+def require_stages(modalities: Iterable[str], windows: int) -> None:
     """An earlier release's dvc.yaml would pass over a modality that it does not know."""
+    if windows > 1 and not _stages_say("earlier_windows"):
+        raise UserError("dvc.yaml does not know split.windows. Run: receval init --upgrade")
     for name in modalities:
         if not has_stage(f"extract {name}") and not has_stage("extract ${key}"):
             raise UserError(f"dvc.yaml has no stage for {name}. Run: receval init --upgrade")

@@ -14,17 +14,17 @@ from pipeline.errors import UserError
 from pipeline.kernels.adam import Adam
 from pipeline.models import model_class
 from pipeline.models.common.content import Content
+from pipeline.models.common.sampler import BatchSampler
 from pipeline.serving.recommender import Recommender
 from pipeline.training.job import Job
 from pipeline.training.loop import run_epoch
 from pipeline.training.options import TrainingOptions
-from pipeline.training.sampler import BatchSampler
 from pipeline.training.tuning import grid_points
 from pipeline.training.validation import Validation
 from tests import planted
 from tests.planted import BOTH, FIVE, MODELS, TRAINED, WITH_CONTENT
 
-PERSONAL = [name for name in MODELS if name not in ("pop", "random")]
+PERSONAL = [name for name in MODELS if name not in ("pop", "random", "buy_again")]
 
 
 def fitted(name, data, epochs=3, seed=0):
@@ -41,7 +41,7 @@ def fitted(name, data, epochs=3, seed=0):
 def lists(scorer, data, k=5, users=None, masked=None):
     users = np.arange(data.users) if users is None else np.array(users)
     masked = data.matrix if masked is None else sparse.csr_array(masked)
-    return scorer.rank(users, data.history[users], masked[users], k)
+    return scorer.rank(users, data.shown_to(scorer)[users], masked[users], k)
 
 
 @pytest.mark.parametrize("name", PERSONAL)
@@ -127,7 +127,14 @@ def test_a_reloaded_model_gives_the_same_lists(name, tmp_path):
     data = planted.scattered()
     ids = Catalogue(*(pd.Index([f"{n:03}" for n in range(size)]) for size in data.matrix.shape))
     model = Recommender(
-        name, {}, 3, fitted(name, data), ids, data.history, data.matrix, {"007": "Mug"}
+        name,
+        {},
+        3,
+        scorer := fitted(name, data),
+        ids,
+        data.shown_to(scorer),
+        data.matrix,
+        {"007": "Mug"},
     )
     model.save(tmp_path / "model")
     loaded = Recommender.load(tmp_path / "model")

@@ -6,7 +6,7 @@ from scipy import sparse, stats
 
 from pipeline.evaluation.choice import Option, choose
 from pipeline.evaluation.metrics import HeldOut
-from pipeline.evaluation.significance import Scores, difference, mean
+from pipeline.evaluation.significance import MARGIN, Scores, difference, mean
 
 USERS = 400
 
@@ -46,13 +46,16 @@ def test_luck_with_a_popular_item_raises_few_alarms_unless_items_are_ignored():
     assert alarms(lambda: scores(values())) > 0.3
 
 
-def test_with_independent_rows_it_is_the_paired_t_interval():
+def test_with_independent_rows_it_is_the_paired_t_interval_with_a_margin():
     old, new = np.random.default_rng(0).normal(size=(2, USERS))
     found = difference(scores(old), scores(new))
-    expected = stats.ttest_rel(new, old).confidence_interval()
-    assert (found.low, found.high) == pytest.approx(tuple(expected), abs=5e-4)
-    expected = stats.ttest_1samp(old, 0).confidence_interval()
-    assert mean(scores(old)).low == pytest.approx(expected.low, abs=5e-4)
+    for ours, theirs in (
+        (found, stats.ttest_rel(new, old)),
+        (mean(scores(old)), stats.ttest_1samp(old, 0)),
+    ):
+        low, high = theirs.confidence_interval()
+        assert ours.value == pytest.approx((low + high) / 2)
+        assert ours.high - ours.low == pytest.approx(MARGIN * (high - low), rel=0.01)
     same = difference(scores(old, uses_seed=True), scores(old, uses_seed=True))
     assert (same.value, same.verdict) == (0, "no detectable difference")
 
@@ -67,7 +70,7 @@ def test_the_rows_parts_add_up_to_the_metric(metric):
     assert found.shares.sum() == pytest.approx(1)
 
 
-def test_the_detectable_difference_is_found_four_times_in_five():
+def test_the_detectable_difference_is_found_at_least_four_times_in_five():
     def estimate(gain):
         old, new = random.normal(size=(2, USERS))
         return difference(scores(old), scores(new + gain))
@@ -75,7 +78,7 @@ def test_the_detectable_difference_is_found_four_times_in_five():
     random = np.random.default_rng(1)
     gain = np.mean([estimate(0).detectable for _ in range(20)])
     found = np.mean([estimate(gain).verdict == "better" for _ in range(400)])
-    assert found == pytest.approx(0.8, abs=0.06)
+    assert 0.78 < found < 0.95
 
 
 @pytest.mark.parametrize(

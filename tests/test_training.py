@@ -9,11 +9,11 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from pipeline.errors import UserError
 from pipeline.models import model_class
 from pipeline.models.common.data import TrainingData
+from pipeline.models.common.sampler import BatchSampler
 from pipeline.training import neighbours
 from pipeline.training.job import Job
 from pipeline.training.loop import run_epoch
 from pipeline.training.options import TrainingOptions
-from pipeline.training.sampler import BatchSampler
 from tests import planted
 
 

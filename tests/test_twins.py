@@ -9,7 +9,7 @@ import torch
 from pipeline.kernels import noise
 from pipeline.kernels.backend import pytorch_path
 from pipeline.models import model_class
-from pipeline.training.sampler import BatchSampler
+from pipeline.models.common.sampler import BatchSampler
 from tests.planted import BOTH, FIVE, TRAINED, WITH_CONTENT, scattered
 from tests.twins import TWINS, plain
 

@@ -63,6 +63,7 @@ class Catalogue:
 
     def _filled(self, rows: pd.DataFrame, values: np.ndarray, items: pd.Index) -> sparse.csr_array:
         user, item = self.users.get_indexer(rows["user_id"]), items.get_indexer(rows["item_id"])
-        known = (user >= 0) & (item >= 0)
+        is_last = ~pd.Index(user.astype(np.int64) << 32 | item).duplicated("last")
+        known = (user >= 0) & (item >= 0) & is_last
         entries = values[known].astype(np.float32), (user[known], item[known])
         return sparse.csr_array(entries, (len(self.users), len(items)))

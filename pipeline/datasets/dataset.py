@@ -39,6 +39,19 @@ class Dataset:
         """The events of these parts of the split."""
         return self.events[self.events["split"].isin(parts)]
 
+    def window(self, number: int) -> "Dataset":
+        """As it stood for this test period, counted from 1: the one before it is for validation."""
+        own, events = self.events.get("window"), self.events
+        if own is None:
+            return self
+        is_old = (own < number) | (own.isna() & (number > 1))
+        labels = events["split"].mask(is_old, "train").mask(own == number - 1, "validation")
+        return replace(self, events=events.assign(split=labels)[~(own > number)])
+
+    def as_training(self, *parts: str) -> "Dataset":
+        labels = self.events["split"].mask(self.events["split"].isin(parts), "train")
+        return replace(self, events=self.events.assign(split=labels))
+
     def narrowed(self, cold_users: bool, cold_items: bool) -> "Dataset":
         """With or without the users and the items that have no training row."""
         trained, whole = Catalogue.of(self.rows("train")), self.catalogue

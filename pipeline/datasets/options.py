@@ -113,6 +113,8 @@ class FilterOptions(Settings):
     """Columns joined into an item's text. By default its description, or else its title."""
     keep_untaken: bool = False
     """Keep the items of the items table that nobody has taken, so that models can list them."""
+    keep_repeats: bool = False
+    """Count each time that a user takes an item, and let it be recommended to them again."""
     drop_nan_substrings: bool = False
     """The paper's faulty filter, which also drops "maintenance" and "Nancy"."""
 
@@ -130,11 +132,29 @@ class DownloadOptions(Settings):
 
 
 class SplitOptions(Settings):
-    method: Literal["paper", "mmrec", "temporal", "cold_items", "given"] = "paper"
+    method: Literal["paper", "mmrec", "temporal", "leave_one_out", "cold_items", "given"] = "paper"
     seed: int = Field(42, ge=0, lt=2**32)
     validation_share: float = Field(0.1, gt=0, lt=0.5)
     test_share: float = Field(0.2, gt=0, lt=0.5)
     """Both are shares of the rows for `temporal`, and of the items for `cold_items`."""
+    windows: int = Field(1, ge=1, le=50)
+    """Into how many periods `temporal` divides the test rows."""
+    catch_up: bool = True
+    """Under `temporal`, fit again on the validation rows too, before the test."""
+
+    @model_validator(mode="after")
+    def _windows_are_temporal(self) -> Self:
+        if self.windows > 1 and not (self.method == "temporal" and self.catch_up):
+            raise ValueError("windows needs the method temporal, with catch_up")
+        return self
+
+    @property
+    def is_by_time(self) -> bool:
+        return self.method in ("temporal", "leave_one_out")
+
+    @property
+    def catches_up(self) -> bool:
+        return self.method == "leave_one_out" or (self.is_by_time and self.catch_up)
 
 
 def is_url(location: str) -> bool:

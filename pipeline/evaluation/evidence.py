@@ -22,7 +22,7 @@ _PAIR = ["user_id", "item_id"]
 @dataclass(frozen=True)
 class Ranks:
     rows: pd.DataFrame
-    """`user_id, item_id, rating`, in the order of the ids."""
+    """`user_id, item_id, rating`, in the order of the ids, after any `window`."""
     ranks: Mapping[str, np.ndarray]
     """By model: seeds x rows. A rank starts at 1, and is 0 where the list lacks the item."""
     seeded: Sequence[str]
@@ -33,10 +33,12 @@ class Ranks:
         cls, rows: pd.DataFrame, lists: Mapping[str, Sequence[pd.DataFrame]], seeded: Sequence[str]
     ) -> "Ranks":
         """`lists` holds each seed's `user_id, item_id, rank`, of which only the hits are needed."""
-        rows = rows.reindex(columns=[*_PAIR, "rating"]).sort_values(_PAIR, ignore_index=True)
+        keys = [*rows.columns.intersection(["window"]), *_PAIR]
+        rows = rows.reindex(columns=[*keys, "rating"]).drop_duplicates(keys, keep="last")
+        rows = rows.sort_values(keys, ignore_index=True)
 
         def found(frame: pd.DataFrame) -> np.ndarray:
-            return rows.merge(frame, "left", _PAIR)["rank"].fillna(0).to_numpy(np.int16)
+            return rows.merge(frame, "left", keys)["rank"].fillna(0).to_numpy(np.int16)
 
         return cls(rows, {name: np.stack([*map(found, x)]) for name, x in lists.items()}, seeded)
 
@@ -47,16 +49,27 @@ class Ranks:
         return cls(parts[0].rows, ranks, [name for part in parts for name in part.seeded])
 
     @cached_property
-    def held_out(self) -> HeldOut:
-        return HeldOut(Catalogue.of(self.rows).held_out(self.rows))
+    def _windows(self) -> list[tuple[np.ndarray, HeldOut]]:
+        """Each one's rows. Users and items have the same numbers in all."""
+        catalogue = Catalogue.of(self.rows)
+        windows = self.rows.get("window", pd.Series(1, self.rows.index)).to_numpy()
+        masks = [windows == number for number in np.unique(windows)]
+        return [(own, HeldOut(catalogue.held_out(self.rows[own]))) for own in masks]
 
     def scores(self, model: str, metric: str) -> Scores:
-        return Scores.of(self.held_out, self.ranks[model], metric, model in self.seeded)
+        """The mean over the windows."""
+        ranks = self.ranks[model]
+        each = [
+            Scores.of(x, ranks[:, own], metric, model in self.seeded) for own, x in self._windows
+        ]
+        return Scores.mean_of(each)
 
-    def per_user(self, model: str, metric: str) -> np.ndarray:
-        """seeds x users, in percent."""
-        scores, count = self.scores(model, metric), len(self.held_out.users)
-        return np.stack([count * np.bincount(scores.users, x) for x in scores.parts])
+    def per_user(self, model: str, metrics: Sequence[str], repeat: int = 0) -> pd.DataFrame:
+        """One seed's, in percent, under `user_id` and any `window`."""
+        keys = [self.rows[key] for key in ("window", "user_id") if key in self.rows]
+        parts = {key: self.scores(model, key) for key in metrics}
+        frame = pd.DataFrame({key: x.parts[repeat] / x.shares for key, x in parts.items()})
+        return frame.groupby(keys, sort=False).mean()
 
     def write(self, path: Path) -> None:
         columns = {f"{name} {n}": x for name, own in self.ranks.items() for n, x in enumerate(own)}
@@ -71,7 +84,7 @@ class Ranks:
             name: frame[[f"{name} {n}" for n in range(count)]].to_numpy().T
             for name, count in json.loads(details["seeds"]).items()
         }
-        return cls(frame[[*_PAIR, "rating"]], ranks, json.loads(details["seeded"]))
+        return cls(frame.filter(["window", *_PAIR, "rating"]), ranks, json.loads(details["seeded"]))
 
 
 @dataclass(frozen=True)
@@ -104,14 +117,16 @@ class Evidence:
 
     def write_per_user(self, path: Path, seeds: Sequence[int]) -> None:
         """It also carries what is known of the run."""
-        users, frames = self.test.rows["user_id"].unique(), []
-        for model in self.models:
-            values = {key: self.test.per_user(model, key) for key in self.metrics}
-            for place, seed in enumerate(seeds[: len(self.test.ranks[model])]):
-                own = {key: x[place] for key, x in values.items()}
-                frames.append(pd.DataFrame({"model": model, "seed": seed, "user_id": users, **own}))
+        frames = [
+            self.test.per_user(model, self.metrics, repeat)
+            .reset_index()
+            .assign(model=model, seed=seed)
+            for model, own in self.test.ranks.items()
+            for repeat, seed in enumerate(seeds[: len(own)])
+        ]
+        table = pd.concat(frames).set_index(["model", "seed"]).reset_index()
         run = {key: value for key, value in vars(self).items() if key not in ("test", "metrics")}
-        write_table(path, pd.concat(frames), "per-user metrics", run=run)
+        write_table(path, table, "per-user metrics", run=run)
 
     @classmethod
     def read(cls, per_user: Path, test: Ranks) -> "Evidence":

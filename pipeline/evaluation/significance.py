@@ -1,6 +1,7 @@
 """Intervals and verdicts that cover the draw of users, of items and of seeds."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -10,6 +11,8 @@ from scipy import special
 from pipeline.evaluation.metrics import HeldOut
 
 CONFIDENCE, POWER = 0.95, 0.8
+# Items compete for the same places, which neither clustering covers.
+MARGIN = 1.15
 
 Verdict = Literal["better", "worse", "no detectable difference", "needs more seeds"]
 
@@ -34,6 +37,12 @@ class Scores(NamedTuple):
         """`ranks` has a row for each seed."""
         parts = np.stack([held_out.per_row(x, key) for x in ranks])
         return cls(parts, *held_out.pairs, held_out.shares, uses_seed)
+
+    @classmethod
+    def mean_of(cls, each: Sequence["Scores"]) -> "Scores":
+        """Of one model on several sets of rows, which count equally."""
+        parts, users, items, shares = (np.concatenate([x[n] for x in each], -1) for n in range(4))
+        return cls(parts / len(each), users, items, shares / len(each), each[0].uses_seed)
 
     @property
     def value(self) -> float:
@@ -110,7 +119,7 @@ def _of_users_and_items(errors: np.ndarray, rows: Scores) -> tuple[float, float]
     one_way = [_clustered(errors, groups) for groups in (rows.users, rows.items)]
     both = sum(variance for variance, _ in one_way) - float(errors @ errors)
     larger, freedom = max(one_way)
-    return rows.luck_counts * max(both, larger), freedom
+    return MARGIN**2 * rows.luck_counts * max(both, larger), freedom
 
 
 def _clustered(errors: np.ndarray, groups: np.ndarray) -> tuple[float, float]:

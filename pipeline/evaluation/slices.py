@@ -5,8 +5,12 @@ from scipy import sparse
 
 from pipeline.evaluation.metrics import HeldOut, is_head
 
+NEW_USERS = "new users"
 
-def slices(train: sparse.csr_array, test: sparse.csr_array) -> dict[str, HeldOut]:
+
+def slices(
+    train: sparse.csr_array, test: sparse.csr_array, by_time: bool = False
+) -> dict[str, HeldOut]:
     """By name, without empty ones. Lists stay as they are; only the answers are narrowed."""
     # Items outside the catalogue have further columns in `test`.
     popularity = np.pad(train.sum(0), (0, test.shape[1] - train.shape[1]))
@@ -27,6 +31,10 @@ def slices(train: sparse.csr_array, test: sparse.csr_array) -> dict[str, HeldOut
         span = f"{low}–{high}" if high > low else f"{low}"
         masks[f"users with {span} rows"] = (low <= activity[user]) & (activity[user] <= high)
         low = high + 1
+    if by_time:  # Thirds by activity would differ from window to window.
+        users = {"returning users": activity[user] > 0, NEW_USERS: activity[user] == 0}
+        items = {"known items": popularity[item] > 0, "new items": popularity[item] == 0}
+        masks = users | items | {key: masks[key] for key in ("long-tail items", "popular items")}
     return {
         name: HeldOut(sparse.csr_array((entries.data[kept], (user[kept], item[kept])), test.shape))
         for name, kept in masks.items()

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import torch
 from scipy import sparse
 from torch import Tensor
 
@@ -46,9 +47,19 @@ def add_product_(
     by_column: Tensor,
 ) -> None:
     """out += diag(by_row) rows weights diag(by_column), touching only the product's entries."""
+    item_weights.add_product(*_operands(rows, weights), *map(view, (by_row, by_column, out)))
+
+
+def product_at(rows: sparse.csr_array, weights: sparse.csr_array, wanted: Tensor) -> Tensor:
+    """Each row's wanted columns of rows @ weights."""
+    out = torch.empty(wanted.shape)
+    item_weights.product_at(*_operands(rows, weights), view(wanted), view(out))
+    return out
+
+
+def _operands(rows: sparse.csr_array, weights: sparse.csr_array) -> tuple[np.ndarray, ...]:
     left = rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data
-    right = weights.indptr, weights.indices, weights.data
-    item_weights.add_product(*left, *right, *map(view, (by_row, by_column, out)))
+    return *left, weights.indptr, weights.indices, weights.data
 
 
 def add_scaled_(out: Tensor, x: Tensor, by_row: Tensor, by_column: Tensor) -> None:

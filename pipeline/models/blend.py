@@ -1,6 +1,7 @@
-"""Blend: linear experts from co-occurrence and content, weighted on validation."""
+"""Blend: linear experts from co-occurrence, content and order, weighted on validation."""
 
 import time
+from functools import cache, partial
 from typing import Annotated
 
 from pydantic import Field
@@ -10,6 +11,7 @@ from pipeline.errors import UserError
 from pipeline.models.common.base import Blended, BlendedModel
 from pipeline.models.common.blending.experts import EASE_ITEMS, Experts
 from pipeline.models.common.blending.mixture import Mixer, Term
+from pipeline.models.common.blending.order import Builders, again_experts, order_experts
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import Scorer
 from pipeline.settings import Settings
@@ -28,6 +30,8 @@ class BlendConfig(Settings):
     """Each expert's weight and exponents. Fitted unless given."""
     closed_forms: bool = True
     """Whether EASE, iALS and each modality's ridge regression are among the experts."""
+    order: bool = True
+    """Whether there are experts for what follows what, where events have times."""
     row_entries: int | None = Field(None, ge=1)
     """Entries kept in a row of an items x items matrix: by default 500, or fewer on large data."""
 
@@ -54,9 +58,10 @@ class Blend(BlendedModel):
         if shares.keys() != set(content.modalities):
             raise UserError(f"blend's shares must name exactly: {', '.join(content.modalities)}")
         experts = self._sparse_experts(k) | self._experts.spectral(self._experts.graphs(k), shares)
-        for name, build in self._experts.closed_forms().items():
-            if config.closed_forms and name in (self.config.terms or [name]):
-                experts[name] = build()
+        further = self._further_experts(experts, k)
+        experts |= {
+            name: x() for name, x in further.items() if name in (self.config.terms or further)
+        }
         mixer, terms = Mixer(experts, self.data, deadline), config.terms or {}
         if self.config.terms is not None:
             if not any(t.weight for t in terms.values()) or terms.keys() - experts.keys():
@@ -72,6 +77,20 @@ class Blend(BlendedModel):
         for modality, graph in self._experts.graphs(neighbours).items():
             experts |= self._experts.content(modality, graph)
         return experts
+
+    def _further_experts(self, built: dict[str, Scorer], neighbours: int) -> Builders:
+        config, data = self.config, self.data
+        found: Builders = {}
+        if config.closed_forms:
+            found |= {name: cache(build) for name, build in self._experts.closed_forms().items()}
+        if config.order and data.has_times:
+            others: Builders = {
+                x: partial(built.__getitem__, x)
+                for x in ("co-occurrence", *data.content.modalities)
+            }
+            others |= {name: build for name, build in found.items() if name.endswith("ridge")}
+            found |= order_experts(data, self._experts.graphs(neighbours), others)
+        return found | (again_experts(data) if data.repeats else {})
 
     def _choose_graphs(self, validation: sparse.csr_array, deadline: float) -> BlendConfig:
         """The spectral experts are costly, so the others decide the graph behind them."""

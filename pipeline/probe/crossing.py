@@ -40,12 +40,12 @@ class Crossing:
 
     def scores(self, ranking: Ranking) -> Scores:
         """nDCG, as the mean over the folds."""
-        rows = [(*x.held_out.pairs, x.first_item, x.held_out.shares) for x in self.folds]
-        columns = [(users, items + first, shares) for users, items, first, shares in rows]
-        users, items, shares = map(np.concatenate, zip(*columns, strict=True))
-        parts = np.concatenate(ranking.parts)[None]
-        count = len(self.folds)
-        return Scores(parts / count, users, items, shares / count, luck_counts=self.luck_counts)
+        each = [
+            Scores(parts[None], users, items + fold.first_item, fold.held_out.shares)
+            for fold, parts in zip(self.folds, ranking.parts, strict=True)
+            for users, items in [fold.held_out.pairs]
+        ]
+        return Scores.mean_of(each)._replace(luck_counts=self.luck_counts)
 
     def best_of(self, options: Iterable[Tables], start: Ranking | None = None) -> Ranking:
         """Each fold takes the option that is best on the others, and the earliest on ties."""

@@ -1,6 +1,6 @@
 # MMRec's protocol, except that grid points are chosen on validation rather than on test.
 dataset: {min_interactions: 5, missing: impute}
-split: {method: mmrec}
+split: {method: mmrec, catch_up: false}
 seed: 999
 seeds: 1
 training:
@@ -17,7 +17,7 @@ evaluation:
   cold_users: false
   cold_items: true
 model_settings:
-  blend: {closed_forms: false}
+  blend: {closed_forms: false, order: false}
   bprmf: {learning_rate: 1.0e-3, penalty: frobenius, init: xavier_normal}
   lightgcn: {learning_rate: 1.0e-3, penalty: frobenius, init: xavier_uniform}
   vbpr: {learning_rate: 1.0e-3, penalty: frobenius}

@@ -1,6 +1,6 @@
 # "Ducho meets Elliot" (arXiv 2409.15857), as its code runs it.
 dataset: {min_interactions: 0, missing: drop, drop_nan_substrings: true, strip_html: false}
-split: {method: paper}
+split: {method: paper, catch_up: false}
 extractors:
   resnet50_torchvision: {preprocessing: stretch}
 seed: 123
@@ -20,7 +20,7 @@ evaluation:
   cold_items: false
 model_settings:
   itemknn: {use_ratings: true}
-  blend: {closed_forms: false}
+  blend: {closed_forms: false, order: false}
   bprmf: {sampler: user}
   vbpr: {sampler: user}
   lightgcn: {sampler: user}

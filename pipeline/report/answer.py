@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from pipeline.evaluation.slices import NEW_USERS
 from pipeline.report.study import Entry, Study, is_control
 from pipeline.report.summary import BLIND
 
@@ -34,7 +35,9 @@ def as_json(study: Study) -> dict[str, Any]:
 def answer(study: Study) -> str:
     if study.choice.is_blind:
         return "No listed model can score unseen items. Add one that uses content, such as blend."
-    return " ".join([*_choice(study), _on_test(study.choice), *_modalities(study)])
+    return " ".join(
+        [*_choice(study), _on_test(study.choice), *_cautions(study), *_modalities(study)]
+    )
 
 
 def change(finding: Mapping[str, Any]) -> str:
@@ -70,6 +73,20 @@ def _on_test(choice: Entry) -> str:
     covered = "95% interval" if test.covers_seeds else "one seed; 95% interval over users and items"
     interval = f"{covered} {test.low:.2f} to {test.high:.2f}"
     return f"{subject} scores {test.value:.2f} {metric} on test ({interval})."
+
+
+def _cautions(study: Study) -> Iterator[str]:
+    rows = {row["slice"]: row for row in study.summary.slices}
+    new, old = (rows.get(key, {"users": 0}) for key in (NEW_USERS, "returning users"))
+    if new["users"] > old["users"]:
+        yield (
+            f"That rests mostly on new users: {new['users']:,} of {new['users'] + old['users']:,} "
+            "have no history, and get the same popular items from every model."
+        )
+        if old["users"]:
+            yield f"For returning users it scores {old[study.choice.model]:.2f}."
+    if study.summary.split == "leave_one_out":
+        yield "Leave-one-out trains on other users' futures, so decide by temporal windows."
 
 
 def _modalities(study: Study) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """A fitted model that speaks in the user's own ids."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,15 @@ from pipeline.errors import UserError
 from pipeline.kernels.ranking import top_k
 from pipeline.kernels.rows import normalize
 from pipeline.models import MODELS
-from pipeline.models.common.scorers import NEW_USER, Embeddings, Lists, Scorer
+from pipeline.models.common.data import in_order
+from pipeline.models.common.scorers import (
+    NEW_USER,
+    Embeddings,
+    Lists,
+    SameForAll,
+    Scorer,
+    ones_like,
+)
 from pipeline.store.arrays import load_tree, save_tree
 
 Ids = str | int | Iterable[str | int]
@@ -39,6 +47,9 @@ class Recommender:
     titles: Mapping[str, str] = field(default_factory=dict)
     unlisted: Tensor | None = None
     """True for items that no known user's list holds: under `cold_items`, those already seen."""
+    popular: Tensor | None = None
+    """The scores for a user without history."""
+    repeats: bool = False
 
     def __repr__(self) -> str:
         users, items = self.history.shape
@@ -53,7 +64,23 @@ class Recommender:
 
     def rank(self, rows: np.ndarray, k: int) -> Lists:
         """By row number in the catalogue."""
-        return self.scorer.rank(rows, self.history[rows], self.seen[rows], k, self.unlisted)
+        history, seen = self.history[rows], self.seen[rows]
+        is_new = np.diff(history.indptr) == 0
+        if self.popular is None or not is_new.any():
+            return self.scorer.rank(rows, history, seen, k, self.unlisted)
+        lists = Lists(np.empty((len(rows), k), int), np.empty((len(rows), k), np.float32))
+        for own, scorer in ((is_new, SameForAll(self.popular)), (~is_new, self.scorer)):
+            found = scorer.rank(rows[own], history[own], seen[own], k, self.unlisted)
+            lists.items[own], lists.scores[own] = found.items, found.scores
+        return lists
+
+    def with_users(self, users: pd.Index) -> "Recommender":
+        """Those of them that it does not know join without a history."""
+        known = self.catalogue.users
+        catalogue = Catalogue(known.append(users.difference(known)), self.catalogue.items)
+        shape = len(catalogue.users), len(catalogue.items)
+        history, seen = (_grown(x, shape) for x in (self.history, self.seen))
+        return replace(self, catalogue=catalogue, history=history, seen=seen)
 
     def recommend_for_items(self, items: Ids, k: int = 20) -> pd.DataFrame:
         """`item_id, rank, score, title` for a new user who has these items."""
@@ -115,13 +142,18 @@ class Recommender:
         return positions
 
     def _basket(self, items: Ids) -> sparse.csr_array:
-        columns = np.unique(self._positions(self.catalogue.items, items, "item"))
-        parts = np.ones(len(columns), np.float32), columns, [0, len(columns)]
-        return sparse.csr_array(parts, (1, len(self.catalogue.items)))
+        columns = self._positions(self.catalogue.items, items, "item")
+        ordered = in_order(0 * columns, columns, (1, len(self.catalogue.items)))
+        return ordered if self.scorer.reads_order else ones_like(ordered)
 
     def _frame(self, users: pd.Index, items: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
         frame = Catalogue(users, self.catalogue.items).to_frame(items, scores)
         return frame.assign(title=frame["item_id"].map(dict(self.titles)).astype("str").fillna(""))
+
+
+def _grown(matrix: sparse.csr_array, shape: tuple[int, int]) -> sparse.csr_array:
+    starts = np.pad(matrix.indptr, (0, shape[0] - matrix.shape[0]), "edge")
+    return sparse.csr_array((matrix.data, matrix.indices, starts), shape)
 
 
 def _import_registered(parts: dict[str, Any]) -> None:

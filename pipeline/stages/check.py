@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def run() -> None:
     params = load_params()
-    require_stages(params.used_modalities)
+    require_stages(params.used_modalities, params.split.windows)
     for stage, plan in checked_plans(params).items():
         write_json(plan_file(stage), plan)
     write_json(plan_file("cluster"), params.cluster.model_dump())

@@ -3,13 +3,14 @@
 import importlib.metadata
 import platform
 import statistics
+from collections import Counter
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from pipeline.datasets.catalogue import Catalogue
-from pipeline.datasets.dataset import PARTS
+from pipeline.datasets.dataset import PARTS, Dataset
 from pipeline.errors import UserError
 from pipeline.evaluation.evidence import Evidence, Ranks
 from pipeline.evaluation.metrics import HeldOut, catalogue_metric
@@ -55,52 +56,83 @@ def run() -> None:
     write_json(paths.METRICS, summary.metrics)
 
 
-class _Test:
-    """Scores one list at a time, and collects the results."""
+class _Window:
+    """One test period. Most splits have no other."""
 
-    def __init__(self, plan: EvaluatePlan) -> None:
-        options = plan.evaluation
-        dataset = read_dataset(PARTS).narrowed(options.cold_users, options.cold_items)
-        train, test, self.catalogue = dataset.rows("train"), dataset.rows("test"), dataset.catalogue
-        matrix, answers = self.catalogue.matrix(train), self.catalogue.held_out(test)
-        self._held_out, self.slices = HeldOut(answers), slices(matrix, answers)
-        if not len(self._held_out.users):
+    def __init__(self, dataset: Dataset, plan: EvaluatePlan) -> None:
+        options, is_by_time = plan.evaluation, plan.split.catches_up
+        dataset = dataset.as_training("validation") if is_by_time else dataset
+        dataset = dataset.narrowed(options.cold_users, options.cold_items)
+        test, self.catalogue = dataset.rows("test"), dataset.catalogue
+        matrix, answers = (
+            self.catalogue.matrix(dataset.rows("train")),
+            self.catalogue.held_out(test),
+        )
+        self.held_out, self.popularity = HeldOut(answers), matrix.sum(0)
+        if not len(self.held_out.users):
             raise UserError(
                 "No user with a test row has a training row. Set evaluation.cold_users."
             )
-        self._plan, self.popularity = plan, matrix.sum(0)
-        self._users = self.catalogue.users[self._held_out.users]
+        self.slices = slices(matrix, answers, is_by_time)
+        self.users = self.catalogue.users[self.held_out.users]
+        self.rows = test[test["user_id"].isin(self.users)].dropna(axis=1, how="all")
+
+    def metric(self, everyone: np.ndarray, key: str) -> float:
+        lists = everyone[self.held_out.users]
+        if key.split("@")[0] in get_args(UserMetric):
+            return self.held_out.mean(lists, key)
+        return catalogue_metric(lists, key, self.popularity)
+
+
+class _Test:
+    """Scores one seed's lists at a time, and collects the results."""
+
+    def __init__(self, plan: EvaluatePlan) -> None:
+        dataset, self._plan = read_dataset(PARTS), plan
+        self.windows = [_Window(dataset.window(n + 1), plan) for n in range(plan.split.windows)]
+        self.rows = pd.concat(window.rows for window in self.windows)
         parts = [dataset.rows(part)[["user_id", "item_id"]] for part in PARTS]
+        counted = (*parts, *(window.users for window in self.windows))
         self.identity = digest(
-            [int(pd.util.hash_pandas_object(x, index=False).sum()) for x in (*parts, self._users)]
+            [int(pd.util.hash_pandas_object(x, index=False).sum()) for x in counted]
         )
-        self.rows = test[test["user_id"].isin(self._users)]
-        self._keys = list(dict.fromkeys([*options.keys, plan.metric]))
+        self._keys = list(dict.fromkeys([*plan.evaluation.keys, plan.metric]))
         self.user_metrics = [x for x in self._keys if x.split("@")[0] in get_args(UserMetric)]
         self.hits: dict[str, list[pd.DataFrame]] = {name: [] for name in plan.models}
         self.per_seed: list[dict[str, Any]] = []
-        self.per_slice: list[dict[str, Any]] = []
+        self._per_slice: list[dict[str, Any]] = []
 
     def score(self, name: str, repeat: int) -> None:
         plan, frame = self._plan, read_table(paths.recommendations(name, repeat))
-        length = max(*plan.evaluation.cutoffs, int(plan.metric.split("@")[1]))
-        everyone = self.catalogue.to_lists(frame, length)
-        lists = everyone[self._held_out.users]
-        means = {
-            key: self._held_out.mean(lists, key)
-            if key in self.user_metrics
-            else catalogue_metric(lists, key, self.popularity)
-            for key in self._keys
-        }
-        self.hits[name].append(frame.merge(self.rows[["user_id", "item_id"]]))
-        self.per_seed.append({"model": name, "seed": plan.seeds[repeat]} | means)
-        self.per_slice.append(
-            {"model": name}
-            | {
-                key: part.mean(everyone[part.users], plan.metric)
-                for key, part in self.slices.items()
-            }
+        length, means = max(int(key.split("@")[1]) for key in self._keys), []
+        for number, window in enumerate(self.windows, 1):
+            own = frame[frame["window"] == number] if "window" in frame else frame
+            everyone = window.catalogue.to_lists(own, length)
+            means.append({key: window.metric(everyone, key) for key in self._keys})
+            whole = {f"period {number}": window.held_out} if "window" in frame else {}
+            self._per_slice += [
+                {"slice": key, "model": name, "score": x.mean(everyone[x.users], plan.metric)}
+                for key, x in (whole | window.slices).items()
+            ]
+        self.hits[name].append(frame.merge(self.rows[["user_id", "item_id"]].drop_duplicates()))
+        label = {"model": name, "seed": plan.seeds[repeat]}
+        self.per_seed.append(
+            label | {key: statistics.fmean(x[key] for x in means) for key in self._keys}
         )
+
+    def slices(self) -> list[dict[str, Any]]:
+        """Means over seeds and windows. A user counts in each of their windows."""
+        users = Counter({f"period {n}": len(x.users) for n, x in enumerate(self.windows, 1)})
+        for window in self.windows:
+            users.update({key: len(x.users) for key, x in window.slices.items()})
+        scores = (
+            pd.DataFrame(self._per_slice).groupby(["slice", "model"], sort=False)["score"].mean()
+        )
+        return [
+            {"slice": key, "users": count, **{name: scores[key, name] for name in self.hits}}
+            for key, count in users.items()
+            if key in scores
+        ]
 
     def over_seeds(self, name: str, key: str) -> list[float]:
         return [row[key] for row in self.per_seed if row["model"] == name]
@@ -111,7 +143,6 @@ def _summary(plan: EvaluatePlan, test: _Test, runs: dict[str, Any]) -> Summary:
     values = {name: {key: test.over_seeds(name, key) for key in keys} for name in runs}
     extractors = {m: read_json(paths.extraction_record(m)) for m in plan.modalities}
     shuffled = [m for m in extractors if plan.content.shuffles(m) and "items" in extractors[m]]
-    by_slice = pd.DataFrame(test.per_slice).groupby("model", sort=False).mean()
     return Summary(
         dataset=plan.dataset,
         split=split["method"],
@@ -134,12 +165,11 @@ def _summary(plan: EvaluatePlan, test: _Test, runs: dict[str, Any]) -> Summary:
             for name, by_key in values.items()
             if len(runs[name]["validation"]) > 1
         },
-        slices=[
-            {"slice": key, "users": len(part.users), **by_slice[key].to_dict()}
-            for key, part in test.slices.items()
-        ],
+        slices=test.slices(),
         curves={name: _curve(name, plan.seeds[0]) for name in runs},
-        gallery=_gallery(test.catalogue, test.popularity, extractors, shuffled),
+        gallery=_gallery(
+            test.windows[0].catalogue, test.windows[0].popularity, extractors, shuffled
+        ),
         versions={"python": platform.python_version()}
         | {package: importlib.metadata.version(package) for package in _PACKAGES.split()},
     )

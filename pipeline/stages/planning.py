@@ -101,6 +101,7 @@ def model_plans(params: Params) -> Plans:
         evaluation=params.evaluation,
         metric=params.training.metric,
         modalities=params.shown_modalities,
+        split=params.split,
         has_probe=has_stage("probe"),
         **shared,
     )

@@ -90,6 +90,7 @@ class EvaluatePlan(Plan):
     metric: str
     modalities: list[str]
     content: ContentOptions
+    split: SplitOptions
     has_probe: bool
     """An earlier release's dvc.yaml has no such stage."""
 

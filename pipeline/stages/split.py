@@ -26,6 +26,10 @@ def run() -> None:
     parts = split(sieve.rows, plan.split)
     for name, part in parts.items():
         write_table(paths.SPLIT / f"{name}.parquet", part, "interactions")
+    # A later window's models learn from the earlier ones.
+    windows = parts["test"].get("window", pd.Series(1, parts["test"].index))
+    earlier = parts["test"][windows < plan.split.windows]
+    write_table(paths.SPLIT / "earlier_windows.parquet", earlier, "interactions")
     # Training needs every id, and must not open the test rows to find them.
     write_table(paths.SPLIT / "users.parquet", pd.DataFrame({"user_id": catalogue.users}), "users")
     write_table(paths.SPLIT / "items.parquet", pd.DataFrame({"item_id": catalogue.items}), "items")

@@ -1,7 +1,8 @@
-"""Fit one model for each seed, and write every user's list. Never opens the test rows."""
+"""Fit one model for each seed, and write every user's list. No fit sees the rows that test it."""
 
 import logging
 import statistics
+from collections import defaultdict
 from collections.abc import Iterable
 
 import pandas as pd
@@ -9,9 +10,8 @@ from tabulate import tabulate
 
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.evaluation.evidence import Ranks
-from pipeline.experiment import Experiment
+from pipeline.experiment import Experiment, Fitted
 from pipeline.models.common.fits import Fit
-from pipeline.serving.recommender import Recommender
 from pipeline.stages import paths
 from pipeline.stages.inputs import read_dataset
 from pipeline.stages.plans import TrainPlan, plan_file, read_cluster
@@ -25,31 +25,45 @@ log = logging.getLogger(__name__)
 
 
 def run(name: str) -> None:
-    experiment = planned_experiment(name, ("train", "validation"))
+    windows = TrainPlan.read(f"train/{name}").windows
+    parts = ["train", "validation", *["earlier_windows"] * (windows > 1)]
+    whole = planned_experiment(name, parts)
     inputs = [plan_file(f"train/{name}"), paths.content(name)]
-    inputs += [paths.SPLIT / f"{x}.parquet" for x in ("train", "validation", "users", "items")]
-    identity, length = digest([name, *map(file_digest, inputs)]), experiment.options.list_length
+    inputs += [paths.SPLIT / f"{x}.parquet" for x in (*parts, "users", "items")]
+    identity, costs = digest([name, *map(file_digest, inputs)]), list[Cost]()
+    lists: dict[int, list[pd.DataFrame]] = defaultdict(list)
 
-    def write_lists(_: Job, model: Recommender, repeat: int) -> None:
-        lists = model.recommend(k=length).drop(columns="title")
-        write_table(paths.recommendations(name, repeat), lists, "recommendations")
-        if repeat == 0:
+    def finish(_: Job, experiment: Experiment, fitted: Fitted, window: int) -> None:
+        model = experiment.for_test(fitted, name)
+        found = model.recommend(k=experiment.options.list_length).drop(columns="title")
+        lists[fitted.seed].append(found.assign(window=window) if windows > 1 else found)
+        if window == windows and fitted.seed == experiment.options.seeds[0]:
             model.save(paths.model(name))
 
-    fits, listing, lists, catalogue = [], [], [], experiment.known.catalogue
-    for repeat, fitted in enumerate(experiment.fit(name, identity)):
-        listing.append(metered(fitted.job, write_lists, fitted.model, repeat)[1])
-        fits.append(fitted.fit)
-        validation = fitted.job.validation
-        found = validation.lists(fitted.fit.judged or fitted.fit.scorer)
-        own = Catalogue(catalogue.users[validation.held_out.users], catalogue.items)
-        lists.append(own.to_frame(found.items, found.scores))
-    rows = experiment.known.rows("validation")
-    seeded = [name] * fitted.job.kind.uses_seed
-    ranks = Ranks.of(rows[rows["user_id"].isin(catalogue.users)], {name: lists}, seeded)
-    ranks.write(paths.validation_ranks(name))
-    _explain(name, fits[0])
-    _record(name, experiment.options.seeds, fitted.job, fits, fitted.costs + listing)
+    for window in range(1, windows + 1):
+        experiment, fits = whole.in_window(window), []
+        for fitted in experiment.fit(name, f"{identity} {window}"):
+            costs.append(metered(fitted.job, finish, experiment, fitted, window)[1])
+            fits.append(fitted)
+        costs += fits[-1].costs
+        if window == 1:  # The later ones' validation rows are test rows.
+            first = fits
+            _validation_ranks(name, experiment, fits).write(paths.validation_ranks(name))
+    for repeat, frames in enumerate(lists.values()):
+        write_table(paths.recommendations(name, repeat), pd.concat(frames), "recommendations")
+    _explain(name, first[0].fit)
+    _record(name, whole.options.seeds, first[0].job, [x.fit for x in first], costs[::-1])
+
+
+def _validation_ranks(name: str, experiment: Experiment, fits: list[Fitted]) -> Ranks:
+    job, catalogue = fits[0].job, fits[0].model.catalogue
+    own = Catalogue(catalogue.users[job.validation.held_out.users], catalogue.items)
+    found = (job.validation.lists(x.fit.judged or x.fit.scorer) for x in fits)
+    lists = [own.to_frame(x.items, x.scores) for x in found]
+    rows = experiment.dataset.rows("validation").drop(columns="window", errors="ignore")
+    return Ranks.of(
+        rows[rows["user_id"].isin(own.users)], {name: lists}, [name] * job.kind.uses_seed
+    )
 
 
 def planned_experiment(name: str, parts: Iterable[str]) -> Experiment:
@@ -83,14 +97,15 @@ def _record(name: str, seeds: list[int], job: Job, fits: list[Fit], costs: list[
     columns = ["model", "seed", "epoch", "loss", "validation"]
     write_csv(paths.RUNS / name / "curve.csv", pd.DataFrame(curve, columns=columns))
     times = [epoch.seconds for fitted in fits for epoch in fitted.epochs]
+    reads_content = bool(job.data.content.modalities) and job.kind.reads_content(fits[0].config)
     record = {
         "settings": fits[0].config.model_dump(mode="json"),
         "device": costs[0].device,
-        "uses_content": bool(job.data.content.modalities),
+        "uses_content": reads_content,
         "needs_content": job.kind.uses_content and job.kind.needs_content,
         "effort": job.kind.effort,
         "uses_seed": job.kind.uses_seed,
-        "scores_unseen_items": job.kind.scores_unseen_items(job.data),
+        "scores_unseen_items": reads_content and job.kind.scores_unseen_items(job.data),
         "validation": [fitted.validation for fitted in fits],
         "best_epoch": [fitted.best_epoch for fitted in fits],
         "cost": {

@@ -26,9 +26,12 @@ def save_tree(path: Path, kind: str, tree: Any, base: type) -> None:
     Objects must extend `base`.
     """
     arrays: dict[str, np.ndarray] = {}
+    names: dict[str, tuple[str, np.ndarray]] = {}
 
     def array(values: np.ndarray) -> str:
-        name = str(len(arrays))
+        """Experts may share one."""
+        place = repr(values.__array_interface__)
+        name = names.setdefault(place, (str(len(names)), values))[0]
         arrays[name] = np.asarray(values, order="C")
         return name
 
@@ -42,9 +45,9 @@ def save_tree(path: Path, kind: str, tree: Any, base: type) -> None:
             parts = (value.data, value.indices, value.indptr)
             return {"csr": [array(part) for part in parts], "shape": [*map(int, value.shape)]}
         if isinstance(value, base):
-            names = [x.name for x in fields(value)] if is_dataclass(value) else vars(value)
+            keys = [x.name for x in fields(value)] if is_dataclass(value) else vars(value)
             label = {"class": type(value).__name__, "module": type(value).__module__}
-            return label | encode({name: getattr(value, name) for name in names})
+            return label | encode({key: getattr(value, key) for key in keys})
         if isinstance(value, dict) and all(isinstance(key, str) for key in value):
             return {"fields": {key: encode(part) for key, part in value.items()}}
         if isinstance(value, list | tuple):

@@ -42,7 +42,7 @@ def compare(a: str, b: str, metric: str | None = None) -> dict[str, Any]:
         "b": {"name": b, "extractors": new.extractors},
         "dataset": old.dataset,
         "metric": metric,
-        "users": len(old.test.held_out.users),
+        "users": old.test.rows["user_id"].nunique(),
         "confidence": significance.CONFIDENCE,
         "models": models,
         "unpaired": unpaired,

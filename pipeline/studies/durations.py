@@ -22,15 +22,24 @@ _STEP = {
 }
 _USUAL_STEP, _USUAL_EPOCHS, _STAGE_SECONDS = 0.5, 60, 4
 # How many fits each of the models without a loop takes to choose its settings.
-_WITHOUT_LOOP = {"random": 1, "pop": 1, "blend": 1, "ease": 4, "cease": 10, "content_ridge": 8}
+_WITHOUT_LOOP = {
+    "random": 1,
+    "pop": 1,
+    "buy_again": 1,
+    "blend": 1,
+    "ease": 4,
+    "cease": 10,
+    "content_ridge": 8,
+}
 _WITHOUT_LOOP |= {"itemknn": 7, "content_knn": 8, "rp3beta": 10, "ials": 30}
 
 
 def describe_durations(params: Params, inputs: dict[str, pd.DataFrame], train: Counts) -> str:
     speed = _billions_per_second()
+    fits = params.split.windows * (1.5 if params.split.catches_up else 1)
     seconds = {
         "extraction": sum(_extraction(params, m, x) for m, x in inputs.items()) / speed,
-        "training": sum(_training(params, name, train, speed) for name in params.models),
+        "training": fits * sum(_training(params, name, train, speed) for name in params.models),
         "the rest": _STAGE_SECONDS * (len(params.models) + 10),
     }
     parts = ", ".join(f"{name} {_spelled(value)}" for name, value in seconds.items())

@@ -63,6 +63,12 @@ def preview() -> None:
     parts = split(sieve.rows, params.split)
     sizes = ", ".join(f"{len(part):,} {name}" for name, part in parts.items())
     log.info(f"The {params.split.method} split: {sizes}")
+    if "timestamp" in sieve.rows and params.split.method in ("paper", "mmrec", "cold_items"):
+        log.info(
+            "The rows have times, which this split ignores. To respect them: split.method: temporal"
+        )
+    if dataset.keep_repeats and "buy_again" not in params.models:
+        log.info("Repeats count, so add their baseline to models: buy_again")
     log.info(describe_durations(params, inputs, counts("train", parts["train"])))
 
 

@@ -28,6 +28,7 @@ dataset:
   text_fields: null       # such as [title, description]; by default the description, else the title
   attributes: []          # the columns that extractor.attributes reads, such as [brand, tags, price]
   keep_untaken: null      # true keeps the items that nobody has taken; false by default
+  keep_repeats: null      # true lets an item be taken, and recommended, again; needs a split by time
   drop_nan_substrings: null  # the paper's faulty filter: false by default
 
 download:
@@ -41,10 +42,12 @@ download:
   allow_private_addresses: false  # true lets the data name pictures on your own network
 
 split:
-  method: null            # paper (default), mmrec, temporal, cold_items, given
+  method: null            # paper (default), mmrec, temporal, leave_one_out, cold_items, given
   seed: 42
   validation_share: 0.1   # of the rows for temporal, of the items for cold_items
   test_share: 0.2
+  windows: null           # for temporal: how many test periods, 1 by default
+  catch_up: null          # for temporal: true by default, to fit again with the validation rows
 
 # Further modalities, as in {back: {kind: image, columns: [back_photo]}}. extractor.back then
 # chooses the encoder. The kinds are image, text, audio and attributes.

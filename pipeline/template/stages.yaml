@@ -152,6 +152,7 @@ stages:
         - data/content/${item}.json
         - data/split/train.parquet
         - data/split/validation.parquet
+        - data/split/earlier_windows.parquet
         - data/split/users.parquet
         - data/split/items.parquet
       outs:

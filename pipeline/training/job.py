@@ -11,9 +11,9 @@ from pipeline.kernels.backend import keep_freed_memory, own_random_state
 from pipeline.models.common.base import (
     BlendedModel,
     DirectModel,
+    LoopModel,
     Model,
     SearchingModel,
-    TrainedModel,
 )
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.fits import Announcer, Fit
@@ -72,7 +72,7 @@ class Job:
                     return Fit(config, scorer, score, contributions=parts, judged=judged)
                 case SearchingModel():
                     return model.fit(self, seed, announce)
-                case TrainedModel():
+                case LoopModel():
                     model.to(self.data.device)
                     return train(model, self.validation, self.options, self.deadline, watch)
         raise UserError(f"{self.kind.__name__} must extend DirectModel or TrainedModel.")

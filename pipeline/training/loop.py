@@ -3,17 +3,16 @@
 import math
 import time
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import torch
 
 from pipeline.errors import UserError
 from pipeline.kernels.adam import Adam
-from pipeline.models.common.base import TrainedModel
-from pipeline.models.common.batches import Batch
+from pipeline.models.common.base import LoopModel
 from pipeline.models.common.fits import Epoch, Fit, Judge
 from pipeline.models.common.scorers import SameForAll
 from pipeline.training.options import TrainingOptions
-from pipeline.training.sampler import BatchSampler
 from pipeline.training.stopwatch import stopwatch
 
 
@@ -26,8 +25,8 @@ Watcher = Callable[[Epoch], bool | None]
 
 
 def run_epoch(
-    model: TrainedModel,
-    batches: Iterable[Batch],
+    model: LoopModel,
+    batches: Iterable[Any],
     optimizer: Adam,
     rate: float,
     deadline: float = math.inf,
@@ -48,14 +47,14 @@ def run_epoch(
 
 
 def train(
-    model: TrainedModel,
+    model: LoopModel,
     validation: Judge,
     options: TrainingOptions,
     deadline: float,
     watch: Watcher,
 ) -> Fit:
     config = model.config
-    batches = BatchSampler(model.data, config.sampler, options.batch_size, model.uses_negatives)
+    batches = model.batches(options.batch_size)
     optimizer = Adam(model.parameters())
     epochs: list[Epoch] = []
     best, stale, floor = None, 0, 0.0
@@ -71,7 +70,10 @@ def train(
         last = number == options.epochs or time.perf_counter() > deadline
         if last or number % options.validate_every == 0:
             scorer = model.scorer()
-            if not (scorer.users.norm() * scorer.items.norm()).isfinite():
+            if (
+                not math.prod(x.norm() for x in vars(scorer).values() if torch.is_tensor(x))
+                < math.inf
+            ):
                 raise _diverged(model, number)
             score = validation(scorer)
             stale += best is not None and best.validation >= floor
@@ -84,7 +86,7 @@ def train(
     return best
 
 
-def _diverged(model: TrainedModel, epoch: int) -> DivergedError:
+def _diverged(model: LoopModel, epoch: int) -> DivergedError:
     return DivergedError(
         f"{type(model).__name__} diverged in epoch {epoch}: its loss or scores are not finite. "
         f"Lower its learning_rate (now {model.config.learning_rate:g}) in model_settings."

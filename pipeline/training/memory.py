@@ -10,7 +10,7 @@ import torch
 
 from pipeline.errors import UserError
 from pipeline.kernels.ranking import ACCELERATOR_SCORES
-from pipeline.models.common.base import Model, TrainedConfig, TrainedModel
+from pipeline.models.common.base import LoopConfig, LoopModel, Model
 from pipeline.models.common.data import TrainingData
 from pipeline.settings import Settings
 
@@ -24,8 +24,8 @@ class TooLargeError(UserError):
 
 def require_memory(kind: type[Model], config: Settings, data: TrainingData, batch: int) -> None:
     needed = kind.bytes_needed(config, data)
-    if data.device.type == "cuda" and issubclass(kind, TrainedModel):
-        assert isinstance(config, TrainedConfig)
+    if data.device.type == "cuda" and issubclass(kind, LoopModel):
+        assert isinstance(config, LoopConfig)
         needed += kind.step_bytes(config, data, batch) + _RANKING_BYTES
         free = (
             torch.cuda.mem_get_info()[0]

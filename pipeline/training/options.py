@@ -62,3 +62,7 @@ class FitOptions(Settings):
     cold_items: bool = True
     only_unseen_items: bool = False
     """Held-out items are ranked among themselves."""
+    catches_up: bool = False
+    """After its choices, a model is fitted again with the validation rows."""
+    windows: int = 1
+    repeats: bool = False

@@ -13,13 +13,13 @@ class Validation:
         self.metric, self.held_out, self.rows = metric, HeldOut(rows), rows
         if not len(self.held_out.users):
             raise UserError("No user who counts has a validation row. Choose another split.method.")
-        self.history = data.history[self.held_out.users]
-        self.cutoff, self._unlisted = int(metric.split("@")[1]), data.unlisted
+        self.cutoff, self._data = int(metric.split("@")[1]), data
 
     def __call__(self, scorer: Scorer) -> float:
         return self.held_out.mean(self.lists(scorer).items, self.metric)
 
     def lists(self, scorer: Scorer) -> Lists:
         """For the users who have a validation row."""
-        users, history = self.held_out.users, self.history
-        return scorer.rank(users, history, history, self.cutoff, self._unlisted)
+        users, data = self.held_out.users, self._data
+        history = data.shown_to(scorer)[users]
+        return scorer.rank(users, history, data.masked[users], self.cutoff, data.unlisted)

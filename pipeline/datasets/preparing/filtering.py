@@ -33,7 +33,8 @@ def prepare(raw: RawData, options: FilterOptions) -> tuple[Sieve, pd.DataFrame]:
     sieve = Sieve(raw.interactions, [*raw.account.removed], [*raw.account.notes, *doubts(raw)])
     if options.min_rating is not None:
         _keep_rated(sieve, options.min_rating)
-    sieve.keep("repeated user-item pairs", ~is_repeat(sieve.rows))
+    is_dropped = is_repeat(sieve.rows, at_one_moment=options.keep_repeats)
+    sieve.keep("repeated user-item pairs" + " of one moment" * options.keep_repeats, ~is_dropped)
     present = {column: has for column in ("text", "image") if (has := items[column] != "").any()}
     if options.missing == "drop" and present:
         _keep_items(sieve, "items not in the items table", items["item_id"])

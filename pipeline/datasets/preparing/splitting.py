@@ -13,9 +13,15 @@ TRAIN, VALIDATION, TEST = range(3)
 
 
 def split(rows: pd.DataFrame, options: SplitOptions) -> dict[str, pd.DataFrame]:
-    """Each part keeps the table's order."""
+    """Each part keeps the table's order. With several windows, test rows say which is theirs."""
     method, remedy = _METHODS[options.method]
-    return _parts(rows, method(rows, options), PARTS, options, remedy)
+    parts = _parts(rows, method(rows, options), PARTS, options, remedy)
+    if options.windows > 1:
+        places = _places_in_time(parts["test"], options)
+        parts["test"] = parts["test"].assign(window=1 + places * options.windows // len(places))
+        if parts["test"]["window"].nunique() < options.windows:
+            raise UserError("Too many rows share one timestamp. Lower split.windows.")
+    return parts
 
 
 def hold_out(rows: pd.DataFrame, options: SplitOptions) -> dict[str, pd.DataFrame]:
@@ -85,15 +91,25 @@ def _labels_by_place(places: np.ndarray, count: int, options: SplitOptions) -> n
 
 def _temporal(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
     """Two cuts in time for all users, so that no model learns from anyone's future."""
+    return _labels_by_place(_places_in_time(rows, options), len(rows), options)
+
+
+def _leave_one_out(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
+    """Each user's last row is for test, if there is one, and the row before it for validation."""
+    times = pd.Series(_places_in_time(rows, options)).groupby(rows["user_id"].to_numpy())
+    later = times.transform("size").to_numpy() - times.rank("first").to_numpy(int)
+    return np.maximum(TRAIN, (TEST if options.test_share else VALIDATION) - later)
+
+
+def _places_in_time(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
+    """Rows of one moment share a place."""
     lacking = rows["timestamp"].isna().sum() if "timestamp" in rows else len(rows)
     if lacking:
         raise UserError(
-            f"split.method is temporal, but {lacking:,} rows have no timestamp. Give every row "
-            "one, or choose another method."
+            f"split.method is {options.method}, but {lacking:,} rows have no timestamp. Give every "
+            "row one, or choose another method."
         )
-    # Rows of one moment share a place, and so a part.
-    places = rows["timestamp"].rank(method="min").to_numpy(int) - 1
-    return _labels_by_place(places, len(rows), options)
+    return rows["timestamp"].rank(method="min").to_numpy(int) - 1
 
 
 def _cold_items(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
@@ -117,6 +133,7 @@ _METHODS: dict[str, tuple[Callable[[pd.DataFrame, SplitOptions], np.ndarray], st
     "paper": (_paper, _MORE_ROWS),
     "mmrec": (_mmrec, _MORE_ROWS),
     "temporal": (_temporal, "Too many rows share one timestamp. Choose another method."),
+    "leave_one_out": (_leave_one_out, _MORE_ROWS),
     "cold_items": (_cold_items, "There are too few items. Choose another method."),
     "given": (_given, "Label some rows {part} in the split column."),
 }

@@ -4,6 +4,8 @@ import numpy as np
 
 from pipeline.kernels.cpu.compiler import Array, parallel, prange
 
+_PARTS = 16
+
 
 @parallel
 def mark_largest(starts: Array, values: Array, k: int, kept: Array) -> None:
@@ -48,3 +50,28 @@ def add_scaled(out: Array, x: Array, by_row: Array, by_column: Array) -> None:
     for row in prange(len(out)):
         for column in range(out.shape[1]):
             out[row, column] += by_row[row] * by_column[column] * x[row, column]
+
+
+@parallel
+def product_at(
+    starts: Array,
+    columns: Array,
+    values: Array,
+    w_starts: Array,
+    w_columns: Array,
+    w_values: Array,
+    wanted: Array,
+    out: Array,
+) -> None:
+    """Each row's wanted columns of R W."""
+    for part in prange(_PARTS):
+        sums = np.zeros(len(w_starts) - 1, np.float32)
+        for row in range(part, len(out), _PARTS):
+            for place in range(out.shape[1]):  # No other column is ever read.
+                sums[wanted[row, place]] = 0
+            for entry in range(starts[row], starts[row + 1]):
+                item, weight = columns[entry], values[entry]
+                for other in range(np.uint64(w_starts[item]), np.uint64(w_starts[item + 1])):
+                    sums[np.uint32(w_columns[other])] += weight * w_values[other]
+            for place in range(out.shape[1]):
+                out[row, place] = sums[wanted[row, place]]

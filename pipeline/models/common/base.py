@@ -3,10 +3,10 @@
 import inspect
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import torch
 from pydantic import Field
@@ -17,13 +17,13 @@ from pipeline.errors import UserError
 from pipeline.models.common.batches import Batch, Nodes
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.fits import Announcer, Fit, Trainer
+from pipeline.models.common.sampler import BatchSampler, Sampler
 from pipeline.models.common.scorers import Embeddings, Scorer
 from pipeline.settings import Settings, Space, log_range
 
 if TYPE_CHECKING:
     from pipeline.models.common.blending.mixture import Contribution
 
-Sampler = Literal["edge", "user", "distinct_user"]
 # By setting, or `setting.key`: values in ascending order, among which is the default, or else 1.
 Choices = dict[str, Sequence[float]]
 
@@ -59,6 +59,11 @@ class Model:
                 "at the top level of its module."
             )
         return found
+
+    @classmethod
+    def reads_content(cls, config: Any) -> bool:
+        """Under these settings."""
+        return cls.uses_content
 
     @classmethod
     def scores_unseen_items(cls, data: TrainingData) -> bool:
@@ -108,11 +113,14 @@ class SearchingModel(Model, ABC):
     def fit(self, trainer: Trainer, seed: int, announce: Announcer) -> Fit: ...
 
 
-class TrainedConfig(Settings):
+class LoopConfig(Settings):
     factors: int = Field(64, ge=1)
     learning_rate: float = Field(0.003, gt=0)
     learning_rate_decay: float = Field(1.0, gt=0, le=1)
     """The factor by which the rate falls over 50 epochs."""
+
+
+class TrainedConfig(LoopConfig):
     regularization: float = Field(1e-3, ge=0)
     """λ."""
     sampler: Sampler = "edge"
@@ -123,24 +131,23 @@ class TrainedConfig(Settings):
     }
 
 
-class TrainedModel(Model, nn.Module, ABC):
-    """Scores by the inner product of a user's and an item's row of one table, Z."""
+class LoopModel(Model, nn.Module, ABC):
+    """Trained by the shared loop."""
 
-    config: TrainedConfig
+    config: LoopConfig
     effort = 3
-    uses_negatives: ClassVar[bool] = True
     peak_tables: ClassVar[int] = 18
     """How many tables of nodes x factors are alive at the peak of a step."""
 
     @classmethod
-    def bytes_needed(cls, config: TrainedConfig, data: TrainingData) -> int:
+    def bytes_needed(cls, config: LoopConfig, data: TrainingData) -> int:
         floats = cls.peak_tables * (data.users + data.items) * config.factors
         if cls.uses_content:  # A joined copy, or a trainable one with Adam's state.
             floats += (4 if data.content.trainable else 1) * data.items * data.content.width
         return 4 * floats + 200 * data.matrix.nnz
 
     @classmethod
-    def step_bytes(cls, config: TrainedConfig, data: TrainingData, batch: int) -> int:
+    def step_bytes(cls, config: LoopConfig, data: TrainingData, batch: int) -> int:
         """What PyTorch's own operations add: Adam's moments and copies, and the activations."""
         width = data.content.width if cls.uses_content else 0
         weights = (data.users + data.items + width) * config.factors
@@ -149,14 +156,34 @@ class TrainedModel(Model, nn.Module, ABC):
         return 4 * (5 * weights + activations + 2 * data.matrix.nnz * config.factors)
 
     @abstractmethod
+    def batches(self, size: int) -> Iterable[Any]:
+        """Each pass over them is an epoch."""
+
+    @abstractmethod
+    def loss(self, batch: Any) -> Tensor: ...
+
+    @abstractmethod
+    def scorer(self) -> Scorer: ...
+
+    def start_epoch(self) -> None:
+        """Draw what stays fixed for an epoch."""
+
+
+class TrainedModel(LoopModel, ABC):
+    """Scores by the inner product of a user's and an item's row of one table, Z."""
+
+    config: TrainedConfig
+    uses_negatives: ClassVar[bool] = True
+
+    @abstractmethod
     def forward(self, nodes: Nodes) -> Tensor:
         """These nodes' rows of Z."""
 
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor: ...
 
-    def start_epoch(self) -> None:
-        """Draw what stays fixed for an epoch."""
+    def batches(self, size: int) -> BatchSampler:
+        return BatchSampler(self.data, self.config.sampler, size, self.uses_negatives)
 
     @torch.no_grad()
     def scorer(self) -> Embeddings:

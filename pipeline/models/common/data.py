@@ -14,6 +14,17 @@ from pipeline.kernels.pattern import Pattern
 from pipeline.kernels.sampling import weighted_subset
 from pipeline.models.common.batches import Nodes
 from pipeline.models.common.content import Content
+from pipeline.models.common.scorers import Scorer
+
+# As a share of all rows.
+HALF_LIFE = 0.05
+
+
+def in_order(users: np.ndarray, items: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    """From events, oldest first: 1 for each user's latest item, 2 for the one before, and so on."""
+    latest = pd.DataFrame({"user": users, "item": items})[::-1].drop_duplicates()
+    steps = 1 + latest.groupby("user").cumcount().to_numpy(np.float32)
+    return sparse.csr_array((steps, (latest["user"], latest["item"])), shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +39,42 @@ class TrainingData:
     """True for items that validation lists leave out."""
     events: pd.DataFrame | None = None
     """R's entries, oldest first: `user` and `item` as numbers, and `timestamp` where known."""
+    repeats: bool = False
+    """Whether users take an item again. `events` then holds every time."""
+
+    @property
+    def has_times(self) -> bool:
+        return self.events is not None and "timestamp" in self.events
+
+    @cached_property
+    def sequences(self) -> tuple[np.ndarray, np.ndarray]:
+        """The events' users and items, user by user, oldest first."""
+        if self.events is None:
+            return self.matrix.nonzero()
+        ordered = self.events.sort_values("user", kind="stable")
+        return ordered["user"].to_numpy(), ordered["item"].to_numpy()
+
+    @cached_property
+    def order(self) -> sparse.csr_array:
+        return in_order(*self.sequences, self.matrix.shape)
+
+    @cached_property
+    def masked(self) -> sparse.csr_array:
+        """What a user is not recommended."""
+        return (
+            sparse.csr_array(self.matrix.shape, dtype=np.float32) if self.repeats else self.matrix
+        )
+
+    @cached_property
+    def recent_degrees(self) -> np.ndarray:
+        """Each item's rows, of which an older one counts for less."""
+        if self.events is None or not self.has_times:
+            return self.item_degrees
+        age = 1 - self.events["timestamp"].rank(pct=True, na_option="top").to_numpy(float)
+        return np.bincount(self.events["item"], 0.5 ** (age / HALF_LIFE), self.items).astype("f")
+
+    def shown_to(self, scorer: Scorer) -> sparse.csr_array:
+        return self.order if scorer.reads_order else self.history
 
     @property
     def history(self) -> sparse.csr_array:

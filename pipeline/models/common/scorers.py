@@ -1,8 +1,7 @@
 """What fitting leaves: a rule that scores every item for some users."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,10 +11,12 @@ from torch import Tensor
 
 from pipeline.kernels.dense import linear
 from pipeline.kernels.graph import Graph
-from pipeline.kernels.item_weights import add_product_, add_scaled_
+from pipeline.kernels.item_weights import add_product_, add_scaled_, product_at
+from pipeline.kernels.pattern import Pattern
 from pipeline.kernels.ranking import by_blocks, top_k
 
 NEW_USER = -1
+_FORGOTTEN = 1e-3
 Scale = tuple[Tensor, Tensor]
 
 
@@ -32,10 +33,43 @@ def ones_like(matrix: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array((ones, matrix.indices, matrix.indptr), matrix.shape)
 
 
+def faded(history: sparse.csr_array, decay: float) -> sparse.csr_array:
+    """An item n steps back weighs decay^n."""
+    if decay == 1:
+        return ones_like(history)
+    weights = np.float32(decay) ** (history.data - 1)
+    kept = weights > _FORGOTTEN
+    starts = np.concatenate([[0], kept.cumsum()])[history.indptr]
+    return sparse.csr_array((weights[kept], history.indices[kept], starts), history.shape)
+
+
+def one_by_one(history: sparse.csr_array) -> sparse.csr_array:
+    """A row for each item of one history."""
+    parts = history.data, history.indices, np.arange(history.nnz + 1)
+    return sparse.csr_array(parts, (history.nnz, history.shape[1]))
+
+
 class Scorer(ABC):
+    @property
+    def reads_order(self) -> bool:
+        """If so, a history holds 1 for the latest item, 2 for the one before, and so on."""
+        return False
+
     @abstractmethod
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
         """A fresh users x items matrix. `history` holds these users' training rows, as stars."""
+
+    def scores_at(self, users: np.ndarray, history: sparse.csr_array, items: Tensor) -> Tensor:
+        """Of each user's own row of `items`."""
+        return self.scores(users, history).cpu().gather(1, items)
+
+    def by_history_item(self, history: sparse.csr_array, item: int) -> Tensor | None:
+        """What each item of one history adds to a score, if the score is linear in them."""
+        return None
+
+    def updated(self, before: sparse.csr_array, after: sparse.csr_array) -> "Scorer":
+        """For longer histories and further users. A scorer that reads only histories stays."""
+        return self
 
     def personal_scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
         """What the history adds to the scores of someone who has none."""
@@ -72,6 +106,14 @@ class Scorer(ABC):
         return Lists(items.cpu().numpy(), scores.cpu().numpy())
 
 
+class LinearScorer(Scorer):
+    """The sum of what each item of the history adds."""
+
+    def by_history_item(self, history: sparse.csr_array, item: int) -> Tensor:
+        users, items = np.full(history.nnz, NEW_USER), torch.full((history.nnz, 1), item)
+        return self.scores_at(users, one_by_one(history), items)[:, 0]
+
+
 @dataclass(frozen=True)
 class Embeddings(Scorer):
     users: Tensor
@@ -87,17 +129,35 @@ class Embeddings(Scorer):
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
         if (users == NEW_USER).all():  # They stand at the mean of their items.
-            means = Graph.from_scipy(ones_like(history), self.device).row_normalized() @ self.items
-            return linear(means, self._columns)
+            return linear(self._means(history), self._columns)
         return linear(self.users, self._columns, rows=torch.as_tensor(users, device=self.device))
+
+    def updated(self, before: sparse.csr_array, after: sparse.csr_array) -> "Embeddings":
+        """Users move as the mean of their items does, by the map that best predicts them."""
+        old, new, count = self._means(before), self._means(after), len(self.users)
+        has_rows = torch.tensor(np.diff(before.indptr) > 0, device=self.device)
+        x, y = old[has_rows].cpu().double(), self.users[has_rows[:count]].cpu().double()
+        penalty = 1e-3 * x.square().sum() / x.shape[1] * torch.eye(x.shape[1])
+        predicted = torch.linalg.solve(x.T @ x + penalty, x.T @ y).float().to(self.device)
+        users = new.clone()
+        users[has_rows] = self.users[has_rows[:count]] + (new - old)[has_rows] @ predicted
+        return Embeddings(users, self.items)
+
+    def _means(self, history: sparse.csr_array) -> Tensor:
+        return Graph.from_scipy(ones_like(history), self.device).row_normalized() @ self.items
 
 
 @dataclass(frozen=True)
-class SparseWeights(Scorer):
+class SparseWeights(LinearScorer):
     """R W, for a sparse items x items matrix W."""
 
     weights: sparse.csr_array
     uses_ratings: bool = False
+    decay: float = 1
+
+    @property
+    def reads_order(self) -> bool:
+        return self.decay != 1
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
         out = torch.zeros(history.shape)
@@ -107,12 +167,17 @@ class SparseWeights(Scorer):
     def add_to(
         self, out: Tensor, users: np.ndarray, history: sparse.csr_array, scale: Scale
     ) -> None:
-        r = history if self.uses_ratings else ones_like(history)
-        add_product_(out, r, self.weights, *scale)
+        add_product_(out, self._rows(history), self.weights, *scale)
+
+    def scores_at(self, users: np.ndarray, history: sparse.csr_array, items: Tensor) -> Tensor:
+        return product_at(self._rows(history), self.weights, items)
+
+    def _rows(self, history: sparse.csr_array) -> sparse.csr_array:
+        return history if self.uses_ratings else faded(history, self.decay)
 
 
 @dataclass(frozen=True)
-class DenseWeights(Scorer):
+class DenseWeights(LinearScorer):
     """R W, for a dense W."""
 
     weights: Tensor
@@ -128,6 +193,12 @@ class SameForAll(Scorer):
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
         return self.item_scores.repeat(len(users), 1)
 
+    def scores_at(self, users: np.ndarray, history: sparse.csr_array, items: Tensor) -> Tensor:
+        return self.item_scores[items]
+
+    def by_history_item(self, history: sparse.csr_array, item: int) -> Tensor:
+        return torch.zeros(history.nnz)
+
 
 @dataclass(frozen=True)
 class RandomScores(Scorer):
@@ -139,17 +210,31 @@ class RandomScores(Scorer):
 
 
 @dataclass(frozen=True)
-class LowRank(Scorer):
+class LowRank(LinearScorer):
     """R A B."""
 
     left: Tensor
     right: Tensor
+    decay: float = 1
+
+    @property
+    def reads_order(self) -> bool:
+        return self.decay != 1
+
+    def scores_at(self, users: np.ndarray, history: sparse.csr_array, items: Tensor) -> Tensor:
+        starts = torch.arange(len(items) + 1) * items.shape[1]
+        pattern = Pattern(starts, items.flatten().int(), history.shape)
+        return pattern.edge_dots(self.user_factors(history), self._rows).view(items.shape)
+
+    @cached_property
+    def _rows(self) -> Tensor:
+        return self.right.T.contiguous()
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
         return linear(self.user_factors(history), self.right)
 
     def user_factors(self, history: sparse.csr_array) -> Tensor:
-        return Graph.from_scipy(ones_like(history), self.device) @ self.left
+        return Graph.from_scipy(faded(history, self.decay), self.device) @ self.left
 
 
 @dataclass(frozen=True)
@@ -159,6 +244,21 @@ class WeightedSum(Scorer):
     experts: list[Scorer]
     user_exponents: list[float]
     item_factors: Tensor
+
+    @property
+    def reads_order(self) -> bool:
+        return any(expert.reads_order for expert in self.experts)
+
+    def by_history_item(self, history: sparse.csr_array, item: int) -> Tensor | None:
+        total = torch.zeros(history.nnz)
+        for expert, (by_user, by_item) in zip(self.experts, self._scales(history), strict=True):
+            if (parts := expert.by_history_item(history, item)) is None:
+                return None
+            total += by_user * by_item[item] * parts
+        return total
+
+    def updated(self, before: sparse.csr_array, after: sparse.csr_array) -> "WeightedSum":
+        return replace(self, experts=[x.updated(before, after) for x in self.experts])
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
         """Passes over users x items are the cost, so the low-rank experts share one product."""
@@ -175,13 +275,9 @@ class WeightedSum(Scorer):
         return out
 
     def personal_scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
-        return self.total((x.personal_scores(users, history).cpu() for x in self.experts), history)
-
-    def total(self, parts: Iterable[Tensor], history: sparse.csr_array) -> Tensor:
-        """The sum, given the experts' own scores."""
         out = torch.zeros(history.shape)
-        for part, scale in zip(parts, self._scales(history), strict=True):
-            add_scaled_(out, part, *scale)
+        for expert, scale in zip(self.experts, self._scales(history), strict=True):
+            add_scaled_(out, expert.personal_scores(users, history).cpu(), *scale)
         return out
 
     def _scales(self, history: sparse.csr_array) -> list[Scale]:

@@ -17,7 +17,8 @@ from torch import Tensor
 from pipeline.kernels.adam import Adam
 from pipeline.kernels.backend import view
 from pipeline.kernels.cpu.mixture import CUTOFF, gradients
-from pipeline.kernels.ranking import row_blocks, top_k
+from pipeline.kernels.item_weights import product_at
+from pipeline.kernels.ranking import row_blocks
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import Scorer, WeightedSum, ones_like
 from pipeline.settings import Settings
@@ -126,7 +127,7 @@ class Mixer:
         self._user_logs = torch.tensor(np.diff(data.matrix.indptr)).log1p()
         users = _sample(np.arange(data.users), min(_SCALE_USERS, int(2e7 / data.items) + 1))
         self._deviations = {
-            name: float(expert.scores(users, data.history[users]).std(1).mean()) or 1.0
+            name: float(expert.scores(users, data.shown_to(expert)[users]).std(1).mean()) or 1.0
             for name, expert in experts.items()
         }
 
@@ -174,17 +175,20 @@ class Mixer:
         ideal = np.cumsum(1 / np.log2(np.arange(CUTOFF) + 2))[np.minimum(sizes, CUTOFF) - 1]
         mixture, found = self.scorer(terms), []
         listed = data.items if data.unlisted is None else int((~data.unlisted).sum())
+        identity = sparse.eye_array(validation.shape[1], dtype=np.float32, format="csr")
         deviations = torch.tensor([self._deviations[name] for name in terms])[:, None, None]
-        for block in row_blocks(len(users), 4 * data.items, torch.device("cpu")):
-            some, history = users[block], data.history[users[block]]
-            parts = [self._experts[name].scores(some, history).cpu() for name in terms]
-            total = mixture.total(parts, history)
-            items = top_k(total, min(CANDIDATES, listed), history, data.unlisted)[0]
+        for block in row_blocks(len(users), 8 * CANDIDATES, torch.device("cpu")):
+            some, history = users[block], data.shown_to(mixture)[users[block]]
+            count = min(CANDIDATES, listed)
+            items = torch.tensor(
+                mixture.rank(some, history, data.masked[some], count, data.unlisted).items
+            )
             real, items = items >= 0, items.clamp(min=0)
-            wanted = torch.tensor(ones_like(validation[some]).toarray())
-            hits = wanted.gather(1, items) * real / torch.tensor(ideal[some]).float()[:, None]
+            parts = [self._experts[name].scores_at(some, history, items) for name in terms]
+            wanted = product_at(ones_like(validation[some]), identity, items)
+            hits = wanted * real / torch.tensor(ideal[some]).float()[:, None]
             kept = hits.any(1)
-            scores = torch.stack([part.gather(1, items) for part in parts]) * real / deviations
+            scores = torch.stack(parts) * real / deviations
             found.append((scores[:, kept], torch.tensor(some)[kept], items[kept], hits[kept]))
             if time.perf_counter() > deadline:
                 break
@@ -199,6 +203,10 @@ class ByFold(Scorer):
     """Known users are dealt to the scorers in turn."""
 
     scorers: list[Scorer]
+
+    @property
+    def reads_order(self) -> bool:
+        return self.scorers[0].reads_order
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
         out = torch.empty(history.shape)

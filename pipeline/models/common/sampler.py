@@ -1,15 +1,17 @@
 """An epoch's triples, drawn at once on the training device."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from pipeline.errors import UserError
 from pipeline.kernels.sampling import negatives
-from pipeline.models.common.base import Sampler
 from pipeline.models.common.batches import Batch
 from pipeline.models.common.data import TrainingData
+
+Sampler = Literal["edge", "user", "distinct_user"]
 
 
 class BatchSampler:
