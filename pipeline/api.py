@@ -4,7 +4,9 @@ Tables come from pandas, polars or Arrow. `params` is a project's params.yaml, a
 mapping, and further keywords are sections of that file, such as `training` or `device`.
 """
 
+import json
 import logging
+import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -37,6 +39,8 @@ from pipeline.kernels.backend import own_random_state
 from pipeline.modalities import BUILT_IN_MODALITIES, MAIN_COLUMNS
 from pipeline.models import MODELS
 from pipeline.overrides import ENCODING, FITTING, ParamsSource, call_params, is_whole
+from pipeline.serving.encoders import Encoder
+from pipeline.serving.growing import with_details
 from pipeline.serving.recommender import Recommender
 from pipeline.serving.scoring import ranks_of
 
@@ -45,6 +49,7 @@ log = logging.getLogger(__name__)
 __all__ = ["Recommender", "UserError", "compare", "encode", "evaluate", "fit", "load", "split"]
 
 load = Recommender.load
+_MARKED = 50
 # A model does not know the guests, so their test rows are counted among those that it cannot score.
 _EVERY_USER = SourceOptions(guests=[])
 
@@ -85,6 +90,9 @@ def encode(
         frame = features.frame()
     for item, location, cause in features.failures:
         warnings.warn(f"Item {item}, {location}: {cause}", stacklevel=2)
+    revision = features.record.get("revision", "")
+    if encoder := Encoder.of(request, revision, declared, settings.dataset, inputs):
+        frame.attrs["encoder"] = json.dumps([vars(encoder), _marks(frame[:_MARKED])])
     return frame
 
 
@@ -135,7 +143,11 @@ def fit(
     options = given.fitting(name).model_copy(update={"catches_up": False})
     experiment = Experiment(dataset, options, given.content, given.cluster)
     fitted = replace(next(experiment.fit(model)).model, unlisted=None)
-    return experiment.refit(fitted, model) if refit else fitted
+    encoders = {m: encoder for m, table in tables.items() if (encoder := _encoder(table))}
+    fitted = experiment.with_content(fitted, encoders)
+    return with_details(
+        experiment.refit(fitted, model) if refit else fitted, raw.items, given.dataset.strip_html
+    )
 
 
 @overload
@@ -177,6 +189,20 @@ def compare(
         raise UserError("api.compare takes fitted models, or lists of them with one for each seed.")
     ranks = ranks_of(sides, read_interactions(test, "test", _EVERY_USER), keys)
     return difference(ranks.scores("a", metric), ranks.scores("b", metric)).finding
+
+
+def _marks(vectors: pd.DataFrame) -> dict[str, float]:
+    return {str(item): float(x) for item, x in vectors.astype(float).abs().sum(axis=1).items()}
+
+
+def _encoder(vectors: Any) -> Encoder | None:
+    """What `encode` left on its result, unless the vectors have been changed since."""
+    if not isinstance(vectors, pd.DataFrame) or "encoder" not in vectors.attrs:
+        return None
+    record, marks = json.loads(vectors.attrs["encoder"])
+    now = _marks(vectors[vectors.index.isin(marks)].select_dtypes("number"))
+    is_same = all(math.isclose(x, marks[item], rel_tol=1e-5) for item, x in now.items())
+    return Encoder(**record) if is_same else None
 
 
 def _by_modality(features: Mapping[str, Any] | None, **named: Any) -> dict[str, Any]:
@@ -235,5 +261,4 @@ def _dataset(
                 f"ids like {catalogue.items[0]!r}."
             )
         features[modality] = imputed_matrix(found, catalogue.items)
-    titles = dict(zip(ids, items["title"], strict=True)) if len(raw.items) else {}
-    return Dataset.of(parts, catalogue, features, titles)
+    return Dataset.of(parts, catalogue, features)

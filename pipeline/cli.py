@@ -3,7 +3,7 @@
 import atexit
 import errno
 import gc
-import importlib
+import importlib.util
 import io
 import json
 import logging
@@ -24,6 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+SAVED = Path("model.safetensors")
 STAGES = "check download prepare images split extract content probe train evaluate report ratings"
 
 ModelChoice = Annotated[
@@ -272,15 +273,50 @@ def export(
 
 
 @app.command()
-def refit(
-    file: Annotated[Path, typer.Argument()] = Path("model.safetensors"), model: ModelChoice = None
-) -> None:
+def refit(file: Annotated[Path, typer.Argument()] = SAVED, model: ModelChoice = None) -> None:
     """Fit a model again on all interactions, and save it as one file for production."""
     from pipeline.stages import use
 
     refitted = use.refit(use.open_model(model))
     refitted.save(file)
     print(f"Saved {refitted.name}, fitted on {refitted.history.nnz:,} interactions, to {file}")
+
+
+@app.command()
+def update(file: Annotated[Path, typer.Argument()] = SAVED) -> None:
+    """Give a saved model the new rows, users and items of the project's tables."""
+    if not file.is_file():
+        raise UserError(f"There is no {file}. Save a model first: receval refit")
+    from pipeline.stages import use
+
+    updated, said = use.update(use.open_model(str(file)))
+    updated.save(file)
+    print(f"{said} Saved {file}")
+
+
+@app.command()
+def serve(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help=f"Default: {SAVED}, and the last run's models."),
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    host: str = "127.0.0.1",
+    token: Annotated[
+        str | None, typer.Option(envvar="RECEVAL_TOKEN", help="What every request must carry.")
+    ] = None,
+    no_token: Annotated[
+        bool, typer.Option("--no-token", help="Answer anyone, on any address.")
+    ] = False,
+) -> None:
+    """Answer over HTTP, with an explorer as the front page."""
+    if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
+        raise UserError("Install the server first: pip install 'multimodal-rec-eval[serve]'")
+    from pipeline.serving.web import server
+    from pipeline.stages import use
+
+    server.require_guard(host, token, no_token)
+    server.serve(use.served(files or [], SAVED), host, port, token, no_token)
 
 
 @app.command(hidden=True)

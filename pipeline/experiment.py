@@ -1,12 +1,13 @@
 """The one place where a dataset, its split and the settings become fitted models."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import torch
+from scipy import sparse
 from tqdm import tqdm
 
 from pipeline.cluster.pool import LOCAL, ClusterOptions
@@ -16,7 +17,12 @@ from pipeline.models import MODELS
 from pipeline.models.common.base import DirectModel, Model
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.fits import Epoch, Fit, Trial
+from pipeline.models.common.scorers import ones_like
 from pipeline.progress import progress
+from pipeline.serving.content import ItemContent
+from pipeline.serving.encoders import Encoder
+from pipeline.serving.growing import with_users
+from pipeline.serving.newcomers import calibrated
 from pipeline.serving.recommender import Recommender
 from pipeline.training.content import build_content
 from pipeline.training.costs import Cost, MeteredPool
@@ -108,10 +114,24 @@ class Experiment:
                 log.info(f"{name}: validation {options.training.metric} {fit.validation:.2f}")
                 data = jobs.state.data
                 chosen = name, fit.config.model_dump(mode="json"), fit.best_epoch, fit.scorer
-                rows = catalogue, data.shown_to(fit.scorer), seen, self.dataset.titles, unlisted
+                rows = catalogue, data.shown_to(fit.scorer), seen, dict[str, str](), unlisted
                 popular = torch.tensor(data.item_degrees) if unlisted is None else None
                 fitted = Recommender(*chosen, *rows, popular, options.repeats)
                 yield Fitted(fitted, fit, jobs.state, jobs.costs, seed)
+
+    def with_content(self, model: Recommender, encoders: Mapping[str, Encoder]) -> Recommender:
+        """Ready to take new items. It must not have been fitted on the validation rows."""
+        dataset = self.dataset
+        if not (
+            features := {m: x for m, x in dataset.features.items() if not self.content.shuffles(m)}
+        ):
+            return model
+        known = {m: encoder for m, encoder in encoders.items() if m in features}
+        content = ItemContent.of(dataset.catalogue.items, features, known)
+        rows = model.catalogue.matrix(dataset.rows("validation"))
+        rows = rows - rows.multiply(ones_like(model.history))
+        given = model.scorer, model.catalogue.items, model.history, sparse.csr_array(rows)
+        return replace(model, content=calibrated(content, *given))
 
     def for_test(self, fitted: Fitted, model: ModelChoice) -> Recommender:
         """Under a split by time, brought up to the start of the test period."""
@@ -120,7 +140,7 @@ class Experiment:
         before = replace(self.dataset, events=self.dataset.rows("train", "validation"))
         caught_up = replace(self, dataset=before).refit(fitted.model, model, fitted.seed)
         users = self.dataset.catalogue.users
-        return caught_up.with_users(users) if self.options.cold_users else caught_up
+        return with_users(caught_up, users) if self.options.cold_users else caught_up
 
     def refit(
         self, fitted: Recommender, model: ModelChoice, seed: int | None = None

@@ -112,7 +112,7 @@ def test_the_fitted_slopes_are_those_of_the_smooth_ndcg():
         blend.validation.rows, dict.fromkeys(experts, Term())
     )
     parameters = torch.tensor([[0.3, -0.5, 0.2], [-1, 0.1, -0.3]], requires_grad=True)
-    scores, (row, place) = found.combined(parameters), found.hits.nonzero().T
+    scores, (row, place) = found.parts(parameters).sum(0), found.hits.nonzero().T
     rivals = (4 * scores / scores.std(1, keepdim=True))[row]
     ranks = 0.5 + (rivals - rivals.gather(1, place[:, None])).sigmoid().sum(1)
     (found.hits[row, place] @ (((20.5 - ranks) / 5).sigmoid() / torch.log2(1 + ranks))).backward()

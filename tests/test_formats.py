@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
-from pipeline import api
+from pipeline import api, cli
 from pipeline.config import load_params
 from pipeline.errors import UserError
 from pipeline.extractors.recipes import SAME_AS_FIRST_RELEASE, network_code
@@ -111,4 +111,4 @@ def test_an_upgrade_brings_the_new_stages_and_keeps_what_is_the_users(old_projec
     assert "extract_audio" in old_project.repro(monkeypatch)
     (folder / "dvc.yaml").write_text(stages)
     with pytest.raises(UserError, match="no stage for audio. Run: receval init --upgrade"):
-        old_project.run_stages(monkeypatch)
+        cli.stage("check")

@@ -13,11 +13,9 @@ from pipeline import api
 from pipeline.cli import check as preview
 from pipeline.config import parse_params
 from pipeline.errors import BadFileError, UserError
-from pipeline.evaluation.evidence import Evidence
 from pipeline.models.common.content import Content
-from pipeline.report.study import Run, Study
-from pipeline.report.summary import Summary
-from pipeline.stages import paths
+from pipeline.report.study import Study
+from pipeline.stages.results import read_run
 from pipeline.store import sounds
 from tests.checkpoints import picture, require_hub, sound
 from tests.planted import FIVE, WITH_CONTENT
@@ -193,7 +191,7 @@ def test_only_the_fifth_modality_holds_the_answer(tmp_path, monkeypatch, capsys)
     for shuffle in ("none", "text"):
         project.set(extractor={"shuffle": shuffle})
         project.run_stages(monkeypatch)
-        runs.append(Run(Summary.read(paths.SUMMARY), Evidence.read(paths.PER_USER)))
+        runs.append(read_run())
     gains = {(x.modality, x.model, x.estimate.verdict) for x in Study(runs).gains}
     assert gains == {("text", "content_knn", "better"), ("text", "blend", "better")}
     shares = runs[0].summary.runs["blend"]["settings"]["shares"]

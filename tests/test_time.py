@@ -1,5 +1,7 @@
 """Splits by time, repeats, and the models that read order."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,6 +63,8 @@ def test_sasrec_scores_a_new_item_from_its_features_alone():
 def test_sasrec_has_its_twins_loss_gradients_and_scores(items):
     torch.manual_seed(0)
     data = planted.scattered()
+    events = pd.DataFrame(np.transpose(data.matrix.nonzero()), columns=["user", "item"])
+    data = replace(data, events=events.assign(timestamp=0))
     model = SASRec(SASRecConfig(dropout=0, length=6, items=items), data)
     twin, batch = SASRecTwin(model), next(iter(NextItems(data, 6, 10**6)))
     (ours := model.loss(batch)).backward()

@@ -19,7 +19,6 @@ class Dataset:
     """It may hold users and items that no event names."""
     features: Mapping[str, np.ndarray] = field(default_factory=dict)
     """By modality: a row for each item of the catalogue."""
-    titles: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -27,13 +26,12 @@ class Dataset:
         parts: Mapping[str, pd.DataFrame],
         catalogue: Catalogue,
         features: Mapping[str, np.ndarray] | None = None,
-        titles: Mapping[str, str] | None = None,
     ) -> "Dataset":
         """From the parts of a split. Rows of one moment keep their order."""
         events = pd.concat([x.assign(split=name) for name, x in parts.items()], ignore_index=True)
         if "timestamp" in events:
             events = events.sort_values("timestamp", kind="stable", na_position="first")
-        return cls(events.reset_index(drop=True), catalogue, features or {}, titles or {})
+        return cls(events.reset_index(drop=True), catalogue, features or {})
 
     def rows(self, *parts: str) -> pd.DataFrame:
         """The events of these parts of the split."""

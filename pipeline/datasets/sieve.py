@@ -62,10 +62,10 @@ def counts(step: str, rows: pd.DataFrame) -> Counts:
 
 
 def is_repeat(rows: pd.DataFrame, at_one_moment: bool = False) -> pd.Series:
-    """Of a pair's rows the earliest stays, then the earliest part's, then the best rated."""
+    """Of a pair's rows the earliest part's stays, then the earliest, then the best rated."""
     pair, rows = ["user_id", "item_id"], rows.assign(place=np.arange(len(rows)))
     pair += ["timestamp"] * (at_one_moment and "timestamp" in rows)
-    keys = {"timestamp": True, "split": True, "rating": False, "place": True}
+    keys = {"split": True, "timestamp": True, "rating": False, "place": True}
     keys = {key: ascending for key, ascending in keys.items() if key in rows}
     repeated = rows[rows.duplicated(pair, keep=False)]
     if "split" in keys:

@@ -34,10 +34,14 @@ CHUNK_BYTES = 128_000_000
 
 
 class Extraction:
-    def __init__(self, request: Request, cluster: ClusterOptions = LOCAL) -> None:
+    def __init__(
+        self, request: Request, cluster: ClusterOptions = LOCAL, fitted_on: Sequence[str] = ()
+    ) -> None:
+        """`fitted_on` holds the inputs that an extractor learnt from, if that was earlier."""
         self._request, self._cluster = request, cluster
+        self._fitted_on = sorted(map(str.encode, fitted_on))
         self._checkpoint = resolve(request.name, request.spec) if request.spec else None
-        self._encoders = self._pool([])
+        self._encoders = self._pool(self._fitted_on)
         self.encoded = 0
         """Inputs that the cache did not have."""
         self.seconds = 0.0
@@ -62,9 +66,9 @@ class Extraction:
     def run(self, inputs: Iterable[tuple[str, bytes]], total: int) -> Iterator[Chunk]:
         """Vectors for (item id, content) pairs, in their order."""
         request, identity = self._request, self._identity
-        if request.spec is None and EXTRACTORS.load(request.name).fit is not Extractor.fit:
+        if learns(request):
             inputs = list(inputs)  # Each vector then depends on all of them.
-            everything = sorted(content for _, content in inputs)
+            everything = self._fitted_on or sorted(content for _, content in inputs)
             identity = digest([identity, [*map(digest, everything)]])[:32]
             self._encoders = self._pool(everything)
         chunks = constrained_batches(
@@ -85,6 +89,10 @@ class Extraction:
                 if len(widths := widths | {len(x.value) for x in found.values()}) > 1:
                     raise UserError(f"Extractor {request.name} gave vectors of several lengths.")
                 yield items, np.stack([np.frombuffer(found[key].value, "<f4") for key in keys])
+
+    def encode_one(self, text: str) -> np.ndarray:
+        """Past the cache."""
+        return next(self._encoders.state.encoder.batches([text.encode()]))[1][0]
 
     def count_truncated(self, texts: Iterable[str]) -> int:
         """Cached too, or a run that encodes nothing would still load the model."""
@@ -109,6 +117,11 @@ class Extraction:
         unrelated = {"checkpoint", "revision", "modalities", "trust_remote_code"}
         spec = request.spec.model_dump(exclude=unrelated, exclude_defaults=True)
         return digest([recipe(request), self._checkpoint.revision, spec, how])[:32]
+
+
+def learns(request: Request) -> bool:
+    """Whether each vector depends on all of the catalogue's inputs."""
+    return request.spec is None and EXTRACTORS.load(request.name).fit is not Extractor.fit
 
 
 def _shard(

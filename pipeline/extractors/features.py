@@ -1,7 +1,7 @@
 """One modality's vectors for some items, whatever the extractor."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -41,10 +41,13 @@ class Features:
     cluster: ClusterOptions = LOCAL
     contents: Iterable[tuple[str, bytes]] | None = None
     """The inputs' files, where they have been collected before."""
+    fitted_on: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         request = self.request
-        self._extraction = Extraction(request, self.cluster) if request.has_encoder else None
+        self._extraction = (
+            Extraction(request, self.cluster, self.fitted_on) if request.has_encoder else None
+        )
         self.record: dict[str, Any] = {"extractor": request.name, "checkpoint": request.file or ""}
         self.record |= self._extraction.metadata if self._extraction else {}
         self.failures: list[Failure] = []

@@ -32,6 +32,8 @@ class BlendConfig(Settings):
     """Whether EASE, iALS and each modality's ridge regression are among the experts."""
     order: bool = True
     """Whether there are experts for what follows what, where events have times."""
+    rough_users: int = Field(4000, ge=1)
+    """On how many validation users the graphs are chosen, and the weights get their first round."""
     row_entries: int | None = Field(None, ge=1)
     """Entries kept in a row of an items x items matrix: by default 500, or fewer on large data."""
 
@@ -62,7 +64,7 @@ class Blend(BlendedModel):
         experts |= {
             name: x() for name, x in further.items() if name in (self.config.terms or further)
         }
-        mixer, terms = Mixer(experts, self.data, deadline), config.terms or {}
+        mixer, terms = self._mixer(experts, deadline), config.terms or {}
         if self.config.terms is not None:
             if not any(t.weight for t in terms.values()) or terms.keys() - experts.keys():
                 raise UserError(f"blend's terms must give weight to some of: {'; '.join(experts)}")
@@ -71,6 +73,9 @@ class Blend(BlendedModel):
         contributions = candidates.contributions(terms, content.modalities)
         fitted = config.model_copy(update={"terms": terms})
         return Blended(fitted, mixer.scorer(terms), contributions, mixer.crossed(candidates, {}))
+
+    def _mixer(self, experts: dict[str, Scorer], deadline: float) -> Mixer:
+        return Mixer(experts, self.data, deadline, self.config.rough_users)
 
     def _sparse_experts(self, neighbours: int) -> dict[str, Scorer]:
         experts = self._experts.behaviour()
@@ -100,7 +105,7 @@ class Blend(BlendedModel):
         possible = [k for k in NEIGHBOUR_COUNTS if k <= content.most_neighbours]
         halfway = (time.perf_counter() + deadline) / 2
         for k in [self.config.neighbours] if self.config.neighbours else possible or [2]:
-            mixer = Mixer(self._sparse_experts(k), self.data, halfway)
+            mixer = self._mixer(self._sparse_experts(k), halfway)
             terms, candidates = mixer.fit(validation, {}, rounds=1)
             found: dict[str, object] = {"neighbours": k, "terms": terms}
             is_open = self.config.visual_weight is None and self.config.shares is None

@@ -17,7 +17,7 @@ evaluation:
   cold_users: false
   cold_items: true
 model_settings:
-  blend: {closed_forms: false, order: false}
+  blend: {closed_forms: false, order: false, rough_users: 25000}
   bprmf: {learning_rate: 1.0e-3, penalty: frobenius, init: xavier_normal}
   lightgcn: {learning_rate: 1.0e-3, penalty: frobenius, init: xavier_uniform}
   vbpr: {learning_rate: 1.0e-3, penalty: frobenius}

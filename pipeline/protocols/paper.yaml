@@ -20,7 +20,7 @@ evaluation:
   cold_items: false
 model_settings:
   itemknn: {use_ratings: true}
-  blend: {closed_forms: false, order: false}
+  blend: {closed_forms: false, order: false, rough_users: 25000}
   bprmf: {sampler: user}
   vbpr: {sampler: user}
   lightgcn: {sampler: user}

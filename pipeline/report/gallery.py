@@ -1,7 +1,6 @@
 """A few items with their nearest neighbours, to show what an extractor takes for alike."""
 
 import base64
-import io
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from pipeline.store.features import FeatureStore
-from pipeline.store.pictures import decode
+from pipeline.store.thumbnails import thumbnail
 
 # Where the samples stand in the order of popularity.
 SAMPLE_PLACES = (0, 0.05, 0.3)
@@ -57,7 +56,4 @@ def _nearest(x: np.ndarray, samples: list[int], items: pd.Index) -> dict[str, li
 
 
 def _thumbnail(content: bytes) -> str:
-    picture, file = decode(content), io.BytesIO()
-    picture.thumbnail((THUMBNAIL_PIXELS, THUMBNAIL_PIXELS))
-    picture.save(file, "JPEG")
-    return base64.b64encode(file.getvalue()).decode()
+    return base64.b64encode(thumbnail(content, THUMBNAIL_PIXELS)).decode()

@@ -1,23 +1,26 @@
 """A fitted model that speaks in the user's own ids."""
 
+import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy import sparse
 from torch import Tensor
 
 from pipeline.datasets.catalogue import Catalogue
+from pipeline.datasets.options import DownloadOptions
+from pipeline.datasets.reading.frames import read_interactions, read_items
 from pipeline.datasets.reading.ids import canonical_id
-from pipeline.datasets.reading.records import as_text
-from pipeline.errors import UserError
+from pipeline.errors import UnknownIdError, UserError
 from pipeline.kernels.ranking import top_k
 from pipeline.kernels.rows import normalize
 from pipeline.models import MODELS
-from pipeline.models.common.data import in_order
 from pipeline.models.common.scorers import (
     NEW_USER,
     Embeddings,
@@ -26,9 +29,15 @@ from pipeline.models.common.scorers import (
     Scorer,
     ones_like,
 )
+from pipeline.serving import growing
+from pipeline.serving.content import ItemContent
+from pipeline.serving.filters import Details, Shelves, id_texts
+from pipeline.serving.newcomers import WithNewItems
 from pipeline.store.arrays import load_tree, save_tree
 
 Ids = str | int | Iterable[str | int]
+Where = Mapping[str, Any]
+Unknown = Literal["error", "popular", "skip"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,7 +50,7 @@ class Recommender:
     scorer: Scorer
     catalogue: Catalogue
     history: sparse.csr_array
-    """The rows that it was fitted on."""
+    """The rows that it knows, as its scorer reads them."""
     seen: sparse.csr_array
     """What a user is never recommended."""
     titles: Mapping[str, str] = field(default_factory=dict)
@@ -50,110 +59,248 @@ class Recommender:
     popular: Tensor | None = None
     """The scores for a user without history."""
     repeats: bool = False
+    details: Details = field(default_factory=dict)
+    content: ItemContent | None = None
 
     def __repr__(self) -> str:
         users, items = self.history.shape
         return f"Recommender({self.name}, {users:,} users, {items:,} items)"
 
-    def recommend(self, users: Ids | None = None, k: int = 20) -> pd.DataFrame:
-        """`user_id, item_id, rank, score, title` for known users, or for all of them."""
-        known = self.catalogue.users
-        rows = np.arange(len(known)) if users is None else self._positions(known, users, "user")
-        lists = self.rank(rows, self._length(k))
-        return self._frame(known[rows], lists.items, lists.scores)
+    def recommend(
+        self,
+        users: Ids | None = None,
+        k: int = 20,
+        *,
+        allow: Ids | None = None,
+        exclude: Ids | None = None,
+        where: Where | None = None,
+        unknown: Unknown = "error",
+    ) -> pd.DataFrame:
+        """`user_id, item_id, rank, score, title` for some users, or for all that it knows."""
+        ids = self.ids["user"] if users is None else np.array(id_texts(users), object)
+        rows = np.arange(len(ids)) if users is None else self.places("user", ids, unknown)
+        ids = np.where(rows >= 0, self.ids["user"][rows], ids)
+        kept = (rows >= 0) | (unknown == "popular")
+        lists = self.rank(rows[kept], self._length(k), self.excluded(allow, exclude, where))
+        return self._frame(lists, ids[kept])
 
-    def rank(self, rows: np.ndarray, k: int) -> Lists:
-        """By row number in the catalogue."""
-        history, seen = self.history[rows], self.seen[rows]
-        is_new = np.diff(history.indptr) == 0
-        if self.popular is None or not is_new.any():
-            return self.scorer.rank(rows, history, seen, k, self.unlisted)
-        lists = Lists(np.empty((len(rows), k), int), np.empty((len(rows), k), np.float32))
-        for own, scorer in ((is_new, SameForAll(self.popular)), (~is_new, self.scorer)):
-            found = scorer.rank(rows[own], history[own], seen[own], k, self.unlisted)
-            lists.items[own], lists.scores[own] = found.items, found.scores
-        return lists
+    def recommend_for_items(
+        self,
+        items: Ids,
+        k: int = 20,
+        *,
+        allow: Ids | None = None,
+        exclude: Ids | None = None,
+        where: Where | None = None,
+        unknown: Unknown = "error",
+    ) -> pd.DataFrame:
+        """`item_id, rank, score, title` for a new user who took these items, oldest first."""
+        basket = self.basket(self.places("item", id_texts(items), unknown))
+        found = self._frame(self.rank_basket(basket, k, self.excluded(allow, exclude, where)))
+        return found if basket.nnz or unknown == "popular" else found[:0]
 
-    def with_users(self, users: pd.Index) -> "Recommender":
-        """Those of them that it does not know join without a history."""
-        known = self.catalogue.users
-        catalogue = Catalogue(known.append(users.difference(known)), self.catalogue.items)
-        shape = len(catalogue.users), len(catalogue.items)
-        history, seen = (_grown(x, shape) for x in (self.history, self.seen))
-        return replace(self, catalogue=catalogue, history=history, seen=seen)
-
-    def recommend_for_items(self, items: Ids, k: int = 20) -> pd.DataFrame:
-        """`item_id, rank, score, title` for a new user who has these items."""
-        history = self._basket(items)
-        lists = self.scorer.rank(np.array([NEW_USER]), history, history, self._length(k))
-        return self._frame(pd.Index([""]), lists.items, lists.scores).drop(columns="user_id")
-
-    def similar(self, item: str | int, k: int = 20) -> pd.DataFrame:
+    def similar(self, item: str | int, k: int = 20, **filters: Any) -> pd.DataFrame:
         """By cosine where there are embeddings; else by what having the item adds to each score."""
-        alone, user = self._basket(item), np.array([NEW_USER])
-        if isinstance(self.scorer, Embeddings):
-            unit = normalize(self.scorer.items)
-            scores = unit[alone.indices] @ unit.T
-        else:
-            scores = self.scorer.personal_scores(user, alone)
-        items, best = (x.cpu().numpy() for x in top_k(scores, self._length(k), alone))
-        if not (best > 0).any():
+        alone = self.basket(self.places("item", id_texts(item)))
+        found = self._best(self._likeness(alone), k, alone, filters)
+        if found.empty and not any(filters.values()):
             raise UserError(f"{self.name} knows no item that is similar to {item!r}.")
-        items[best <= 0] = -1
-        return self._frame(pd.Index([""]), items, best).drop(columns="user_id")
+        return found
+
+    def search(self, text: str, k: int = 20, **filters: Any) -> pd.DataFrame:
+        """The items that match the words, by cosine. The filters are those of `recommend`."""
+        content = growing.require_content(self)
+        if not content.searched:
+            raise UserError(
+                f"{self.name} has no encoder that reads words. Fit it with a text encoder, or with "
+                "a picture encoder that has a text tower, such as siglip."
+            )
+        if not isinstance(text, str) or not text.strip():
+            raise UserError("Give some words to search for.")
+        cosines = content.cosines(id_texts(text)[0], self.catalogue.items)
+        is_text = content.encoders[next(iter(content.searched))].request["kind"] == "text"
+        # Between two towers, even a good match may have a cosine below 0.
+        return self._best(cosines, k, None, filters, floor=0 if is_text else -1)
+
+    def explain(self, user: str | int, item: str | int) -> pd.DataFrame:
+        """The user's items, with their parts of this item's score: `exact`, or by `similarity`."""
+        history = self.history[self.places("user", id_texts(user))]
+        return self.reasons(history, self.places("item", id_texts(item))[0])
+
+    def add_items(
+        self, items: Any = None, features: Mapping[str, Any] | None = None
+    ) -> "Recommender":
+        """A model that can list these items too. Known ones get the new titles and columns."""
+        if not isinstance(features := {} if features is None else features, Mapping):
+            raise UserError('features must name each modality, as in {"textual": vectors}.')
+        table, grown = read_items(items), self
+        if items is None and not features:
+            raise UserError("Give add_items a table of items, their features, or both.")
+        if len(new := pd.Index(table["item_id"]).difference(self.catalogue.items)) or features:
+            vectors = growing.new_vectors(self, table, str(Path.cwd()), features, DownloadOptions())
+            grown = growing.with_items(self, vectors)
+        if len(lacking := new.difference(grown.catalogue.items)):
+            said = f"{len(lacking):,} new items, such as {lacking[0]!r}, have no vector"
+            if grown is self:
+                raise UserError(f"{said}, nor input for an encoder of the model's. Give features.")
+            warnings.warn(f"{said}, and were left out.", stacklevel=2)
+        return growing.with_details(grown, table)
+
+    def update(self, interactions: Any) -> "Recommender":
+        """A model that also knows these rows and their users. What it has learnt of items stays."""
+        return growing.with_rows(self, read_interactions(interactions, "interactions"))
 
     def embeddings(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The users' and the items' vectors, indexed by id. A score is their inner product."""
-        if not isinstance(self.scorer, Embeddings):
-            raise UserError(f"{self.name} has no embeddings. Trained models have, such as freedom.")
+        if not isinstance(scorer := self.scorer, Embeddings):
+            raise UserError(
+                f"{self.name} has no embeddings. Trained models have, such as freedom, until items "
+                "are added."
+            )
+        users = self.catalogue.users[: len(scorer.users)]
         return (
-            pd.DataFrame(self.scorer.users.cpu().numpy(), self.catalogue.users.rename("user_id")),
-            pd.DataFrame(self.scorer.items.cpu().numpy(), self.catalogue.items.rename("item_id")),
+            pd.DataFrame(scorer.users.cpu().numpy(), users.rename("user_id")),
+            pd.DataFrame(scorer.items.cpu().numpy(), self.catalogue.items.rename("item_id")),
         )
 
     def save(self, path: str | Path) -> None:
         ids = {"users": self.catalogue.users.tolist(), "items": self.catalogue.items.tolist()}
-        parts = vars(self) | {"catalogue": ids, "titles": dict(self.titles)}
-        save_tree(Path(path), "model", parts, Scorer)
+        parts = {x.name: getattr(self, x.name) for x in fields(self)}
+        save_tree(Path(path), "model", parts | {"catalogue": ids, "titles": dict(self.titles)})
 
     @classmethod
     def load(cls, path: str | Path) -> "Recommender":
-        parts = load_tree(Path(path), "model", Scorer, _import_registered)
+        parts = load_tree(Path(path), "model", _import_registered)
         ids = (pd.Index(parts["catalogue"][side], dtype="str") for side in ("users", "items"))
         return cls(**parts | {"catalogue": Catalogue(*ids)})
+
+    # What follows speaks in row numbers, for the pipeline and the server.
+
+    @property
+    def fitted_items(self) -> int:
+        """How many it was fitted with. Those that were added come after them."""
+        scorer = self.scorer
+        return scorer.known if isinstance(scorer, WithNewItems) else len(self.catalogue.items)
+
+    @cached_property
+    def popularity(self) -> Tensor:
+        counts = np.bincount(self.history.indices, minlength=self.history.shape[1])
+        return torch.tensor(counts).float() if self.popular is None else self.popular
+
+    @cached_property
+    def shelves(self) -> Shelves:
+        return Shelves(self.catalogue.items, self.details)
+
+    def places(self, side: str, ids: Iterable[str], unknown: Unknown = "error") -> np.ndarray:
+        """Of users or items, with -1 for an unknown one."""
+        if unknown not in get_args(Unknown):
+            raise UserError(f"unknown must be one of {', '.join(get_args(Unknown))}.")
+        known, ids = self._places[side], list(ids)
+        if not ids:
+            raise UserError(f"Name at least one {side}.")
+        places = np.array([known[x] if x in known else known.get(canonical_id(x), -1) for x in ids])
+        if unknown == "error" and (places < 0).any():
+            names = ", ".join(repr(ids[n]) for n in np.flatnonzero(places < 0)[:5])
+            advice = " For a new user, give their items instead." if side == "user" else ""
+            raise UnknownIdError(
+                f"{self.name} knows no {side} {names}. Its ids look like {self.ids[side][0]!r}, "
+                f"and those that a filter removed are unknown.{advice}"
+            )
+        return places
+
+    def excluded(
+        self, allow: Any = None, exclude: Any = None, where: Where | None = None
+    ) -> Tensor | None:
+        if allow is None and exclude is None and not where:
+            return None
+        return torch.from_numpy(self.shelves.excluded(allow, exclude, where))
+
+    def rank(self, rows: np.ndarray, k: int, excluded: Tensor | None = None) -> Lists:
+        """A row of -1 is a user whom it does not know."""
+        if self.unlisted is not None:
+            excluded = self.unlisted if excluded is None else excluded | self.unlisted
+        sizes = self.history.indptr[rows + 1] - self.history.indptr[rows]
+        is_new = (rows < 0) | ((sizes == 0) & (self.popular is not None))
+        if not is_new.any():
+            return self.scorer.rank(rows, self.history[rows], self.seen[rows], k, excluded)
+        lists = Lists(np.empty((len(rows), k), int), np.empty((len(rows), k), np.float32))
+        for own, scorer in ((is_new, SameForAll(self.popularity)), (~is_new, self.scorer)):
+            some = rows[own]
+            seen = sparse.csr_array(
+                sparse.diags_array(1.0 * (some >= 0)) @ ones_like(self.seen[some])
+            )
+            found = scorer.rank(some, self.history[some], seen, k, excluded)
+            lists.items[own], lists.scores[own] = found.items, found.scores
+        return lists
+
+    def basket(self, items: np.ndarray) -> sparse.csr_array:
+        """The history of someone who took these, oldest first."""
+        latest = np.array([*dict.fromkeys(items[items >= 0][::-1].tolist())], int)
+        steps = 1 + self.scorer.reads_order * latest.argsort().astype(np.float32)
+        return sparse.csr_array(
+            (steps, np.sort(latest), [0, len(latest)]), (1, self.history.shape[1])
+        )
+
+    def rank_basket(self, basket: sparse.csr_array, k: int, excluded: Tensor | None) -> Lists:
+        scorer = self.scorer if basket.nnz else SameForAll(self.popularity)
+        masked = sparse.csr_array(basket.shape) if self.repeats else basket
+        return scorer.rank(np.array([NEW_USER]), basket, masked, self._length(k), excluded)
+
+    def reasons(self, history: sparse.csr_array, item: int) -> pd.DataFrame:
+        """`item_id, title, share, score, kind`. The shares add up to 1."""
+        exact = self.scorer.by_history_item(history, item) if history.nnz else torch.zeros(0)
+        if (parts := exact) is None:
+            parts = self._likeness(self.basket(np.array([item])))[0, history.indices].clamp(min=0)
+        order = np.argsort(-(scores := parts.cpu().numpy()), kind="stable")
+        ids = self.ids["item"][history.indices[order]]
+        columns = {"item_id": ids, "title": [self.titles.get(x, "") for x in ids]}
+        shares = {"share": scores[order] / (scores.sum() or 1), "score": scores[order]}
+        return pd.DataFrame(columns | shares).assign(
+            kind="similarity" if exact is None else "exact"
+        )
+
+    @cached_property
+    def ids(self) -> dict[str, np.ndarray]:
+        return {
+            "user": self.catalogue.users.to_numpy(object),
+            "item": self.catalogue.items.to_numpy(object),
+        }
+
+    @cached_property
+    def _places(self) -> dict[str, dict[str, int]]:
+        return {side: {x: n for n, x in enumerate(ids)} for side, ids in self.ids.items()}
+
+    def _likeness(self, alone: sparse.csr_array) -> Tensor:
+        if isinstance(self.scorer, Embeddings):
+            unit = normalize(self.scorer.items)
+            return (unit[alone.indices] @ unit.T).cpu()
+        return self.scorer.personal_scores(np.array([NEW_USER]), alone).cpu()
+
+    def _best(
+        self,
+        scores: Tensor,
+        k: int,
+        masked: sparse.csr_array | None,
+        filters: dict[str, Any],
+        floor: float = 0,
+    ) -> pd.DataFrame:
+        items, best = top_k(scores, self._length(k), masked, self.excluded(**filters))
+        return self._frame(Lists(items.masked_fill(best <= floor, -1).numpy(), best.numpy()))
 
     def _length(self, k: int) -> int:
         if k < 1:
             raise UserError(f"k must be at least 1, not {k}.")
         return min(k, len(self.catalogue.items))
 
-    def _positions(self, known: pd.Index, given: Ids, side: str) -> np.ndarray:
-        texts = map(as_text, given if pd.api.types.is_list_like(given) else [given])  # type: ignore[arg-type]
-        ids = [x if x in known else canonical_id(x) for x in texts]
-        if not ids:
-            raise UserError(f"Name at least one {side}.")
-        positions = known.get_indexer(pd.Index(ids, dtype="str"))
-        if unknown := [repr(x) for x, position in zip(ids, positions, strict=True) if position < 0]:
-            advice = " For a new user, give their items instead." if side == "user" else ""
-            raise UserError(
-                f"{self.name} knows no {side} {', '.join(unknown[:5])}. Its ids look like "
-                f"{known[0]!r}, and those that a filter removed are unknown.{advice}"
-            )
-        return positions
-
-    def _basket(self, items: Ids) -> sparse.csr_array:
-        columns = self._positions(self.catalogue.items, items, "item")
-        ordered = in_order(0 * columns, columns, (1, len(self.catalogue.items)))
-        return ordered if self.scorer.reads_order else ones_like(ordered)
-
-    def _frame(self, users: pd.Index, items: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
-        frame = Catalogue(users, self.catalogue.items).to_frame(items, scores)
-        return frame.assign(title=frame["item_id"].map(dict(self.titles)).astype("str").fillna(""))
-
-
-def _grown(matrix: sparse.csr_array, shape: tuple[int, int]) -> sparse.csr_array:
-    starts = np.pad(matrix.indptr, (0, shape[0] - matrix.shape[0]), "edge")
-    return sparse.csr_array((matrix.data, matrix.indices, starts), shape)
+    def _frame(self, lists: Lists, users: np.ndarray | None = None) -> pd.DataFrame:
+        user, place = np.nonzero(lists.items >= 0)
+        ids = self.ids["item"][lists.items[user, place]]
+        columns = {} if users is None else {"user_id": pd.array(users[user], "str")}
+        numbers = {"rank": (place + 1).astype(np.int32), "score": lists.scores[user, place]}
+        titles = pd.array([self.titles.get(x, "") for x in ids], "str")
+        return pd.DataFrame(
+            {**columns, "item_id": pd.array(ids, "str"), **numbers, "title": titles}
+        )
 
 
 def _import_registered(parts: dict[str, Any]) -> None:

@@ -31,6 +31,12 @@ _NEUTRAL = [
     PACKAGE / f"{name}.py"
     for name in ("stages/plans", "progress", "cluster/tasks", "store/fingerprints")
 ]
+# A saved model imports these to take new items. No fit runs them.
+_SERVING = [
+    PACKAGE / f"{name}.py"
+    for name in ("extractors/features", "extractors/extraction", "extractors/given")
+]
+_SERVING += [*PACKAGE.glob("datasets/reading/*.py"), *PACKAGE.glob("datasets/preparing/*.py")]
 
 Plans = dict[str, dict[str, Any]]
 Inputs = dict[str, "pd.DataFrame"]
@@ -92,7 +98,7 @@ def model_plans(params: Params) -> Plans:
             [] if name in MODELS.built_in else fingerprints.named_files(words, MODELS.file(name))
         )
         inputs = fingerprints.contents(sorted(named))
-        found |= _plan(f"train/{name}", plan, inputs, *_model_files(name, words))
+        found |= _plan(f"train/{name}", plan, inputs, *_model_files(name, words), without=_SERVING)
     shared: dict[str, Any] = {"models": params.models, "content": params.content}
     content = plans.ContentPlan(modalities=params.used_modalities, **shared)
     evaluate = plans.EvaluatePlan(

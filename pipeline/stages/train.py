@@ -12,11 +12,13 @@ from pipeline.datasets.catalogue import Catalogue
 from pipeline.evaluation.evidence import Ranks
 from pipeline.experiment import Experiment, Fitted
 from pipeline.models.common.fits import Fit
+from pipeline.serving.encoders import Encoder
 from pipeline.stages import paths
 from pipeline.stages.inputs import read_dataset
-from pipeline.stages.plans import TrainPlan, plan_file, read_cluster
+from pipeline.stages.plans import ExtractPlan, PreparePlan, TrainPlan, plan_file, read_cluster
+from pipeline.store.features import FeatureStore
 from pipeline.store.files import digest, file_digest, read_json, write_json
-from pipeline.store.tables import write_csv, write_table
+from pipeline.store.tables import read_table, write_csv, write_table
 from pipeline.training.costs import Cost, metered
 from pipeline.training.job import Job
 from pipeline.training.options import ContentOptions
@@ -34,10 +36,14 @@ def run(name: str) -> None:
     lists: dict[int, list[pd.DataFrame]] = defaultdict(list)
 
     def finish(_: Job, experiment: Experiment, fitted: Fitted, window: int) -> None:
+        is_saved = window == windows and fitted.seed == experiment.options.seeds[0]
+        if is_saved:
+            encoders = read_encoders(experiment.dataset.features)
+            fitted = fitted._replace(model=experiment.with_content(fitted.model, encoders))
         model = experiment.for_test(fitted, name)
         found = model.recommend(k=experiment.options.list_length).drop(columns="title")
         lists[fitted.seed].append(found.assign(window=window) if windows > 1 else found)
-        if window == windows and fitted.seed == experiment.options.seeds[0]:
+        if is_saved:
             model.save(paths.model(name))
 
     for window in range(1, windows + 1):
@@ -66,6 +72,17 @@ def _validation_ranks(name: str, experiment: Experiment, fits: list[Fitted]) -> 
     )
 
 
+def read_encoders(modalities: Iterable[str]) -> dict[str, Encoder]:
+    found = {}
+    for m in modalities:
+        prepare, request = PreparePlan.read("prepare"), ExtractPlan.read(f"extract_{m}").request
+        revision = FeatureStore(paths.features(m)).metadata.get("revision", "")
+        inputs = read_table(paths.inputs(m))
+        if encoder := Encoder.of(request, revision, prepare.modalities[m], prepare.filters, inputs):
+            found[m] = encoder
+    return found
+
+
 def planned_experiment(name: str, parts: Iterable[str]) -> Experiment:
     plan, content = TrainPlan.read(f"train/{name}"), read_json(paths.content(name))
     options = ContentOptions.parse(content.get("options", {}))
@@ -85,7 +102,9 @@ def _explain(name: str, fitted: Fit) -> None:
     if fitted.contributions:
         write_csv(paths.RUNS / name / "contributions.csv", pd.DataFrame(fitted.contributions))
         headers = ["expert", "share %", "nDCG@20 lost without"]
-        log.info(tabulate(fitted.contributions, headers, floatfmt=".2f"))
+        log.info(
+            tabulate([x for x in fitted.contributions if x.share >= 3], headers, floatfmt=".2f")
+        )
 
 
 def _record(name: str, seeds: list[int], job: Job, fits: list[Fit], costs: list[Cost]) -> None:

@@ -20,11 +20,12 @@ FORMAT_VERSION = 1
 _BEFORE_CHECKSUM, _BLANK = rb"sha256\": \"", b"0" * 64
 
 
-def save_tree(path: Path, kind: str, tree: Any, base: type) -> None:
-    """One safetensors file. Its metadata holds the tree as JSON, with arrays by number.
+class Savable:
+    """Only its subclasses are saved, and only they can be made from a file."""
 
-    Objects must extend `base`.
-    """
+
+def save_tree(path: Path, kind: str, tree: Any) -> None:
+    """One safetensors file. Its metadata holds the tree as JSON, with arrays by number."""
     arrays: dict[str, np.ndarray] = {}
     names: dict[str, tuple[str, np.ndarray]] = {}
 
@@ -44,7 +45,7 @@ def save_tree(path: Path, kind: str, tree: Any, base: type) -> None:
             value = sparse.csr_array(value)
             parts = (value.data, value.indices, value.indptr)
             return {"csr": [array(part) for part in parts], "shape": [*map(int, value.shape)]}
-        if isinstance(value, base):
+        if isinstance(value, Savable):
             keys = [x.name for x in fields(value)] if is_dataclass(value) else vars(value)
             label = {"class": type(value).__name__, "module": type(value).__module__}
             return label | encode({key: getattr(value, key) for key in keys})
@@ -76,16 +77,16 @@ def save_tree(path: Path, kind: str, tree: Any, base: type) -> None:
             file.write(checksum.encode())
 
 
-def load_tree(path: Path, kind: str, base: type, prepare: Callable[[Any], None]) -> Any:
-    """Only subclasses of `base` that are already imported can be made, and none is called.
+def load_tree(path: Path, kind: str, prepare: Callable[[Any], None]) -> Any:
+    """Only classes that are already imported can be made, and none is called.
 
     If one is missing, `prepare` is shown the tree's top fields, and may import it.
     """
 
     def empty(name: str, module: str | None) -> Any:
-        if not any(x.__name__ == name and x.__module__ == module for x in _family(base)):
+        if not any(x.__name__ == name and x.__module__ == module for x in _family(Savable)):
             prepare(content["tree"]["fields"])
-        if not (found := [x for x in _family(base) if x.__name__ == name]):
+        if not (found := [x for x in _family(Savable) if x.__name__ == name]):
             raise UserError(
                 f"{path} needs the class {name}, and a saved file never imports code. Load it "
                 "from the project that defines that class, or import its module first."

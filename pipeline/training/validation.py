@@ -14,6 +14,7 @@ class Validation:
         if not len(self.held_out.users):
             raise UserError("No user who counts has a validation row. Choose another split.method.")
         self.cutoff, self._data = int(metric.split("@")[1]), data
+        self._last: tuple[Scorer, Lists] | None = None
 
     def __call__(self, scorer: Scorer) -> float:
         return self.held_out.mean(self.lists(scorer).items, self.metric)
@@ -21,5 +22,7 @@ class Validation:
     def lists(self, scorer: Scorer) -> Lists:
         """For the users who have a validation row."""
         users, data = self.held_out.users, self._data
-        history = data.shown_to(scorer)[users]
-        return scorer.rank(users, history, data.masked[users], self.cutoff, data.unlisted)
+        if self._last is None or self._last[0] is not scorer:
+            rows = data.shown_to(scorer)[users], data.masked[users]
+            self._last = scorer, scorer.rank(users, *rows, self.cutoff, data.unlisted)
+        return self._last[1]

@@ -54,15 +54,19 @@ def gradients(
     experts, _, count = scores.shape
     for row in prange(len(users)):
         user = users[row]
-        parts, s = np.empty((experts, count), np.float32), np.zeros(count)
+        parts, s = np.empty((experts, count), np.float32), np.zeros(count, np.float32)
+        own_items, own_logs = items[user], logs[user]
         for e in range(experts):
+            weight, part, own, by_item = out[row, e, 0], parts[e], scores[e, user], factors[e]
             for c in range(count):
-                parts[e, c] = out[row, e, 0] * scores[e, user, c] * factors[e, items[user, c]]
-                s[c] += parts[e, c]
-        slope = _by_score(s, hits[user])
+                part[c] = by_item[np.uint64(own_items[c])]
+            for c in range(count):
+                part[c] *= weight * own[c]
+                s[c] += part[c]
+        slope = _by_score(s, hits[user]).astype(np.float32)
         for e in range(experts):
-            by_weight, by_exponent = 0.0, 0.0
+            part, by_weight, by_exponent = parts[e], np.float32(0), np.float32(0)
             for c in range(count):
-                by_weight += slope[c] * parts[e, c]
-                by_exponent += slope[c] * parts[e, c] * logs[user, c]
+                by_weight += slope[c] * part[c]
+                by_exponent += slope[c] * part[c] * own_logs[c]
             out[row, e, 0], out[row, e, 1] = by_weight, by_exponent

@@ -1,6 +1,7 @@
 """Least squares that several models and the probe share."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from pipeline.kernels.dense import linear
 from pipeline.kernels.graph import Graph
 from pipeline.kernels.ranking import row_blocks
 from pipeline.kernels.rows import normalize
+from pipeline.store.arrays import Savable
 
 LANDMARKS, SOLVER_STEPS = 768, 3
 
@@ -41,15 +43,32 @@ def ease_weights(g: Tensor, regularization: float) -> Tensor:
     return g.div_(-g.diagonal()).fill_diagonal_(0)
 
 
-def kernel_features(features: Tensor) -> Tensor:
-    """Φ, whose ΦΦᵀ approximates exp(2(c - 1)) + 1 for the centred cosine c, by Nyström's method."""
-    x = centred(features)
-    order = torch.randperm(len(x), generator=torch.Generator().manual_seed(0))
-    landmarks = order[:LANDMARKS]
-    kernel = linear(x, x[landmarks].T.contiguous()).sub_(1).mul_(2).exp_().add_(1)
-    among = kernel[landmarks].double() + 1e-3 * torch.eye(len(landmarks))  # Items may be equal.
-    inverse_root = torch.linalg.inv(torch.linalg.cholesky(among)).T
-    return linear(kernel, inverse_root.float().contiguous())
+@dataclass(frozen=True)
+class KernelMap(Savable):
+    """To Φ, whose ΦΦᵀ approximates exp(2(c - 1)) + 1 for the centred cosine c (Nyström)."""
+
+    mean: Tensor
+    landmarks: Tensor
+    """One in each column."""
+    projection: Tensor
+
+    @classmethod
+    def of(cls, features: Tensor) -> "KernelMap":
+        order = torch.randperm(len(features), generator=torch.Generator().manual_seed(0))
+        mean = features.cpu().mean(0)
+        landmarks = normalize(features.cpu()[order[:LANDMARKS]] - mean)
+        among = _kernel(landmarks, landmarks.T).double() + 1e-3 * torch.eye(len(landmarks))
+        inverse_root = torch.linalg.inv(torch.linalg.cholesky(among)).T
+        return cls(mean, landmarks.T.contiguous(), inverse_root.float().contiguous())
+
+    def __call__(self, features: Tensor) -> Tensor:
+        return linear(
+            _kernel(normalize(features.cpu() - self.mean), self.landmarks), self.projection
+        )
+
+
+def _kernel(rows: Tensor, columns: Tensor) -> Tensor:
+    return linear(rows, columns).sub_(1).mul_(2).exp_().add_(1)
 
 
 def ridge_factors(

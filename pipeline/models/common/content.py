@@ -8,7 +8,7 @@ from torch import Tensor
 from pipeline.errors import UserError
 from pipeline.kernels.graph import Graph
 from pipeline.kernels.neighbours import nearest_neighbours
-from pipeline.models.common.closed_forms import kernel_features
+from pipeline.models.common.closed_forms import KernelMap
 
 Neighbours = tuple[Tensor, Tensor]
 NeighbourSearch = Callable[[Tensor, int], Neighbours]
@@ -41,7 +41,8 @@ class Content:
 
     def kernel_features(self, modality: str) -> Tensor:
         if modality not in self._kernels:
-            self._kernels[modality] = kernel_features(self._extracted(modality))
+            features = self._extracted(modality)
+            self._kernels[modality] = KernelMap.of(features)(features)
         return self._kernels[modality]
 
     @property

@@ -14,6 +14,7 @@ from pipeline.kernels.graph import Graph
 from pipeline.kernels.item_weights import add_product_, add_scaled_, product_at
 from pipeline.kernels.pattern import Pattern
 from pipeline.kernels.ranking import by_blocks, top_k
+from pipeline.store.arrays import Savable
 
 NEW_USER = -1
 _FORGOTTEN = 1e-3
@@ -49,7 +50,7 @@ def one_by_one(history: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(parts, (history.nnz, history.shape[1]))
 
 
-class Scorer(ABC):
+class Scorer(Savable, ABC):
     @property
     def reads_order(self) -> bool:
         """If so, a history holds 1 for the latest item, 2 for the one before, and so on."""

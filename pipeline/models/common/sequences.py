@@ -44,6 +44,7 @@ class NextItems:
 
     def __init__(self, data: TrainingData, width: int, batch_size: int) -> None:
         users, self._items = data.sequences
+        self._users, self._has_times = users, data.has_times
         self._width, self._rows, self._device = width, max(1, batch_size // width), data.device
         # A long history is cut into pieces, from its end.
         after = np.bincount(users).cumsum()[users] - 1 - np.arange(len(users))
@@ -55,6 +56,8 @@ class NextItems:
         return len(self._starts)
 
     def __iter__(self) -> Iterator[tuple[Packed, Tensor]]:
+        if not self._has_times:  # The file's order says nothing, and must not be learnt.
+            self._items = self._items[np.lexsort((torch.rand(len(self._items)), self._users))]
         order = torch.randperm(len(self)).numpy()
         starts = self._starts[order]
         packed = pack(self._items, starts, self._lengths[order], self._width)

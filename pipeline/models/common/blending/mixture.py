@@ -18,7 +18,7 @@ from pipeline.kernels.adam import Adam
 from pipeline.kernels.backend import view
 from pipeline.kernels.cpu.mixture import CUTOFF, gradients
 from pipeline.kernels.item_weights import product_at
-from pipeline.kernels.ranking import row_blocks
+from pipeline.kernels.ranking import row_blocks, top_k
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import Scorer, WeightedSum, ones_like
 from pipeline.settings import Settings
@@ -26,7 +26,7 @@ from pipeline.settings import Settings
 CANDIDATES, FOLDS = 200, 3
 _SCALE_USERS = 500
 # Scores looked at in one pass over the validation users, which bounds a pass on large data.
-_MOST_SCORES, _MOST_USERS = 4e8, 25_000
+_MOST_SCORES, MOST_USERS = 4e8, 25_000
 _STEPS, _RATE = 30, 0.2
 # What a squared change of log weight, and of each exponent, costs in summed nDCG.
 _PRIOR = (0.15, 1.5, 1.5)
@@ -78,49 +78,55 @@ class Candidates:
         gradients(*map(view, given))
         return torch.stack([out[..., 0], out[..., 0] * user_logs, out[..., 1]], 2).sum(0)
 
-    def combined(self, parameters: Tensor) -> Tensor:
-        """`parameters` has a row for each expert: log weight, user exponent, item exponent."""
-        log_weight, user_exponent, item_exponent = parameters.T[..., None, None]
-        factors = (log_weight + user_exponent * self.user_logs).exp()
-        return (factors * (self.scores * (item_exponent * self.item_logs).exp())).sum(0)
+    def parts(self, parameters: Tensor) -> Tensor:
+        """Like `scores`. A row of `parameters` is a log weight and the two exponents."""
+        log_weight, user_exponent, item_exponent = parameters.T[..., None]
+        by_user = (log_weight + user_exponent * self.user_logs.T).exp()[..., None]
+        return by_user * self.scores * (item_exponent * self.logs_by_item).exp()[:, self.items]
 
     def ndcg(self, terms: Mapping[str, Term]) -> float:
         """In percent, with the ranking confined to the candidates."""
-        top = self.combined(_as_parameters(terms)).topk(min(CUTOFF, self.hits.shape[1])).indices
-        discounts = 1 / torch.log2(torch.arange(top.shape[1]) + 2)
-        return 100 * float((self.hits.gather(1, top) @ discounts).sum()) / self.users
+        return self._ndcg(self.parts(_as_parameters(terms)).sum(0))
 
     def shares(self, terms: Mapping[str, Term], groups: list[str]) -> dict[str, float]:
         """Each group's part of these groups' spread of scores."""
-        spreads = {g: float(self._part(terms, _members(terms, g)).std(1).sum()) for g in groups}
+        parts = self.parts(_as_parameters(terms))
+        spreads = {g: float(parts[_members(terms, g)].sum(0).std(1).sum()) for g in groups}
         total = sum(spreads.values())
         return {g: x / total if total else 1 / len(groups) for g, x in spreads.items()}
 
     def contributions(self, terms: Mapping[str, Term], groups: list[str]) -> list[Contribution]:
         """For each expert, and for each group of experts whose names hold the given word."""
-        total, whole = self._part(terms, set(terms)), self.ndcg(terms)
-        total = total - total.mean(1, keepdim=True)
-        spread = total.square().sum(1).clamp(min=1e-20)
-        sets = {name: {name} for name in terms} | {f"all {g}": _members(terms, g) for g in groups}
-        return [
-            Contribution(
-                label,
-                100
-                * float(((self._part(terms, names) * total).sum(1) / spread).mean().nan_to_num()),
-                whole - self.ndcg(_only(terms, set(terms) - names)),
-            )
-            for label, names in sets.items()
-        ]
+        parts = self.parts(_as_parameters(terms))
+        total, found = parts.sum(0), []
+        centred, whole = total - total.mean(1, keepdim=True), self._ndcg(total)
+        spread = centred.square().sum(1).clamp(min=1e-20)
+        sets = {name: [n] for n, name in enumerate(terms)}
+        for label, places in (sets | {f"all {g}": _members(terms, g) for g in groups}).items():
+            part = parts[places].sum(0)
+            share = float(((part * centred).sum(1) / spread).mean().nan_to_num())
+            found.append(Contribution(label, 100 * share, whole - self._ndcg(total - part)))
+        return found
 
-    def _part(self, terms: Mapping[str, Term], names: set[str]) -> Tensor:
-        return self.combined(_as_parameters(_only(terms, names)))
+    def _ndcg(self, scores: Tensor) -> float:
+        top = top_k(scores, min(CUTOFF, self.hits.shape[1]))[0].clamp(min=0)
+        discounts = 1 / torch.log2(torch.arange(top.shape[1]) + 2)
+        return 100 * float((self.hits.gather(1, top) @ discounts).sum()) / self.users
 
 
 class Mixer:
     def __init__(
-        self, experts: Mapping[str, Scorer], data: TrainingData, deadline: float = math.inf
+        self,
+        experts: Mapping[str, Scorer],
+        data: TrainingData,
+        deadline: float = math.inf,
+        rough_users: int = MOST_USERS,
     ) -> None:
-        """Near the deadline, fitting looks at fewer users and takes fewer steps."""
+        """Near the deadline, fitting looks at fewer users and takes fewer steps.
+
+        A first round, which only has to get near, looks at no more than `rough_users`.
+        """
+        self._rough_users = rough_users
         self._experts, self._data, self._deadline = dict(experts), data, deadline
         self.started = time.perf_counter()
         self._item_logs = torch.tensor(data.item_degrees).log1p()
@@ -151,7 +157,8 @@ class Mixer:
         for rounds_left in range(rounds, 0, -1):
             now = time.perf_counter()
             allowance = (self._deadline - now) / rounds_left
-            candidates = self.candidates(validation, terms, now + 0.3 * allowance)
+            most = self._rough_users if rounds_left == rounds else MOST_USERS
+            candidates = self.candidates(validation, terms, now + 0.3 * allowance, most)
             if len(candidates.hits):
                 terms = _maximise_ndcg(candidates, terms, None, now + 0.6 * allowance)
         return terms, candidates
@@ -168,10 +175,14 @@ class Mixer:
         return ByFold(scorers)
 
     def candidates(
-        self, validation: sparse.csr_array, terms: Mapping[str, Term], deadline: float = math.inf
+        self,
+        validation: sparse.csr_array,
+        terms: Mapping[str, Term],
+        deadline: float = math.inf,
+        most: int = MOST_USERS,
     ) -> Candidates:
         data, sizes = self._data, np.diff(validation.indptr)
-        users = _sample(sizes.nonzero()[0], min(_MOST_USERS, int(_MOST_SCORES / data.items) + 1))
+        users = _sample(sizes.nonzero()[0], min(most, int(_MOST_SCORES / data.items) + 1))
         ideal = np.cumsum(1 / np.log2(np.arange(CUTOFF) + 2))[np.minimum(sizes, CUTOFF) - 1]
         mixture, found = self.scorer(terms), []
         listed = data.items if data.unlisted is None else int((~data.unlisted).sum())
@@ -220,12 +231,8 @@ def _sample(values: np.ndarray, count: int) -> np.ndarray:
     return np.random.default_rng(0).permutation(values)[:count]
 
 
-def _members(terms: Mapping[str, Term], group: str) -> set[str]:
-    return {name for name in terms if group in re.split(r"[:,]? ", name)}
-
-
-def _only(terms: Mapping[str, Term], names: set[str]) -> dict[str, Term]:
-    return {name: term if name in names else Term(weight=0) for name, term in terms.items()}
+def _members(terms: Mapping[str, Term], group: str) -> list[int]:
+    return [n for n, name in enumerate(terms) if group in re.split(r"[:,]? ", name)]
 
 
 def _as_parameters(terms: Mapping[str, Term]) -> Tensor:

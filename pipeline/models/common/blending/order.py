@@ -12,7 +12,7 @@ from pipeline.kernels.item_weights import pruned_product
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import LowRank, SameForAll, Scorer, SparseWeights
 
-STEPS, STEP_DECAY, KEEP, NEAR = 8, 0.75, 200, 50
+STEPS, STEP_DECAY, KEEP, NEAR, RANK = 8, 0.75, 200, 50, 96
 DECAYS = {"": 1, ", recent": 0.7, ", last": 0.2}
 
 Builders = dict[str, Callable[[], Scorer]]
@@ -68,5 +68,8 @@ def again_experts(data: TrainingData) -> Builders:
 
 def _with_decay(build: Callable[[], Scorer], decay: float) -> Scorer:
     expert = build()
-    assert isinstance(expert, SparseWeights | LowRank)
+    if isinstance(expert, LowRank):  # Its strongest directions come last.
+        left, right = expert.left[:, -RANK:], expert.right[-RANK:]
+        return LowRank(left.contiguous(), right.contiguous(), decay)
+    assert isinstance(expert, SparseWeights)
     return replace(expert, decay=decay)

@@ -1,0 +1,1 @@
+"""`receval serve`: its routes, its guards and the explorer."""
