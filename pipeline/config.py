@@ -66,7 +66,7 @@ class ExtractorOptions(Settings):
     normalize: bool | None = None
     max_tokens: int | None = Field(None, ge=3)
     fusion: Fusion = "none"
-    pca: int | None = Field(None, ge=1)
+    pca: int = Field(128, ge=0)
 
 
 class TrainingParams(TrainingOptions):
@@ -168,7 +168,7 @@ class Params(Settings):
         return ContentOptions(
             trainable_features=self.training.trainable_features,
             fusion=self.extractor.fusion,
-            pca=self.extractor.pca,
+            pca=self.extractor.pca or None,
             shuffle=self.extractor.shuffle,
         )
 

@@ -11,6 +11,8 @@ from pipeline.datasets.reading.columns import INTERACTIONS, ITEMS
 from pipeline.datasets.sources import AMAZON_EDITIONS, COPIES, SOURCES
 from pipeline.settings import Settings
 
+COMPRESSED = (".gz", ".bz2", ".xz")
+
 Role = Literal[
     "user_id", "item_id", "rating", "timestamp", "split", "title", "description", "image", "audio"
 ]

@@ -41,7 +41,7 @@ class Cease(DirectModel):
     def fit(self) -> DenseWeights:
         config, content = self.config, self.data.content
         terms = [
-            (config.content_weight * weight, centred(content.features(modality)))
+            (config.content_weight * weight, centred(content.extracted(modality)))
             for modality, weight in content.weights(config.weights).items()
         ]
         return DenseWeights(ease_weights(gram(self.data.matrix, terms), config.regularization))

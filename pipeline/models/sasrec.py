@@ -124,7 +124,7 @@ class SASRec(LoopModel):
         self.w["positions"] = table(config.length, d, "normal")
         self.ids = self.projection = None
         if modalities:
-            self.features = torch.cat([centred(content.features(m)) for m in modalities], 1)
+            self.features = torch.cat([centred(content.extracted(m)) for m in modalities], 1)
             self.features = self.features.to(data.device) / len(modalities) ** 0.5
             self.projection = table(self.features.shape[1], d, "normal")
         if config.items != "features":

@@ -6,7 +6,6 @@ from itertools import pairwise
 import numpy as np
 import torch
 from scipy import sparse
-from torch import Tensor
 
 from pipeline.evaluation.metrics import HeldOut
 from pipeline.kernels.dense import linear
@@ -14,11 +13,11 @@ from pipeline.kernels.graph import Graph
 from pipeline.models.common.blending.experts import Experts, near, ridge, symmetric_graph
 from pipeline.models.common.content import Content
 from pipeline.models.common.data import TrainingData
-from pipeline.models.common.scorers import LowRank, Scorer
+from pipeline.models.common.scorers import Scorer
 from pipeline.probe.crossing import FOLDS, Crossing, Fold, Ranking, Tables, standardised
 
 PENALTIES = (0.3, 1, 3, 10, 30)
-NEIGHBOURS, ROW_ENTRIES = 10, 200
+NEIGHBOURS, ROW_ENTRIES, EASE_ITEMS = 10, 200, 3000
 # Of users x items, over all folds. Beyond it, a sample of the users is scored.
 MOST_SCORES = 40_000_000
 _CPU = torch.device("cpu")
@@ -66,7 +65,10 @@ class KnownItems:
             folds.append(Fold(held_out, self._data[-1].matrix[held_out.users]))
         self.crossing = Crossing(folds, cutoff)
         builders = [Experts(data, ROW_ENTRIES) for data in self._data]
-        by_fold = [[*(x.behaviour() | x.spectral({}, {})).values()] for x in builders]
+        by_fold = [
+            [*x.behaviour().values(), x.ease(EASE_ITEMS), x.spectral({}, {})["spectral, rank 128"]]
+            for x in builders
+        ]
         first, *others = zip(*by_fold, strict=True)
         self.base: Ranking = self.crossing.best_of([self._tables(iter(first))])
         for experts in others:
@@ -75,7 +77,7 @@ class KnownItems:
     def experts(self, content: Content, modality: str) -> Iterator[Tables]:
         graph = symmetric_graph(content, modality, NEIGHBOURS)
         whole = ridge(content, modality, torch.ones(self._data[0].items, dtype=torch.bool))
-        yield self._tables(LowRank(whole.left, whole.right * _appeal(x)) for x in self._data)
+        yield self._tables(whole for _ in self._data)
         yield self._tables(near(graph, data, ROW_ENTRIES) for data in self._data)
 
     def _tables(self, scorers: Iterator[Scorer]) -> Tables:
@@ -83,10 +85,6 @@ class KnownItems:
             standardised(scorer.scores(fold.held_out.users, data.matrix[fold.held_out.users]))
             for scorer, fold, data in zip(scorers, self.crossing.folds, self._data, strict=True)
         ]
-
-
-def _appeal(data: TrainingData) -> Tensor:
-    return torch.tensor(data.item_degrees).clamp(min=1) ** 0.4
 
 
 def _kept(r: sparse.csr_array, mask: np.ndarray) -> sparse.csr_array:

@@ -3,6 +3,7 @@ dataset: {min_interactions: 5, missing: impute}
 split: {method: mmrec, catch_up: false}
 seed: 999
 seeds: 1
+extractor: {pca: 0}
 training:
   outlast_popularity: false
   epochs: 1000

@@ -5,6 +5,7 @@ extractors:
   resnet50_torchvision: {preprocessing: stretch}
 seed: 123
 seeds: 1
+extractor: {pca: 0}
 training:
   outlast_popularity: false
   epochs: 200

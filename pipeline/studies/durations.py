@@ -81,7 +81,7 @@ def _training(params: Params, name: str, train: Counts, speed: float) -> float:
     else:
         # A step has a floor of a few thousand rows, and a graph's edges cost as some of its nodes.
         size = 3 + (train["users"] + train["items"] + train["rows"] / 10) / 1500
-        steps = math.ceil(train["rows"] / params.training.batch_size)
+        steps = math.ceil(train["rows"] / params.training.batch(train["rows"]))
         epoch = steps * size * _STEP.get(name, _USUAL_STEP) + 250 * scores
         most = params.training.epochs
         fit = epoch * (min(most, _USUAL_EPOCHS) if params.training.patience else most) / speed

@@ -69,7 +69,7 @@ extractor:
   normalize: null         # scale vectors to unit length; by default, as the extractor says
   max_tokens: null        # by default, the most that the text encoder reads
   fusion: none            # make one modality of all: none, concatenate, sum, product, mean
-  pca: null               # reduce wider features to this width before models project them
+  pca: null               # models project features reduced to this width: 128 by default, 0 for all
 
 # A checkpoint is a name on the Hugging Face hub or a local folder.
 extractors:
@@ -98,7 +98,7 @@ device: auto              # auto, cpu, cuda, mps
 
 training:
   epochs: null            # the most epochs: 200 by default
-  batch_size: null        # 1024 by default
+  batch_size: null        # by default 1024, or a 128th of the rows if that is more
   patience: null          # validations without a gain before stopping: 20 by default, 0 for never
   outlast_popularity: null  # true by default: patience starts once the model beats pop
   validate_every: null    # every epoch by default

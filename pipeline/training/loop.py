@@ -54,7 +54,7 @@ def train(
     watch: Watcher,
 ) -> Fit:
     config = model.config
-    batches = model.batches(options.batch_size)
+    batches = model.batches(options.batch(model.data.matrix.nnz))
     optimizer = Adam(model.parameters())
     epochs: list[Epoch] = []
     best, stale, floor = None, 0, 0.0

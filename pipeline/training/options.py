@@ -9,11 +9,12 @@ from pipeline.modalities import MAIN_COLUMNS
 from pipeline.settings import Device, Settings, Space
 
 Fusion = Literal["none", "concatenate", "sum", "product", "mean"]
+SMALLEST_BATCH, MOST_STEPS = 1024, 128
 
 
 class TrainingOptions(Settings):
     epochs: int = Field(200, ge=1)
-    batch_size: int = Field(1024, ge=1)
+    batch_size: int | None = Field(None, ge=1)
     patience: int = Field(20, ge=0)
     """Stop after this many validations in a row without a gain; 0 never stops early."""
     outlast_popularity: bool = True
@@ -21,6 +22,10 @@ class TrainingOptions(Settings):
     validate_every: int = Field(1, ge=1)
     metric: MetricKey = "ndcg@20"
     """What picks the epoch and the settings, on validation."""
+
+    def batch(self, rows: int) -> int:
+        """A graph model's step crosses the whole graph, so their number must not grow with it."""
+        return self.batch_size or max(SMALLEST_BATCH, rows // MOST_STEPS)
 
 
 class ContentOptions(Settings):

@@ -16,11 +16,11 @@ import numpy as np
 import pandas as pd
 from xopen import xopen
 
+from pipeline.datasets.options import COMPRESSED
 from pipeline.datasets.reading.columns import is_picture_column
 from pipeline.errors import UserError
 
 MAX_LINE_CHARACTERS, MAX_NESTING = 4_000_000, 50
-COMPRESSED = (".gz", ".bz2", ".xz")
 # ASCII's unit separator. Between a list's entries, it keeps tags of several words apart.
 LIST_SEPARATOR = "\x1f"
 # What is left where a program has cut a text inside an emoji.

@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.datasets.options import SourceOptions
-from pipeline.datasets.reading.records import COMPRESSED
+from pipeline.datasets.options import COMPRESSED, SourceOptions
 from pipeline.errors import UserError
 from pipeline.store.files import user_path
 

@@ -36,12 +36,12 @@ class Content:
     def features(self, modality: str) -> Tensor:
         """What models project. Neighbours always come from the features before `reduce`."""
         if modality not in self._reduced:
-            self._reduced[modality] = self._reduce(self._extracted(modality))
+            self._reduced[modality] = self._reduce(self.extracted(modality))
         return self._reduced[modality]
 
     def kernel_features(self, modality: str) -> Tensor:
         if modality not in self._kernels:
-            features = self._extracted(modality)
+            features = self.extracted(modality)
             self._kernels[modality] = KernelMap.of(features)(features)
         return self._kernels[modality]
 
@@ -64,7 +64,7 @@ class Content:
         """Each item's k most similar items, itself included, and their cosines."""
         known = self._neighbours.get(modality)
         if known is None or known[0].shape[1] < min(k, len(known[0])):
-            known = self._neighbours[modality] = self._search(self._extracted(modality), k)
+            known = self._neighbours[modality] = self._search(self.extracted(modality), k)
         return known[0][:, :k], known[1][:, :k]
 
     def knn(self, modality: str, k: int) -> Graph:
@@ -80,7 +80,7 @@ class Content:
             weights.append(torch.full_like(cosines, share / items.shape[1]))
         return neighbour_graph(torch.cat(lists, dim=1), torch.cat(weights, dim=1))
 
-    def _extracted(self, modality: str) -> Tensor:
+    def extracted(self, modality: str) -> Tensor:
         if modality not in self._features:
             raise UserError(f"The {modality} features themselves are needed, not only their graph.")
         return self._features[modality]

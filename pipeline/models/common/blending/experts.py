@@ -69,10 +69,10 @@ class Experts:
         content, is_known = self._data.content, torch.tensor(self._data.item_degrees > 0)
         modalities = content.modalities if content.has_features else []
         ridges = {f"{m}, ridge": partial(ridge, content, m, is_known) for m in modalities}
-        return {"ease": self._ease, "ials": self._ials, **ridges}
+        return {"ease": self.ease, "ials": self._ials, **ridges}
 
-    def _ease(self) -> Scorer:
-        head = np.sort(np.argsort(-self._degrees, kind="stable")[:EASE_ITEMS])
+    def ease(self, most_items: int = EASE_ITEMS) -> Scorer:
+        head = np.sort(np.argsort(-self._degrees, kind="stable")[:most_items])
         weights = ease_weights(gram(self._data.matrix[:, head]), EASE_PENALTY)
         kept, places = pruned(weights, self._keep).tocoo(), head.astype(np.int32)
         entries = kept.data, (places[kept.row], places[kept.col])
