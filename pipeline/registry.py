@@ -39,7 +39,7 @@ class Registry(Generic[T]):
         own = {file.stem: file for file in sorted(self.folder.glob("[a-z]*.py"))}
         if taken := sorted(self.built_in.keys() & own.keys()):
             raise UserError(f"{own[taken[0]]} has the name of a built-in {self.noun}. Rename it.")
-        installed = {point.name: point.value for point in entry_points(group=self._group)}
+        installed = _installed(self._group, *sys.path)
         if taken := sorted(installed.keys() & {*self.built_in, *own}):
             raise UserError(
                 f"The {self.noun} {taken[0]} comes from {installed[taken[0]]} too. Rename one."
@@ -128,6 +128,12 @@ class Registry(Generic[T]):
                 x for x in map(str, (self.folder.parent, self.folder)) if x not in sys.path
             ]
         return self.built_in.get(name) or self.entries().get(name, name)
+
+
+@cache
+def _installed(group: str, *_path: str) -> dict[str, str]:
+    """Reading every package's metadata takes a tenth of a second."""
+    return {point.name: point.value for point in entry_points(group=group)}
 
 
 @cache

@@ -19,7 +19,8 @@ def linear(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, rows: Tensor | None = None
 ) -> Tensor:
     """x[rows] @ weight + bias."""
-    if is_compiled(x):
+    # The kernel works on several rows at a time, and is slow on the one row of a request.
+    if is_compiled(x) and (len(x if rows is None else rows) > 1 or weight.requires_grad):
         return _Linear.apply(x, weight, bias, rows)
     product = (x if rows is None else take(x, rows)) @ weight
     return product if bias is None else product + bias

@@ -15,6 +15,8 @@ from pipeline.kernels.ranking import top_k
 
 FOLDS = 5
 WEIGHTS = (0.1, 0.25, 0.6, 1.5, 4)
+# Smaller gains, as a share of the score, are what noise earns by luck.
+LEAST_GAIN = 0.005
 
 # For each fold: scores of its users for its items.
 Tables = list[Tensor]
@@ -51,7 +53,7 @@ class Crossing:
         """Each fold takes the option that is best on the others, and the earliest on ties."""
         ranked = (Ranking(x, [*map(self._parts, self.folds, x)]) for x in options)
         chosen = start or next(ranked)
-        best = _on_others(chosen)
+        best = _on_others(chosen) * (1 + (LEAST_GAIN if start else 0))
         for found in ranked:
             wins, best = _on_others(found) > best, np.maximum(best, _on_others(found))
             taken = [(found if win else chosen, fold) for fold, win in enumerate(wins)]

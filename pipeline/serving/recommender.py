@@ -9,7 +9,9 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
+from pandas.arrays import ArrowStringArray
 from scipy import sparse
 from torch import Tensor
 
@@ -28,6 +30,7 @@ from pipeline.models.common.scorers import (
     SameForAll,
     Scorer,
     ones_like,
+    rows_of,
 )
 from pipeline.serving import growing
 from pipeline.serving.content import ItemContent
@@ -37,6 +40,7 @@ from pipeline.store.arrays import load_tree, save_tree
 
 Ids = str | int | Iterable[str | int]
 Where = Mapping[str, Any]
+_TEXT = pd.StringDtype("pyarrow", np.nan)
 Unknown = Literal["error", "popular", "skip"]
 
 
@@ -222,7 +226,9 @@ class Recommender:
         sizes = self.history.indptr[rows + 1] - self.history.indptr[rows]
         is_new = (rows < 0) | ((sizes == 0) & (self.popular is not None))
         if not is_new.any():
-            return self.scorer.rank(rows, self.history[rows], self.seen[rows], k, excluded)
+            return self.scorer.rank(
+                rows, rows_of(self.history, rows), rows_of(self.seen, rows), k, excluded
+            )
         lists = Lists(np.empty((len(rows), k), int), np.empty((len(rows), k), np.float32))
         for own, scorer in ((is_new, SameForAll(self.popularity)), (~is_new, self.scorer)):
             some = rows[own]
@@ -295,12 +301,16 @@ class Recommender:
     def _frame(self, lists: Lists, users: np.ndarray | None = None) -> pd.DataFrame:
         user, place = np.nonzero(lists.items >= 0)
         ids = self.ids["item"][lists.items[user, place]]
-        columns = {} if users is None else {"user_id": pd.array(users[user], "str")}
+        columns = {} if users is None else {"user_id": _texts(users[user])}
         numbers = {"rank": (place + 1).astype(np.int32), "score": lists.scores[user, place]}
-        titles = pd.array([self.titles.get(x, "") for x in ids], "str")
+        titles = _texts([self.titles.get(x, "") for x in ids])
         return pd.DataFrame(
-            {**columns, "item_id": pd.array(ids, "str"), **numbers, "title": titles}
+            {**columns, "item_id": _texts(ids), **numbers, "title": titles}, copy=False
         )
+
+
+def _texts(values: Any) -> ArrowStringArray:
+    return ArrowStringArray(pa.array(values, pa.large_string()), dtype=_TEXT)
 
 
 def _import_registered(parts: dict[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 from pipeline.stages import paths
 from pipeline.stages.plans import RatingsPlan
-from pipeline.store.files import write_json
+from pipeline.store.files import write_json, write_text
 
 
 def run() -> None:
@@ -12,4 +12,6 @@ def run() -> None:
         from pipeline.stages.rating_study import run_study
 
         metrics = run_study(plan)
+    else:  # DVC warns of an empty folder.
+        write_text(paths.RATINGS_REPORT / "README", "To run this track, list ratings.algorithms.\n")
     write_json(paths.RATINGS, metrics)

@@ -30,8 +30,28 @@ class Lists:
 
 
 def ones_like(matrix: sparse.csr_array) -> sparse.csr_array:
-    ones = np.ones(matrix.nnz, np.float32)
-    return sparse.csr_array((ones, matrix.indices, matrix.indptr), matrix.shape)
+    return _with_values(matrix, np.ones(len(matrix.data), np.float32))
+
+
+def _with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
+    """SciPy's constructor checks its input, which would take much of a request's time."""
+    other = object.__new__(type(matrix))
+    vars(other).update(vars(matrix), data=values)
+    return other
+
+
+def rows_of(matrix: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:
+    """matrix[rows], quickly for the one row of a request."""
+    if len(rows) != 1:
+        return matrix[rows]
+    start, end = matrix.indptr[rows[0] : rows[0] + 2]
+    row = _with_values(matrix, matrix.data[start:end])
+    row.indices, row.indptr = (
+        matrix.indices[start:end],
+        np.array([0, end - start], row.indices.dtype),
+    )
+    vars(row)["_shape"] = 1, matrix.shape[1]
+    return row
 
 
 def faded(history: sparse.csr_array, decay: float) -> sparse.csr_array:
@@ -40,8 +60,12 @@ def faded(history: sparse.csr_array, decay: float) -> sparse.csr_array:
         return ones_like(history)
     weights = np.float32(decay) ** (history.data - 1)
     kept = weights > _FORGOTTEN
-    starts = np.concatenate([[0], kept.cumsum()])[history.indptr]
-    return sparse.csr_array((weights[kept], history.indices[kept], starts), history.shape)
+    recent, starts = _with_values(history, weights[kept]), np.concatenate([[0], kept.cumsum()])
+    recent.indices, recent.indptr = (
+        history.indices[kept],
+        starts[history.indptr].astype(history.indices.dtype),
+    )
+    return recent
 
 
 def one_by_one(history: sparse.csr_array) -> sparse.csr_array:
@@ -103,7 +127,10 @@ class Scorer(Savable, ABC):
         def best_of(block: slice) -> tuple[Tensor, Tensor]:
             return top_k(self.scores(users[block], history[block]), k, masked[block], unlisted)
 
-        items, scores = by_blocks(best_of, history.shape, k, self.device)
+        if len(users) == 1:
+            items, scores = top_k(self.scores(users, history), k, masked, unlisted)
+        else:
+            items, scores = by_blocks(best_of, history.shape, k, self.device)
         return Lists(items.cpu().numpy(), scores.cpu().numpy())
 
 
@@ -235,7 +262,10 @@ class LowRank(LinearScorer):
         return linear(self.user_factors(history), self.right)
 
     def user_factors(self, history: sparse.csr_array) -> Tensor:
-        return Graph.from_scipy(faded(history, self.decay), self.device) @ self.left
+        r = faded(history, self.decay)
+        if r.shape[0] == 1:
+            return torch.from_numpy(r.data[None] @ self.left.numpy()[r.indices])
+        return Graph.from_scipy(r, self.device) @ self.left
 
 
 @dataclass(frozen=True)
@@ -282,9 +312,9 @@ class WeightedSum(Scorer):
         return out
 
     def _scales(self, history: sparse.csr_array) -> list[Scale]:
-        degrees = 1.0 + torch.tensor(np.diff(history.indptr))
-        pairs = zip(self.user_exponents, self.item_factors, strict=True)
-        return [(degrees**exponent, by_item) for exponent, by_item in pairs]
+        degrees = 1.0 + torch.from_numpy(np.diff(history.indptr))
+        by_user = degrees ** torch.tensor(self.user_exponents)[:, None]
+        return list(zip(by_user, self.item_factors, strict=True))
 
     @cached_property
     def _right(self) -> Tensor:

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from pipeline.datasets.reading.records import as_text
 from pipeline.errors import UnknownIdError
-from pipeline.models.common.scorers import Lists
+from pipeline.models.common.scorers import Lists, rows_of
 from pipeline.serving.recommender import Recommender
 from pipeline.serving.watching import Watched
 
@@ -75,7 +75,7 @@ def rank(model: Recommender, asked: Filters) -> Ranked:
     """Unknown items of a history are passed over, and an unknown user gets popular items."""
     excluded = model.excluded(asked.allow, asked.exclude, asked.where)
     if asked.user is not None and (rows := model.places("user", [asked.user], "skip"))[0] >= 0:
-        return Ranked(model.rank(rows, asked.k, excluded), model.history[rows])
+        return Ranked(model.rank(rows, asked.k, excluded), rows_of(model.history, rows))
     items = model.places("item", asked.history, "skip") if asked.history else np.empty(0, int)
     basket = model.basket(items)
     return Ranked(model.rank_basket(basket, asked.k, excluded), basket)
