@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -52,6 +53,8 @@ class Experiment:
     options: FitOptions = field(default_factory=FitOptions)
     content: ContentOptions = field(default_factory=ContentOptions)
     cluster: ClusterOptions = LOCAL
+    checkpoints: Path | None = None
+    """A folder that belongs to this data and code, from which a killed fit goes on."""
 
     @cached_property
     def known(self) -> Dataset:
@@ -86,7 +89,8 @@ class Experiment:
         # With every row fitted no choice is left, and one row spares ranking for all.
         held_out = rows.tail(1) if on_all_rows else held_out
         validation = Validation(data, catalogue.held_out(held_out), self.options.training.metric)
-        return Job(kind, data, validation, self.options.training)
+        folder = self.checkpoints and self.checkpoints / f"{len(rows)} rows"
+        return Job(kind, data, validation, self.options.training, checkpoints=folder)
 
     def fitted_on(self, kind: type[Model], on_all_rows: bool = False) -> Dataset:
         """Under a split by time, a fit must not even know how many users are still to come."""

@@ -145,6 +145,7 @@ def test_each_table_has_its_own_settings_and_they_beat_a_files_name(tmp_path):
             "Order ID,user,item,Status\n7,a,1,paid\n8,c,1,Cancelled\n8,,2,\n9,b,2,paid\n",
             {"returns and cancelled orders": 2},
         ),
+        ("order,user,item\n1,a,1\n1,b,2\n1,,3\n", {"rows without a user": 1}),
         ("Order No,user,item\n7,a,1\n8,,1\n,,2\n9,b,2\n", {"rows without a user": 2}),
     ],
 )

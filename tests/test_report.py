@@ -1,12 +1,10 @@
 """The page, in a real browser too, and the exported tables."""
 
-import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 from pipeline.report.charts import pareto_front
 from pipeline.report.formats import write_formats
@@ -82,15 +80,10 @@ def test_text_stays_text_in_every_format(tmp_path):
 
 
 @pytest.mark.parametrize("width", [1280, 360])
-def test_the_page_in_a_browser(runs, tmp_path, width):
-    if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs chromium on the PATH")
+def test_the_page_in_a_browser(runs, tmp_path, width, browser):
     write_report(tmp_path, runs, {"a cell": TITLE})
     requests, faults = [], []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser).new_page(
-            viewport={"width": width, "height": 800}, offline=True
-        )
+    with browser.new_page(viewport={"width": width, "height": 800}, offline=True) as page:
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: faults.append(message.text))
         page.goto((tmp_path / "index.html").as_uri())

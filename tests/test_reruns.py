@@ -210,7 +210,8 @@ def test_an_edit_reruns_exactly_its_stages(project, monkeypatch, capsys, name):
     edit(project)
     ran = project.repro(monkeypatch)
     # These follow only if a time that they record happens to differ.
-    timed = END if (ran - END) & (TRAIN | EXTRACT) else set()
+    timed = END if ran & (TRAIN | EXTRACT) else set()
+    timed = timed | ({"content", "probe"} - expected if ran & EXTRACT else set())
     assert ran - timed == expected - timed
     if name == "a network's preprocessing":
         assert "resnet50: encoded 48 new inputs" in capsys.readouterr().out

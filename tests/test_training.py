@@ -1,3 +1,4 @@
+from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
@@ -10,10 +11,11 @@ from pipeline.errors import UserError
 from pipeline.models import model_class
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.sampler import BatchSampler
-from pipeline.training import neighbours
+from pipeline.training import checkpoints, loop, neighbours
 from pipeline.training.job import Job
 from pipeline.training.loop import run_epoch
 from pipeline.training.options import TrainingOptions
+from pipeline.training.validation import Validation
 from tests import planted
 
 
@@ -50,6 +52,25 @@ def test_stops_early_and_keeps_the_first_best_epoch():
 def test_patience_starts_once_the_model_beats_popularity():
     result = train(Scripted([5, 2, 1, 1, 1, 6, 1, 1, 9]), patience=2, outlast_popularity=True)
     assert (result.best_epoch, len(result.epochs)) == (5, 7)
+
+
+@pytest.mark.parametrize("name", [*planted.TRAINED, "sasrec"])
+def test_a_killed_fit_goes_on_to_the_same_bytes(name, tmp_path, monkeypatch):
+    def die(epoch):
+        if epoch.number == 3:
+            raise KeyboardInterrupt
+
+    data = planted.scattered()
+    validation = Validation(data, planted.held_out([0, 1], data.matrix.shape), "ndcg@20")
+    job = Job(model_class(name), data, validation, TrainingOptions(epochs=4, validate_every=2))
+    whole, job = job.fit({}, 0), replace(job, checkpoints=tmp_path)
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN", 0)
+    with pytest.raises(KeyboardInterrupt):
+        job.fit({}, 0, die)
+    monkeypatch.setattr(loop, "run_epoch", counted := Mock(wraps=run_epoch))
+    for resumed in (job.fit({}, 0), job.fit({}, 0)):
+        assert [x.loss for x in resumed.epochs] == [x.loss for x in whole.epochs]
+        assert torch.equal(resumed.scorer.items, whole.scorer.items) and counted.call_count == 2
 
 
 def test_validates_at_intervals_and_at_the_end():

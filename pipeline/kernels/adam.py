@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +18,12 @@ class Adam:
         self._parameters = [parameter for parameter in parameters if parameter.requires_grad]
         self._moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in self._parameters]
         self._steps = [0] * len(self._parameters)
+
+    def state(self) -> list[Any]:
+        return [self._moments, self._steps]
+
+    def restore(self, state: list[Any]) -> None:
+        self._moments, self._steps = state
 
     @torch.no_grad()
     def step(self, learning_rate: float) -> None:

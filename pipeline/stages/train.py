@@ -1,9 +1,11 @@
 """Fit one model for each seed, and write every user's list. No fit sees the rows that test it."""
 
 import logging
+import shutil
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 import pandas as pd
 from tabulate import tabulate
@@ -17,7 +19,7 @@ from pipeline.stages import paths
 from pipeline.stages.inputs import read_dataset
 from pipeline.stages.plans import ExtractPlan, PreparePlan, TrainPlan, plan_file, read_cluster
 from pipeline.store.features import FeatureStore
-from pipeline.store.files import digest, file_digest, read_json, write_json
+from pipeline.store.files import cache_folder, digest, file_digest, read_json, write_json
 from pipeline.store.tables import read_table, write_csv, write_table
 from pipeline.training.costs import Cost, metered
 from pipeline.training.job import Job
@@ -33,6 +35,8 @@ def run(name: str) -> None:
     inputs = [plan_file(f"train/{name}"), paths.content(name)]
     inputs += [paths.SPLIT / f"{x}.parquet" for x in (*parts, "users", "items")]
     identity, costs = digest([name, *map(file_digest, inputs)]), list[Cost]()
+    checkpoints = cache_folder() / "training" / identity[:32]
+    whole = replace(whole, checkpoints=None if whole.cluster.address else checkpoints)
     lists: dict[int, list[pd.DataFrame]] = defaultdict(list)
 
     def finish(_: Job, experiment: Experiment, fitted: Fitted, window: int) -> None:
@@ -59,6 +63,7 @@ def run(name: str) -> None:
         write_table(paths.recommendations(name, repeat), pd.concat(frames), "recommendations")
     _explain(name, first[0].fit)
     _record(name, whole.options.seeds, first[0].job, [x.fit for x in first], costs[::-1])
+    shutil.rmtree(checkpoints, ignore_errors=True)
 
 
 def _validation_ranks(name: str, experiment: Experiment, fits: list[Fitted]) -> Ranks:

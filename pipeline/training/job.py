@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from pipeline.cluster.pool import Pool
@@ -17,7 +18,8 @@ from pipeline.models.common.base import (
 )
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.fits import Announcer, Fit
-from pipeline.settings import Space
+from pipeline.settings import Settings, Space
+from pipeline.store.files import digest
 from pipeline.training.climbing import climb
 from pipeline.training.loop import Watcher, train
 from pipeline.training.memory import naming_exhaustion, require_memory
@@ -40,6 +42,8 @@ class Job:
     options: TrainingOptions
     deadline: float = math.inf
     """On `time.perf_counter`. Training ends with the batch that passes it."""
+    checkpoints: Path | None = None
+    """A folder that belongs to this data and code."""
 
     def of(self, kind: type[Model], deadline: float = math.inf, **options: Any) -> "Job":
         changed = self.options.model_copy(update=options)
@@ -74,8 +78,13 @@ class Job:
                     return model.fit(self, seed, announce)
                 case LoopModel():
                     model.to(self.data.device)
-                    return train(model, self.validation, self.options, self.deadline, watch)
+                    file = self._checkpoint_file(config, seed)
+                    return train(model, self.validation, self.options, self.deadline, watch, file)
         raise UserError(f"{self.kind.__name__} must extend DirectModel or TrainedModel.")
+
+    def _checkpoint_file(self, config: Settings, seed: int) -> Path | None:
+        fit = self.kind.__qualname__, config.model_dump_json(), self.options.model_dump(), seed
+        return self.checkpoints / digest(fit)[:32] if self.checkpoints else None
 
     def tune(self, fixed: dict[str, Any], seed: int, announce: Announcer, **budget: Any) -> Fit:
         options = TuningOptions(method="optuna", **budget)

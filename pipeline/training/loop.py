@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from pipeline.kernels.adam import Adam
 from pipeline.models.common.base import LoopModel
 from pipeline.models.common.fits import Epoch, Fit, Judge
 from pipeline.models.common.scorers import SameForAll
+from pipeline.training.checkpoints import Checkpoint
 from pipeline.training.options import TrainingOptions
 from pipeline.training.stopwatch import stopwatch
 
@@ -52,23 +54,31 @@ def train(
     options: TrainingOptions,
     deadline: float,
     watch: Watcher,
+    file: Path | None = None,
 ) -> Fit:
-    config = model.config
+    """With a `file` for checkpoints, it goes on from there."""
+    config, floor = model.config, 0.0
     batches = model.batches(options.batch(model.data.matrix.nnz))
-    optimizer = Adam(model.parameters())
-    epochs: list[Epoch] = []
-    best, stale, floor = None, 0, 0.0
+    checkpoint = Checkpoint(file, model, optimizer := Adam(model.parameters()))
     if options.patience and options.outlast_popularity and model.data.unlisted is None:
         # Contrastive models dip below it for dozens of epochs before they learn.
         floor = validation(SameForAll(torch.tensor(model.data.item_degrees)))
-    for number in range(1, options.epochs + 1):
+
+    def is_over(is_told: bool | None) -> bool:
+        is_spent = len(done.epochs) == options.epochs or 0 < options.patience <= done.stale
+        return done.best is not None and (bool(is_told) or is_spent)
+
+    done = checkpoint.resume()
+    is_last = is_over(any([*map(watch, done.epochs)]))
+    while not is_last:
+        number = len(done.epochs) + 1
         rate = config.learning_rate * config.learning_rate_decay ** ((number - 1) / 50)
         with stopwatch() as elapsed:
             loss, score = run_epoch(model, batches, optimizer, rate, deadline), None
         if not math.isfinite(loss):
             raise _diverged(model, number)
-        last = number == options.epochs or time.perf_counter() > deadline
-        if last or number % options.validate_every == 0:
+        is_late = time.perf_counter() > deadline
+        if is_late or number == options.epochs or number % options.validate_every == 0:
             scorer = model.scorer()
             if (
                 not math.prod(x.norm() for x in vars(scorer).values() if torch.is_tensor(x))
@@ -76,14 +86,14 @@ def train(
             ):
                 raise _diverged(model, number)
             score = validation(scorer)
-            stale += best is not None and best.validation >= floor
-            if best is None or score > best.validation:
-                best, stale = Fit(config, scorer, score, number, epochs), 0
-        epochs.append(Epoch(number, loss, elapsed.seconds, score))
-        if (watch(epochs[-1]) and best is not None) or 0 < options.patience <= stale or last:
-            break
-    assert best is not None
-    return best
+            done.stale += done.best is not None and done.best.validation >= floor
+            if done.best is None or score > done.best.validation:
+                done.best, done.stale = Fit(config, scorer, score, number, done.epochs), 0
+        done.epochs.append(Epoch(number, loss, elapsed.seconds, score))
+        is_last = is_over(watch(done.epochs[-1]) or is_late)
+        checkpoint.note(done, is_last)
+    assert done.best is not None
+    return done.best
 
 
 def _diverged(model: LoopModel, epoch: int) -> DivergedError:

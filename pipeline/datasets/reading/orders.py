@@ -114,7 +114,9 @@ def _over_orders(cells: pd.Series, orders: pd.Series | None) -> pd.Series:
     """What only an order's first line holds is true of its other lines too."""
     if orders is None or not (is_empty := cells == "").any():
         return cells
-    return cells.mask(is_empty, cells.mask(is_empty).groupby(orders).transform("first")).fillna("")
+    by_order = cells.mask(is_empty).groupby(orders)
+    is_filled = is_empty & (by_order.transform("nunique") == 1)
+    return cells.mask(is_filled, by_order.transform("first"))
 
 
 def _undone(table: Table, orders: pd.Series | None) -> pd.Series:

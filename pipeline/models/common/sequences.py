@@ -56,12 +56,13 @@ class NextItems:
         return len(self._starts)
 
     def __iter__(self) -> Iterator[tuple[Packed, Tensor]]:
+        items = self._items
         if not self._has_times:  # The file's order says nothing, and must not be learnt.
-            self._items = self._items[np.lexsort((torch.rand(len(self._items)), self._users))]
+            items = items[np.lexsort((torch.rand(len(items)), self._users))]
         order = torch.randperm(len(self)).numpy()
         starts = self._starts[order]
-        packed = pack(self._items, starts, self._lengths[order], self._width)
+        packed = pack(items, starts, self._lengths[order], self._width)
         for rows in zip(*(x.split(self._rows) for x in packed), strict=True):
             batch, filled = Packed(*rows), rows[2] >= 0
             places = starts[batch.owners[filled].numpy()] + batch.positions[filled].numpy()
-            yield batch.to(self._device), torch.tensor(self._items[places + 1], device=self._device)
+            yield batch.to(self._device), torch.tensor(items[places + 1], device=self._device)
