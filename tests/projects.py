@@ -136,8 +136,11 @@ class Project:
         logging.getLogger("dvc").setLevel(logging.CRITICAL)  # It keeps an earlier test's stream.
         monkeypatch.chdir(self.folder)
         monkeypatch.setattr("dvc.stage.run.cmd_run", run_here)
-        with Repo() as repository:
-            repository.reproduce(list(targets) or None, run_cache=False)
+        with Repo() as repository, monkeypatch.context() as patch:
+            # Writing dvc.lock after each stage would take a third of the time.
+            patch.setattr("dvc.stage.Stage.dump", lambda *_, **__: None)
+            if stages := repository.reproduce(list(targets) or None, run_cache=False):
+                stages[0].dvcfile.dump_stages(stages, update_pipeline=False)
         return ran - {"check"}
 
     def json(self, path):

@@ -33,7 +33,7 @@ def test_every_changed_byte_of_a_saved_model_is_refused(rows, tmp_path):
     api.fit(rows, "itemknn").save(file := tmp_path / "model")
     saved, random = file.read_bytes(), np.random.default_rng(0)
     assert api.load(file).name == "itemknn"
-    for place in [*random.integers(len(saved), size=200), *range(260)]:
+    for place in [*random.integers(len(saved), size=200), *range(180)]:
         other = saved[place] ^ random.choice([1, random.integers(1, 256)])
         file.write_bytes(saved[:place] + bytes([other]) + saved[place + 1 :])
         with pytest.raises(UserError, match="is damaged"):

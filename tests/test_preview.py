@@ -43,7 +43,7 @@ def test_check_says_what_a_run_then_does(tmp_path, monkeypatch, capsys, checkpoi
 
 
 def test_shopifys_exports_go_from_init_to_a_report_by_the_docs(tmp_path, monkeypatch, checkpoints):
-    (project := Project(tmp_path / "p")).set(seeds=2, training={"epochs": 2})
+    (project := Project(tmp_path / "p")).set(training={"epochs": 2})
     write_shop(shop := project.folder / "shop")
     rows, items = (pd.read_csv(shop / f"{x}.csv", dtype=str) for x in ("interactions", "items"))
     first = items.set_axis(["Handle", "Title", "Body (HTML)", "Image Src"], axis=1)
@@ -58,7 +58,7 @@ def test_shopifys_exports_go_from_init_to_a_report_by_the_docs(tmp_path, monkeyp
     page = (REPOSITORY / "docs/your-own-data.md").read_text()
     project.set(**YAML(typ="safe").load(re.findall(r"(?s)```yaml\n(.*?)```", page)[1]))
     project.set(extractors={x: {"checkpoint": checkpoints[x]} for x in ("resnet50", "sbert")})
-    project.repro(monkeypatch)
+    project.run_stages(monkeypatch)
     assert project.json("data/split/split.json")["sizes"][0]["rows"] == 600
     report = (project.folder / "report/index.html").read_text()
     assert "Handle + Variant SKU" in report and "96 rows give 48 items" in report

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from pipeline.ratings import runs
+from pipeline.report import charts
 from pipeline.store.fingerprints import PACKAGE
 from tests.checkpoints import picture, sound
 from tests.projects import Project, add_columns, write_kinds, write_shop, write_sounds
@@ -98,6 +99,8 @@ def other_vectors(project):
 EDITS = {
     "nothing": (lambda project: None, set()),
     "files' times": (touch, set()),
+    # Before a picture is encoded alone, whose vector would then differ by rounding.
+    "a network's preprocessing": (code("extractors/networks.py"), {"extract_visual", "ratings"}),
     "a title": (cell("Thing 7", "Other 7"), READ | END),
     "a description": (cell("red mug", "tin cup"), READ | {"extract_textual"} | WITH_CONTENT),
     "an attribute": (cell("brand0", "brand9"), READ | {"extract_attributes"} | WITH_CONTENT),
@@ -135,7 +138,6 @@ EDITS = {
     "a listed model": (code("models/content_knn.py"), {"content", "train@content_knn"}),
     "the probe": (code("probe/crossing.py"), {"probe"}),
     "the training loop": (code("training/loop.py"), TRAIN),
-    "a network's preprocessing": (code("extractors/networks.py"), {"extract_visual", "ratings"}),
     "an extractor's code": (code("extractors/onehot.py"), {"extract_attributes", "ratings"}),
     "a source": (code("datasets/sources/local.py"), {"download", "ratings"}),
     "another source": (code("datasets/sources/amazon.py"), set()),
@@ -181,6 +183,7 @@ def finished(tmp_path_factory, checkpoints, module_patch):
         models=["pop", "boosted", "content_knn", "auto"],
         model_settings={"boosted": {"floor_file": "floor.txt"}, "auto": {"seconds": 1e-9}},
         seeds=1,
+        tuning={"quick": False},
         ratings={"algorithms": ["mean", "auto"]},
     )
     project.edited, project.rated, read = set(), [], Path.read_bytes
@@ -192,6 +195,7 @@ def finished(tmp_path_factory, checkpoints, module_patch):
     # The package's files are edited only as this process reads them.
     module_patch.setattr(Path, "read_bytes", lambda x: read(x) + b"\n" * (x in project.edited))
     module_patch.setattr(runs, "run", rate)
+    module_patch.setattr(charts, "_address", lambda axes: "")  # Drawing is slow.
     module_patch.setenv("RECEVAL_CACHE", str(folder.parent / "cache"))
     assert project.repro(module_patch) >= EXTRACT | TRAIN | READ | END
     return project
