@@ -117,10 +117,13 @@ class Experiment:
             for seed, fit in zip(seeds, fits, strict=True):
                 log.info(f"{name}: validation {options.training.metric} {fit.validation:.2f}")
                 data = jobs.state.data
-                chosen = name, fit.config.model_dump(mode="json"), fit.best_epoch, fit.scorer
-                rows = catalogue, data.shown_to(fit.scorer), seen, dict[str, str](), unlisted
-                popular = torch.tensor(data.item_degrees) if unlisted is None else None
-                fitted = Recommender(*chosen, *rows, popular, options.repeats)
+                fitted = Recommender(
+                    *(name, fit.config.model_dump(mode="json"), fit.best_epoch, fit.scorer),
+                    *(catalogue, data.shown_to(fit.scorer), seen),
+                    unlisted=unlisted,
+                    popular=torch.tensor(data.item_degrees) if unlisted is None else None,
+                    repeats=options.repeats,
+                )
                 yield Fitted(fitted, fit, jobs.state, jobs.costs, seed)
 
     def with_content(self, model: Recommender, encoders: Mapping[str, Encoder]) -> Recommender:

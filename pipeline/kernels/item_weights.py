@@ -36,7 +36,9 @@ def pruned_product(
         block.data *= kept
         block.eliminate_zeros()
         blocks.append(block.copy())
-    return sparse.vstack(blocks, format="csr")
+    whole = sparse.vstack(blocks, format="csr")
+    whole.indices, whole.indptr = sparse.safely_cast_index_arrays(whole)
+    return whole
 
 
 def add_product_(

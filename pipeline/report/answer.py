@@ -35,9 +35,8 @@ def as_json(study: Study) -> dict[str, Any]:
 def answer(study: Study) -> str:
     if study.choice.is_blind:
         return "No listed model can score unseen items. Add one that uses content, such as blend."
-    return " ".join(
-        [*_choice(study), _on_test(study.choice), *_cautions(study), *_modalities(study)]
-    )
+    lines = " ".join(_choice(study)), " ".join([_on_test(study.choice), *_cautions(study)])
+    return "\n".join([*lines, *_modalities(study)])
 
 
 def change(finding: Mapping[str, Any]) -> str:
@@ -95,8 +94,12 @@ def _modalities(study: Study) -> Iterator[str]:
         yield _UPGRADE
     for modality, worth in (summary.probe or {}).get("modalities", {}).items():
         if not is_control(name := summary.extractor(modality)):
+            is_dropped = modality not in study.choice.kept and summary.split != "cold_items"
+            is_missed = is_dropped and worth["new_items"]["verdict"] == "better"
             subject = _SUBJECTS.get(modality, f"{modality.capitalize()} through {{}} adds")
             yield (
                 f"{subject.format(name)} {change(worth['new_items'])} for new items and "
                 f"{change(worth['known_items'])} for known ones."
+                + " Keep that encoder if you will add new items."
+                * is_missed
             )

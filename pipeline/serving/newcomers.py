@@ -15,7 +15,9 @@ from pipeline.models.common.scorers import LowRank, Scorer
 from pipeline.serving.content import USUAL_SCALE, ItemContent
 
 TOP, METRIC = 20, "ndcg@20"
-SCALES = (USUAL_SCALE, 0.3, 0.4, 0.5, 0.6, 0.8, 0.9, 1, 1.2)
+SCALES = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.2)
+# An item that is never shown never gets rows, so the largest scale that loses next to nothing wins.
+AFFORDABLE_LOSS = 0.001
 TRIALS, NEW_SHARE, MOST_SCORES = 3, 0.1, 10_000_000
 
 
@@ -128,4 +130,5 @@ def calibrated(
         for number, scale in enumerate(SCALES):
             mixed = own.index_copy(1, places, floor + scale * height)
             totals[number] += held_out.mean(top_k(mixed, TOP, history)[0].numpy(), METRIC)
-    return replace(content, weights=weights, scale=SCALES[int(totals.argmax())])
+    scale = np.max(SCALES, where=totals >= (1 - AFFORDABLE_LOSS) * totals.max(), initial=0)
+    return replace(content, weights=weights, scale=float(scale) if totals.any() else USUAL_SCALE)

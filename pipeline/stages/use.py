@@ -48,7 +48,7 @@ def open_model(choice: str | None) -> Recommender:
 
 def served(files: list[Path], saved: Path) -> dict[str, Watched]:
     """By name, with the default one first."""
-    found, files = {}, files or [saved] * saved.is_file()
+    found, files = dict[str, Watched](), files or [saved] * saved.is_file()
     for file in files:
         if not file.is_file():
             raise UserError(f"There is no {file}. Save a model first: receval refit")

@@ -45,7 +45,7 @@ class Checkpoint:
                 version, words, spare = state["python"]
                 random.setstate((version, tuple(words), spare))
                 epochs = [Epoch(*x) for x in state["epochs"]]
-                best = state["best"] and Fit(self._model.config, *state["best"], epochs)
+                best = state["best"] and Fit(self._model.config, epochs=epochs, **state["best"])
                 return Progress(epochs, best, state["stale"])
         return Progress()
 
@@ -60,7 +60,7 @@ class Checkpoint:
             "optimizer": self._optimizer.state(),
             **{"torch": torch.get_rng_state(), "numpy": np.random.get_state()},
             **{"python": random.getstate(), "epochs": [*map(astuple, progress.epochs)]},
-            "best": best and [best.scorer, best.validation, best.best_epoch],
+            "best": best and {x: getattr(best, x) for x in ("scorer", "validation", "best_epoch")},
             "stale": progress.stale,
         }
         save_tree(self._path, "checkpoint", state)

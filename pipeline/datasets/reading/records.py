@@ -148,7 +148,7 @@ def as_text(value: Any) -> str:
         return as_text(list(value.values()))
     if isinstance(value, float | np.floating) and np.isfinite(value) and value == int(value):
         # Where whole numbers have gaps, this one may be rounded, and must not pass for an id.
-        return str(int(value)) if np.spacing(abs(value)) <= 1 else f"{value:.16E}"
+        return str(int(value)) if np.spacing(np.abs(value)) <= 1 else f"{value:.16E}"
     return "" if pd.isna(value) else str(value)
 
 
