@@ -101,3 +101,12 @@ def test_the_choice(gap, deviation, expected):
     dear = Option("dear", scores(10 + luck[0]), encoding_seconds=60, modalities=1)
     choice = choose([dear, Option("cheap", scores(10 - gap + luck[1]))])
     assert (choice.chosen, choice.is_unsure) == expected
+
+
+def test_a_free_encoder_is_cheaper_than_training():
+    same = scores(np.random.default_rng(0).random(USERS))
+    options = [
+        Option("trained", same, effort=3),
+        Option("closed form", same, modalities=1, effort=1),
+    ]
+    assert choose(options).chosen == "closed form"

@@ -42,4 +42,4 @@ def choose(options: Sequence[Option]) -> Choice:
 def _cheapest(found: list[tuple[Option, Estimate]]) -> tuple[Option, Estimate]:
     most = _SAME_COST * min(option.encoding_seconds for option, _ in found) + 1
     cheap = [(option, gap) for option, gap in found if option.encoding_seconds <= most]
-    return min(cheap, key=lambda x: (x[0].modalities, x[0].effort, -x[0].scores.value))
+    return min(cheap, key=lambda x: (x[0].effort, x[0].modalities, -x[0].scores.value))

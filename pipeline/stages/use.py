@@ -107,7 +107,7 @@ def update(model: Recommender) -> tuple[Recommender, str]:
 def _precomputed(
     params: Params, modalities: list[str], ids: pd.Index, raw: RawData
 ) -> dict[str, pd.DataFrame]:
-    found, row_ids = {}, pd.Index(raw.item_order()["item_id"])
+    found, row_ids = dict[str, pd.DataFrame](), pd.Index(raw.item_order()["item_id"])
     for modality in params.used_modalities:
         if modality in modalities and (file := params.request(modality).file):
             chunks = [pd.DataFrame(x, own) for own, x in precomputed(user_path(file), ids, row_ids)]
