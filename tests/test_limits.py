@@ -1,3 +1,4 @@
+import contextlib
 import subprocess
 import sys
 
@@ -49,10 +50,12 @@ run(splits_of(planted())[0], "flaml", RatingOptions(budget_seconds=90))
 
 def test_a_killed_pipeline_leaves_no_search_running():
     def searches():
-        return [x for x in driver.children() if "flaml" in str(x.cmdline()) and x.num_threads() > 1]
+        children = (x.as_dict(["cmdline", "num_threads", "pid"]) for x in driver.children())
+        with contextlib.suppress(psutil.NoSuchProcess):  # A child may end while it is looked at.
+            return [x for x in children if "flaml" in str(x["cmdline"]) and x["num_threads"] > 1]
 
     driver = psutil.Popen([sys.executable, "-c", SEARCH], cwd=REPOSITORY, stdin=subprocess.DEVNULL)
     [search] = wait_for(searches)
     driver.kill()
     driver.wait()
-    assert wait_for(lambda: is_gone(search.pid), 20)
+    assert wait_for(lambda: is_gone(search["pid"]), 20)
