@@ -201,3 +201,13 @@ def test_other_test_rows_change_no_choice(tmp_path, monkeypatch, ticking_clock):
         rows = rows.sort_values("split", key=lambda labels: labels == "test", kind="stable")
     assert results[0][0] == results[1][0]
     assert results[0][1] != results[1][1]
+
+
+def test_on_large_data_blend_drops_the_costly_experts_that_add_little(monkeypatch):
+    whole = job("blend", "textual").fit({}, 0)
+    monkeypatch.setattr("pipeline.models.blend.MANY_SCORES", 0)
+    lean = job("blend", "textual").fit({}, 0)
+    assert lean.config.terms.keys() < whole.config.terms.keys()
+    assert lean.validation > 0.95 * whole.validation
+    again = job("blend", "textual").fit(lean.config.model_dump(), 0)
+    assert again.config.terms == lean.config.terms

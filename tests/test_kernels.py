@@ -155,13 +155,23 @@ def test_past_the_limit_an_approximate_index_takes_over(monkeypatch):
     assert (cosines >= expected[:, -1:] - 1e-5).float().mean() > 0.95
 
 
-def test_pruned_product_across_blocks(monkeypatch):
-    monkeypatch.setattr(item_weights, "_BLOCK_ENTRIES", 200)
+@pytest.mark.parametrize("shrinkage", [None, 3])
+def test_pruned_product_keeps_each_rows_largest_scaled_entries(shrinkage):
     a, b = (sparse.random_array((50, 50), density=0.1, format="csr", rng=seed) for seed in (0, 1))
-    expected = (a @ b).toarray() * (1 + np.arange(50))[:, None]
+    scales, product = (1 + np.arange(50), 60 - np.arange(50)), (a @ b).toarray() * (1 - np.eye(50))
+    both = np.outer(*scales)
+    expected = product * both if shrinkage is None else product / (both + shrinkage)
     expected[expected < np.sort(expected)[:, [-4]]] = 0
-    found = item_weights.pruned_product(a, b, 4, lambda x: x.data * (1 + x.row))
+    found = item_weights.pruned_product(a, b, 4, scales, shrinkage, diagonal=False)
     np.testing.assert_allclose(found.toarray(), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 513), (800, 400, 601)])
+def test_a_wide_product_has_the_sums_of_narrow_ones(shape):
+    rows, depth, width = shape
+    x, weight, bias = torch.randn(rows, depth), torch.randn(depth, width), torch.randn(width)
+    halves = [linear(x, weight[:, own], bias[own]) for own in (slice(300), slice(300, None))]
+    assert torch.equal(linear(x, weight, bias), torch.cat(halves, 1))
 
 
 def test_negatives_are_uniform_over_unseen_candidates():

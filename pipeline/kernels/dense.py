@@ -13,6 +13,7 @@ from pipeline.kernels.rows import row_gradient, take
 
 # A fixed number of partial sums keeps the result the same for any number of threads.
 PARTIAL_SUMS = 8
+_WIDE = 512
 
 
 def linear(
@@ -42,7 +43,8 @@ def _times(x: Tensor, weight: Tensor, bias: Tensor | None, rows: Tensor | None) 
     starts = _starts(x, rows)
     out = x.new_empty(len(starts), weight.shape[1])
     offset = np.zeros(weight.shape[1], np.float32) if bias is None else view(bias)
-    dense.rows_times(view(x).ravel(), starts, view(weight), offset.reshape(1, -1), view(out))
+    kernel = dense.rows_times_wide if weight.shape[1] > _WIDE else dense.rows_times
+    kernel(view(x).ravel(), starts, view(weight), offset.reshape(1, -1), view(out))
     return out
 
 

@@ -1,7 +1,5 @@
 """Sparse items x items matrices, made and applied in memory that grows with the data."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from scipy import sparse
@@ -10,33 +8,33 @@ from torch import Tensor
 from pipeline.kernels.backend import view
 from pipeline.kernels.cpu import item_weights
 
-_BLOCK_ENTRIES = 1 << 24
-
 
 def pruned_product(
     left: sparse.csr_array,
     right: sparse.csr_array,
     keep: int,
-    adjust: Callable[[sparse.coo_array], np.ndarray] | None = None,
+    scales: tuple[np.ndarray, np.ndarray] | None = None,
+    shrinkage: float | None = None,
+    diagonal: bool = True,
 ) -> sparse.csr_array:
-    """The `keep` largest entries in each row of left @ right, after `adjust` has revalued them."""
+    """The `keep` largest entries in each row of left @ right, times a row's and a column's scale.
+
+    With a `shrinkage`, each entry is instead divided by that plus the product of its scales.
+    """
+    shape = left.shape[0], right.shape[1]
     terms = np.concatenate([[0], np.cumsum(np.diff(right.indptr)[left.indices], dtype=np.int64)])
-    most_entries = np.minimum(np.diff(terms[left.indptr]), right.shape[1])
-    cuts = np.flatnonzero(np.diff(np.cumsum(most_entries) // _BLOCK_ENTRIES)) + 1
-    blocks = []
-    for start, end in zip([0, *cuts], [*cuts, left.shape[0]], strict=True):
-        block = sparse.csr_array(left[start:end] @ right, dtype=np.float32)
-        if adjust:
-            entries = block.tocoo()
-            place = (entries.row + start, entries.col)
-            shape = (left.shape[0], right.shape[1])
-            block.data = adjust(sparse.coo_array((entries.data, place), shape)).astype(np.float32)
-        kept = np.empty(block.nnz, bool)
-        item_weights.mark_largest(block.indptr.astype(np.int64), block.data, keep, kept)
-        block.data *= kept
-        block.eliminate_zeros()
-        blocks.append(block.copy())
-    whole = sparse.vstack(blocks, format="csr")
+    starts = np.concatenate([[0], np.diff(terms[left.indptr]).clip(max=keep).cumsum()])
+    columns, values = np.zeros(starts[-1], np.int32), np.zeros(starts[-1], np.float32)
+    factors = [np.float32(x) for x in scales or map(np.ones, shape)]
+    how = np.float32(-1 if shrinkage is None else shrinkage), np.float32(diagonal)
+    operands = [
+        part
+        for x in (left, right)
+        for part in (np.int64(x.indptr), np.int32(x.indices), np.float32(x.data))
+    ]
+    item_weights.pruned_product(*operands, *factors, *how, starts, columns, values)
+    whole = sparse.csr_array((values, columns, starts), shape)
+    whole.eliminate_zeros()
     whole.indices, whole.indptr = sparse.safely_cast_index_arrays(whole)
     return whole
 

@@ -13,10 +13,12 @@ from pipeline.models.common.blending.experts import EASE_ITEMS, Experts
 from pipeline.models.common.blending.mixture import Mixer, Term
 from pipeline.models.common.blending.order import Builders, again_experts, order_experts
 from pipeline.models.common.data import TrainingData
-from pipeline.models.common.scorers import Scorer
+from pipeline.models.common.scorers import LowRank, Scorer
 from pipeline.settings import Settings
 
 NEIGHBOUR_COUNTS = (10, 5, 20)
+# Beyond so many users x items, ranking is the main cost, and low-rank experts must earn theirs.
+MANY_SCORES, AFFORDABLE_LOSS = 2e9, 0.01
 
 
 class BlendConfig(Settings):
@@ -69,6 +71,12 @@ class Blend(BlendedModel):
             if not any(t.weight for t in terms.values()) or terms.keys() - experts.keys():
                 raise UserError(f"blend's terms must give weight to some of: {'; '.join(experts)}")
             return Blended(config, mixer.scorer(terms))
+        if config.closed_forms and self.data.users * self.data.items > MANY_SCORES:
+            terms, candidates = mixer.fit(validation, terms, rounds=1)
+            costly = [name for name, x in experts.items() if isinstance(x, LowRank)]
+            for name in candidates.dispensable(terms, costly, AFFORDABLE_LOSS):
+                del experts[name]
+            mixer = self._mixer(experts, deadline)
         terms, candidates = mixer.fit(validation, terms)
         contributions = candidates.contributions(terms, content.modalities)
         fitted = config.model_copy(update={"terms": terms})

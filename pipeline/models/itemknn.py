@@ -35,10 +35,6 @@ class ItemKNN(DirectModel):
         rated = self.config.use_ratings and self.data.ratings is not None
         r = sparse.csr_array(self.data.ratings if rated else self.data.matrix)
         lengths = np.sqrt(r.power(2).sum(0))
-
-        def cosine(overlap: sparse.coo_array) -> np.ndarray:
-            scale = lengths[overlap.row] * lengths[overlap.col] + self.config.shrinkage
-            return overlap.data / scale
-
-        columns = pruned_product(r.T.tocsr(), r, self.config.neighbours, cosine)
+        cosines = (lengths, lengths), self.config.shrinkage
+        columns = pruned_product(r.T.tocsr(), r, self.config.neighbours, *cosines)
         return SparseWeights(columns.T.tocsr(), uses_ratings=rated)

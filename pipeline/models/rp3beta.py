@@ -42,10 +42,5 @@ class RP3beta(DirectModel):
     def fit(self) -> SparseWeights:
         r, alpha, d = self.data.matrix, self.config.alpha, np.maximum(self.data.item_degrees, 1)
         from_users = sparse.csr_array(r * np.maximum(r.sum(1), 1)[:, None] ** -alpha)
-
-        def walked(x: sparse.coo_array) -> np.ndarray:
-            return (x.row != x.col) * x.data * (d**-alpha)[x.row] * (d**-self.config.beta)[x.col]
-
-        return SparseWeights(
-            pruned_product(r.T.tocsr(), from_users, self.config.neighbours, walked)
-        )
+        scales, keep = (d**-alpha, d**-self.config.beta), self.config.neighbours
+        return SparseWeights(pruned_product(r.T.tocsr(), from_users, keep, scales, diagonal=False))

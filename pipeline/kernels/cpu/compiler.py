@@ -27,11 +27,14 @@ def serial(function: Kernel) -> Kernel:
     return _compiled(function, forceinline=True)
 
 
-def parallel(function: Kernel) -> Kernel:
+def parallel(function: Kernel, **options: bool) -> Kernel:
     """Safe to call from several threads, and from a forked process."""
     alone = FunctionType(function.__code__, function.__globals__)
     alone.__qualname__ = f"{function.__qualname__}_alone"
-    on_one_thread, on_all = _compiled(alone), _compiled(function, parallel=True)
+    on_one_thread, on_all = (
+        _compiled(alone, **options),
+        _compiled(function, parallel=True, **options),
+    )
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
@@ -42,6 +45,11 @@ def parallel(function: Kernel) -> Kernel:
             return on_all(*arguments)
 
     return call
+
+
+def parallel_as_written(function: Kernel) -> Kernel:
+    """Its sums keep their order and rounding, so ties fall alike on every processor."""
+    return parallel(function, fastmath=False)
 
 
 class _Threads:
@@ -64,7 +72,7 @@ if hasattr(os, "register_at_fork"):
 def _compiled(function: Kernel, **options: bool) -> Kernel:
     # numba's disk cache watches only a kernel's own file, not those of the kernels that it inlines.
     function.__qualname__ += f"_{zlib.crc32(_SOURCES):08x}"
-    return numba.njit(**_OPTIONS, **options)(function)
+    return numba.njit(**_OPTIONS | options)(function)
 
 
 prange: Callable[[int], range] = numba.prange

@@ -22,7 +22,7 @@ def exponentials(
             for row in range(top, bottom):
                 for lane in range(0, count, LANES):
                     store(terms, row, lane, splat(shift[row]))
-            accumulate(flat_y, y_rows[top:bottom], steps[:width], anchors, 0, terms, top, 0)
+            accumulate(flat_y, y_rows[top:bottom], steps[:width], anchors, 0, terms, top, 0, 0)
             for lane in range(0, count, LANES):
                 total = load(sums, part, lane)
                 for row in range(top, bottom):
@@ -30,7 +30,9 @@ def exponentials(
                     store(terms, row, lane, term)
                     total = add(total, term)
                 store(sums, part, lane, total)
-            accumulate(flat_terms, steps[:count], term_rows[top:bottom], y, top, pulls[part], 0, 0)
+            accumulate(
+                flat_terms, steps[:count], term_rows[top:bottom], y, top, pulls[part], 0, 0, 0
+            )
 
 
 @parallel
@@ -39,4 +41,4 @@ def add_product(terms: Array, x: Array, out: Array) -> None:
     flat, rows, steps = terms.reshape(-1), offsets(len(terms), len(x)), offsets(len(x), 1)
     for block in prange((len(rows) + DEPTH - 1) // DEPTH):
         top = block * DEPTH
-        accumulate(flat, rows[top : top + DEPTH], steps, x, 0, out, top, 0)
+        accumulate(flat, rows[top : top + DEPTH], steps, x, 0, out, top, 0, 0)

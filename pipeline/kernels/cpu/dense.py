@@ -28,26 +28,28 @@ def accumulate(
     out: Array,
     top: int,
     ahead: int,
+    shift: int,
 ) -> None:
-    """out[top + i] += Σ_k left[starts[i] + steps[k]] * right[first + k], for a flat `left`.
+    """out[top + i, shift:] += Σ_k left[starts[i] + steps[k]] * right[first + k], for a flat `left`.
 
     The two offset lists let one loop serve plain, gathered and transposed left-hand matrices.
     Memory that lies `ahead` of each term is fetched early, as hardware cannot follow so many rows.
     """
-    last = len(starts) - 1
-    for span in range(0, out.shape[1], SPAN):
+    last, width = len(starts) - 1, min(right.shape[1], out.shape[1] - shift)
+    for span in range(0, width, SPAN):
         for i in range(0, len(starts), TILE):
             # A short last tile repeats its final row, which writes the same value again.
             i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
             i4, i5 = min(i + 4, last), min(i + 5, last)
             a0, a1, a2 = starts[i], starts[i1], starts[i2]
             a3, a4, a5 = starts[i3], starts[i4], starts[i5]
-            for column in range(span, min(span + SPAN, out.shape[1]), LANES):
+            for own in range(span, min(span + SPAN, width), LANES):
+                column = shift + own
                 s0, s1 = load(out, top + i, column), load(out, top + i1, column)
                 s2, s3 = load(out, top + i2, column), load(out, top + i3, column)
                 s4, s5 = load(out, top + i4, column), load(out, top + i5, column)
                 for k in range(len(steps)):
-                    b, step = load(right, first + k, column), steps[k]
+                    b, step = load(right, first + k, own), steps[k]
                     if ahead:
                         prefetch(left, a0 + step + np.uint64(ahead))
                     s0 = multiply_add(splat(left[a0 + step]), b, s0)
@@ -84,7 +86,26 @@ def rows_times(x: Array, starts: Array, weight: Array, bias: Array, out: Array) 
             for column in range(0, out.shape[1], LANES):
                 store(out, row, column, load(bias, 0, column))
         for first in range(0, len(weight), 8 * DEPTH):
-            accumulate(x, rows, steps[first : first + 8 * DEPTH], weight, first, out, top, 0)
+            accumulate(x, rows, steps[first : first + 8 * DEPTH], weight, first, out, top, 0, 0)
+
+
+@parallel
+def rows_times_wide(x: Array, starts: Array, weight: Array, bias: Array, out: Array) -> None:
+    """The same sums. A wide weight's rows lie far apart, so each span of it is copied together."""
+    steps, spans = offsets(len(weight), 1), (out.shape[1] + SPAN - 1) // SPAN
+    for task in prange(spans * ((len(starts) + PANEL - 1) // PANEL)):
+        top, shift = task // spans * PANEL, task % spans * SPAN
+        rows, width = starts[top : top + PANEL], min(SPAN, out.shape[1] - shift)
+        packed = np.empty((min(len(weight), 4 * DEPTH), SPAN), np.float32)
+        for row in range(top, top + len(rows)):
+            for column in range(shift, shift + width, LANES):
+                store(out, row, column, load(bias, 0, column))
+        for first in range(0, len(weight), len(packed)):
+            some = steps[first : first + len(packed)]
+            for k in range(len(some)):
+                for column in range(0, width, LANES):
+                    store(packed, k, column, load(weight, first + k, shift + column))
+            accumulate(x, rows, some, packed, 0, out, top, 0, shift)
 
 
 @parallel
@@ -98,4 +119,6 @@ def transposed_rows_times(x: Array, starts: Array, right: Array, parts: Array) -
         end = min((part + 1) * share, len(starts))
         for first in range(part * share, end, DEPTH):
             rows = starts[first : min(first + DEPTH, end)]
-            accumulate(x, columns[top : top + PANEL], rows, right, first, parts[part], top, AHEAD)
+            accumulate(
+                x, columns[top : top + PANEL], rows, right, first, parts[part], top, AHEAD, 0
+            )

@@ -37,11 +37,7 @@ class Experts:
         self._data, self._keep = data, keep
         self._degrees = d = np.maximum(data.item_degrees, 1)
         n = _scaled_rows(data.matrix, np.maximum(data.matrix.sum(1), 1) ** -0.5)
-
-        def weights(x: sparse.coo_array) -> np.ndarray:
-            return (x.row != x.col) * x.data * (d**-0.5)[x.row] * (d**-0.2)[x.col]
-
-        self._w = pruned_product(n.T.tocsr(), n, keep, weights)
+        self._w = pruned_product(n.T.tocsr(), n, keep, (d**-0.5, d**-0.2), diagonal=False)
 
     def graphs(self, neighbours: int) -> dict[str, sparse.csr_array]:
         content = self._data.content

@@ -28,6 +28,8 @@ _SCALE_USERS = 500
 # Scores looked at in one pass over the validation users, which bounds a pass on large data.
 _MOST_SCORES, MOST_USERS = 4e8, 25_000
 _STEPS, _RATE = 30, 0.2
+# A fold's weights only stand in for the real ones, so each of their steps looks at a sample.
+_FOLD_USERS = 1500
 # What a squared change of log weight, and of each exponent, costs in summed nDCG.
 _PRIOR = (0.15, 1.5, 1.5)
 
@@ -107,6 +109,17 @@ class Candidates:
             share = float(((part * centred).sum(1) / spread).mean().nan_to_num())
             found.append(Contribution(label, 100 * share, whole - self._ndcg(total - part)))
         return found
+
+    def dispensable(self, terms: Mapping[str, Term], names: list[str], loss: float) -> list[str]:
+        """As many of these experts as can go together for this share of the nDCG."""
+        parts = dict(zip(terms, self.parts(_as_parameters(terms)), strict=True))
+        total, gone = torch.stack([*parts.values()]).sum(0), list[str]()
+        least = (1 - loss) * self._ndcg(total)
+        while left := {x: self._ndcg(total - parts[x]) for x in names if x not in gone}:
+            if left[name := max(left, key=left.__getitem__)] < least:
+                break
+            total, gone = total - parts[name], [*gone, name]
+        return gone
 
     def _ndcg(self, scores: Tensor) -> float:
         top = top_k(scores, min(CUTOFF, self.hits.shape[1]))[0].clamp(min=0)
@@ -250,11 +263,12 @@ def _maximise_ndcg(
     pivot, start = torch.eye(3), _as_parameters(terms)
     pivot[1:, 0] = -torch.stack([candidates.user_logs.mean(), candidates.item_logs.mean()])
     change = torch.zeros_like(start, requires_grad=True)
-    optimizer = Adam([change])
+    optimizer, parts = Adam([change]), math.ceil(len(rows) / _FOLD_USERS)
     for step in range(_STEPS):
         if time.perf_counter() > deadline:
             break
-        slopes = candidates.slopes(start + change @ pivot, rows) @ pivot.T
+        some = rows if without_fold is None else rows[step % parts :: parts]
+        slopes = candidates.slopes(start + change @ pivot, some) @ pivot.T * (len(rows) / len(some))
         change.grad = 2 * change * torch.tensor(_PRIOR) - slopes
         optimizer.step(_RATE * (1 - step / _STEPS))
     return {
