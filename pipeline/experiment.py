@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
 import torch
 from scipy import sparse
 from tqdm import tqdm
@@ -87,10 +88,18 @@ class Experiment:
             matrix, content, device, ratings, unlisted, events, self.options.repeats
         )
         # With every row fitted no choice is left, and one row spares ranking for all.
-        held_out = rows.tail(1) if on_all_rows else held_out
+        held_out = rows.tail(1) if on_all_rows else self._sampled(held_out)
         validation = Validation(data, catalogue.held_out(held_out), self.options.training.metric)
         folder = self.checkpoints and self.checkpoints / f"{len(rows)} rows"
         return Job(kind, data, validation, self.options.training, checkpoints=folder)
+
+    def _sampled(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The same users for every model, so that their scores can be paired."""
+        users, most = rows["user_id"].drop_duplicates(), self.options.training.validation_users
+        if not 0 < most < len(users):
+            return rows
+        users = users[users.isin(self.dataset.rows("train")["user_id"])].sort_values()
+        return rows[rows["user_id"].isin(users.sample(min(most, len(users)), random_state=0))]
 
     def fitted_on(self, kind: type[Model], on_all_rows: bool = False) -> Dataset:
         """Under a split by time, a fit must not even know how many users are still to come."""
@@ -104,12 +113,15 @@ class Experiment:
         """For each seed that matters. Under an `identity`, an interrupted search resumes."""
         kind, name, options = MODELS.load(model), MODELS.name_of(model), self.options
         wants_gpu = options.device != "cpu" and not issubclass(kind, DirectModel)
-        jobs = MeteredPool(self.cluster.pool(partial(self.job, model), wants_gpu))
+        seeds = options.seeds if kind.uses_seed else options.seeds[:1]
+        # On this machine, Ray could only slow down a single task.
+        is_single = len(seeds) == 1 and options.tuning.method == "none"
+        cluster = LOCAL if is_single and self.cluster.address == "local" else self.cluster
+        jobs = MeteredPool(cluster.pool(partial(self.job, model), wants_gpu))
         catalogue = self.fitted_on(kind).catalogue
         masked = ["train", *["validation"] * options.mask_validation] * (not options.repeats)
         seen = catalogue.matrix(self.dataset.rows(*masked))
         unlisted = torch.tensor(seen.sum(0) > 0) if options.only_unseen_items else None
-        seeds = options.seeds if kind.uses_seed else options.seeds[:1]
         search = options.tuning, options.search_space, identity
         with progress(desc=name, total=options.training.epochs, delay=0.5) as bar:
             watch = ignore if jobs.is_remote else partial(_show, bar)

@@ -1,6 +1,7 @@
 """The probe, the choice and answer.json."""
 
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ from pipeline.cli import app
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.dataset import Dataset
 from pipeline.errors import UserError
+from pipeline.evaluation.evidence import Ranks
 from pipeline.probe.probe import Probe
+from pipeline.stages import paths
 from tests.projects import Project
 
 USERS, ITEMS, KINDS = 500, 400, 20
@@ -112,3 +115,11 @@ def test_the_probe_reads_no_test_row_and_a_sample_holds_the_most_taken_items():
     assert first.worth("real") == second.worth("real")
     counts = ROWS["item_id"].value_counts()
     assert len(first.items) == 100 and counts[first.items].min() >= counts.drop(first.items).max()
+
+
+def test_every_model_is_validated_on_the_same_sample_of_users(project, tmp_path, monkeypatch):
+    copy = Project(shutil.copytree(project.folder, tmp_path / "p"))
+    copy.set(models=["pop", "content_knn"], training={"validation_users": 50})
+    copy.run_stages(monkeypatch)
+    users = [Ranks.read(paths.validation_ranks(x)).rows["user_id"] for x in ("pop", "content_knn")]
+    assert users[0].equals(users[1]) and users[0].nunique() == 50

@@ -129,3 +129,10 @@ def test_an_epoch_gives_the_mean_loss_and_keeps_nothing_of_its_steps():
     model = Mock(loss=loss, data=Mock(device="cpu"))
     assert run_epoch(model, range(9), Mock(), rate=0.1) == 4
     assert max(alive) == 1
+
+
+def test_the_batch_and_the_rate_follow_the_data_unless_a_batch_is_given():
+    free, given = TrainingOptions(), TrainingOptions(batch_size=4096)
+    assert [free.batch(rows, 16) for rows in (500, 65_536)] == [1024, 4096]
+    assert [free.rate(0.003, batch) for batch in (1024, 4096, 10**6)] == [0.003, 0.006, 0.01]
+    assert given.batch(10**7, 16) == 4096 and given.rate(0.003, 4096) == 0.003

@@ -10,7 +10,7 @@ from pipeline.kernels.graph import light_convolution
 from pipeline.models.common.base import TrainedConfig, TrainedModel
 from pipeline.models.common.batches import Batch, Nodes
 from pipeline.models.common.data import TrainingData
-from pipeline.models.common.layers import id_table, projections
+from pipeline.models.common.layers import Start, id_table, projections
 from pipeline.models.common.losses import bpr
 from pipeline.settings import Space
 
@@ -22,6 +22,7 @@ class FreedomConfig(TrainedConfig):
     edge_dropout: float = Field(0.8, ge=0, lt=1)
     regularization: float = Field(1e-3, ge=0)
     """λ weights the auxiliary loss on features; there is no norm penalty."""
+    init: Start = "spectral"
 
     space: ClassVar[Space] = TrainedConfig.space | {
         "edge_dropout": [0.5, 0.8, 0.9],
@@ -32,10 +33,11 @@ class FreedomConfig(TrainedConfig):
 class Freedom(TrainedModel):
     config: FreedomConfig
     uses_content = True
+    most_steps = 16
 
     def __init__(self, config: FreedomConfig, data: TrainingData) -> None:
         super().__init__(config, data)
-        self.ids = id_table(data, config.factors)
+        self.ids = id_table(data, config.factors, config.init, spread=0.05)
         self.item_graph = data.among_nodes(
             data.content.mixed_knn(config.neighbours, config.visual_weight)
         )

@@ -10,7 +10,7 @@ from pipeline.kernels.rows import take
 from pipeline.models.common.base import TrainedConfig, TrainedModel
 from pipeline.models.common.batches import Batch, Nodes
 from pipeline.models.common.data import TrainingData
-from pipeline.models.common.layers import Init, id_table
+from pipeline.models.common.layers import Start, id_table
 from pipeline.models.common.losses import Penalty, bpr, penalty
 from pipeline.settings import Space
 
@@ -18,13 +18,14 @@ from pipeline.settings import Space
 class LightGCNConfig(TrainedConfig):
     layers: int = Field(3, ge=1)
     penalty: Penalty = "squared"
-    init: Init = "normal"
+    init: Start = "spectral"
 
     space: ClassVar[Space] = TrainedConfig.space | {"layers": [1, 2, 3, 4]}
 
 
 class LightGCN(TrainedModel):
     config: LightGCNConfig
+    most_steps = 16
 
     def __init__(self, config: LightGCNConfig, data: TrainingData) -> None:
         super().__init__(config, data)

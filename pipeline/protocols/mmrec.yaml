@@ -6,6 +6,7 @@ seeds: 1
 extractor: {pca: 0}
 training:
   outlast_popularity: false
+  validation_users: 0
   epochs: 1000
   batch_size: 2048
   patience: 21
@@ -27,7 +28,7 @@ model_settings:
   lgmrec: {learning_rate: 1.0e-3, regularization: 1.0e-6}
   mgcn: {learning_rate: 1.0e-3, regularization: 1.0e-4}
   bm3: &usual_rate {learning_rate: 1.0e-3}
-  freedom: *usual_rate
+  freedom: {learning_rate: 1.0e-3, init: xavier_uniform}
   smore: *usual_rate
   pgl: *usual_rate
   ngcf: *usual_rate

@@ -8,6 +8,7 @@ seeds: 1
 extractor: {pca: 0}
 training:
   outlast_popularity: false
+  validation_users: 0
   epochs: 200
   batch_size: 1024
   patience: 0
@@ -24,7 +25,8 @@ model_settings:
   blend: {closed_forms: false, order: false, rough_users: 25000}
   bprmf: {sampler: user}
   vbpr: {sampler: user}
-  lightgcn: {sampler: user}
+  lightgcn: {sampler: user, init: normal}
+  freedom: {init: xavier_uniform}
   lightgcn_m: {sampler: user}
   sgl: {sampler: user, learning_rate: 0.003}
   smore: {learning_rate: 0.003}

@@ -63,7 +63,8 @@ class Job:
         if self.kind.uses_content and self.kind.needs_content and not self.data.content.modalities:
             raise UserError(f"{self.kind.__name__} needs item features, but there are none.")
         config = self.kind.config_class().parse(settings)
-        require_memory(self.kind, config, self.data, self.options.batch(self.data.matrix.nnz))
+        batch = self.options.batch(self.data.matrix.nnz, self.kind.most_steps)
+        require_memory(self.kind, config, self.data, batch)
         keep_freed_memory()
         with own_random_state(seed, self.data.device), naming_exhaustion(self.kind):
             match model := self.kind(config, self.data):

@@ -58,7 +58,8 @@ def train(
 ) -> Fit:
     """With a `file` for checkpoints, it goes on from there."""
     config, floor = model.config, 0.0
-    batches = model.batches(options.batch(model.data.matrix.nnz))
+    size = options.batch(model.data.matrix.nnz, model.most_steps)
+    batches, first_rate = model.batches(size), options.rate(config.learning_rate, size)
     checkpoint = Checkpoint(file, model, optimizer := Adam(model.parameters()))
     if options.patience and options.outlast_popularity and model.data.unlisted is None:
         # Contrastive models dip below it for dozens of epochs before they learn.
@@ -72,7 +73,7 @@ def train(
     is_last = is_over(any([*map(watch, done.epochs)]))
     while not is_last:
         number = len(done.epochs) + 1
-        rate = config.learning_rate * config.learning_rate_decay ** ((number - 1) / 50)
+        rate = first_rate * config.learning_rate_decay ** ((number - 1) / 50)
         with stopwatch() as elapsed:
             loss, score = run_epoch(model, batches, optimizer, rate, deadline), None
         if not math.isfinite(loss):

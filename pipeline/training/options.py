@@ -9,7 +9,7 @@ from pipeline.modalities import MAIN_COLUMNS
 from pipeline.settings import Device, Settings, Space
 
 Fusion = Literal["none", "concatenate", "sum", "product", "mean"]
-SMALLEST_BATCH, MOST_STEPS = 1024, 128
+SMALLEST_BATCH, HIGHEST_RAISED_RATE = 1024, 0.01
 
 
 class TrainingOptions(Settings):
@@ -23,9 +23,16 @@ class TrainingOptions(Settings):
     metric: MetricKey = "ndcg@20"
     """What picks the epoch and the settings, on validation."""
 
-    def batch(self, rows: int) -> int:
-        """A graph model's step crosses the whole graph, so their number must not grow with it."""
-        return self.batch_size or max(SMALLEST_BATCH, rows // MOST_STEPS)
+    validation_users: int = Field(25_000, ge=0)
+    """Validation scores a sample of this many users where there are more; 0 scores all."""
+
+    def batch(self, rows: int, most_steps: int) -> int:
+        return self.batch_size or max(SMALLEST_BATCH, rows // most_steps)
+
+    def rate(self, given: float, batch: int) -> float:
+        """A batch that has grown with the data has less noise, and can take longer steps."""
+        raised = given * (1 if self.batch_size else batch / SMALLEST_BATCH) ** 0.5
+        return max(given, min(raised, HIGHEST_RAISED_RATE))
 
 
 class ContentOptions(Settings):

@@ -41,6 +41,8 @@ class Model:
     """Whether another seed can give another result."""
     effort: ClassVar[int] = 1
     """Its class of cost, from 0 for counting to 4 for a search. Times would vary between runs."""
+    most_steps: ClassVar[int] = 128
+    """In an epoch, unless a batch size is set. A graph model's step crosses the whole graph."""
 
     def __init__(self, config: Settings, data: TrainingData) -> None:
         super().__init__()

@@ -8,10 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.kernels.dense import linear
+from pipeline.kernels.graph import Graph
 from pipeline.models.common.content import Content
 from pipeline.models.common.data import TrainingData
 
 Init = Literal["xavier_uniform", "xavier_normal", "normal"]
+Start = Literal[Init, "spectral"]
+# Added to each degree, so that the directions describe communities and not a few quiet nodes.
+_DAMPING = 10
 _FILL: dict[Init, Callable[[Tensor], Tensor]] = {
     "xavier_uniform": nn.init.xavier_uniform_,
     "xavier_normal": nn.init.xavier_normal_,
@@ -23,10 +27,28 @@ def table(rows: int, width: int, init: Init = "xavier_uniform") -> nn.Parameter:
     return nn.Parameter(_FILL[init](torch.empty(rows, width)))
 
 
-def id_table(data: TrainingData, width: int, init: Init = "xavier_uniform") -> nn.Parameter:
-    """E = [E_U; E_I], each initialised by its own size."""
+def id_table(
+    data: TrainingData, width: int, init: Start = "xavier_uniform", spread: float = 0.15
+) -> nn.Parameter:
+    """E = [E_U; E_I], each initialised by its own size. A spectral start has this `spread`."""
+    if init == "spectral":
+        noise = torch.randn(data.users + data.items, width)
+        return nn.Parameter(spread * (_spectrum(data, width) + 0.05 * noise))
     halves = [table(rows, width, init).data for rows in (data.users, data.items)]
     return nn.Parameter(torch.cat(halves))
+
+
+def _spectrum(data: TrainingData, width: int) -> Tensor:
+    """[U; V] Σ^1.5 for the damped R̂'s strongest directions, at a deviation of 1."""
+    by_user, by_item = ((data.matrix.sum(axis) + _DAMPING) ** -0.5 for axis in (1, 0))
+    r = Graph.from_scipy(data.matrix * by_user[:, None] * by_item, torch.device("cpu"))
+    v = torch.randn(data.items, width + 32)
+    for _ in range(6):
+        v = torch.linalg.qr(r.transposed_times(r @ r.transposed_times(r @ v))).Q
+    squares, turn = torch.linalg.eigh((u := r @ v).T @ u)
+    values, turn = squares[-width:].clamp(min=1e-12).sqrt(), turn[:, -width:]
+    rows = torch.cat([u @ turn / values, v @ turn]) * values**1.5
+    return nn.functional.pad(rows / rows.std(), (0, width - len(values)))
 
 
 class Linear(nn.Module):
