@@ -65,6 +65,7 @@ class ExtractorOptions(Settings):
     batch_size: int | None = Field(None, ge=1)
     normalize: bool | None = None
     max_tokens: int | None = Field(None, ge=3)
+    picture_size: int | None = Field(None, ge=32)
     fusion: Fusion = "none"
     pca: int = Field(128, ge=0)
 
@@ -209,7 +210,10 @@ class Params(Settings):
         how = options.model_dump(include={"precision", "batch_size"}) | {"device": self.device}
         if name not in self.extractors:
             return request.model_copy(update=how | {"normalize": bool(options.normalize)})
-        shared = {"normalize", "max_tokens"} if request.kind == "text" else {"normalize"}
+        shared = {
+            "normalize",
+            {"text": "max_tokens", "image": "picture_size"}.get(request.kind, ""),
+        }
         changes = options.model_dump(include=shared, exclude_none=True)
         spec = self.extractors[name].model_copy(update=changes)
         return request.model_copy(update=how | {"spec": spec})

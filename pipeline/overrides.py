@@ -17,7 +17,7 @@ def _keys(*names: str, **sections: str) -> list[str]:
 ENCODING = _keys(
     *("protocol", "extractors", "modalities", "device", "download", "cluster"),
     dataset="columns items_columns text_fields strip_html attributes",
-    extractor="noise_width precision batch_size normalize max_tokens",
+    extractor="noise_width precision batch_size normalize max_tokens picture_size",
 )
 FITTING = _keys(
     *("protocol", "model_settings", "training", "tuning", "seed", "device", "cluster"),

@@ -1,6 +1,7 @@
 """Layers, pooling, and the families that are set up in params.yaml alone."""
 
 import argparse
+import shutil
 
 import pytest
 import timm
@@ -12,8 +13,17 @@ from torchvision.models.feature_extraction import create_feature_extractor
 
 from pipeline.config import parse_params
 from pipeline.errors import UserError
+from pipeline.extractors.acceleration import has_onednn
 from tests.checkpoints import with_statistics
-from tests.test_extractors import IMAGES, TEXTS, assert_close, extract, vision_output
+from tests.test_extractors import (
+    IMAGES,
+    TEXTS,
+    assert_close,
+    extract,
+    extractor,
+    vectors,
+    vision_output,
+)
 
 
 def test_vit_gives_what_its_classifier_reads(checkpoints):
@@ -123,3 +133,34 @@ def test_an_extractor_is_added_in_params_alone():
     visual, textual = params.request("visual").spec, params.request("textual").spec
     assert (visual.library, visual.normalize, visual.max_tokens) == ("timm", True, None)
     assert textual.max_tokens == 50
+
+
+@pytest.mark.skipif(not has_onednn(), reason="int8 needs an x86 processor")
+def test_int8_stays_near_and_does_not_depend_on_the_batch(checkpoints):
+    spec = {"checkpoint": checkpoints["sbert"]}
+    exact, running = (
+        extract("sbert", "textual", **spec),
+        extractor("sbert", "textual", spec, precision="int8"),
+    )
+    found = vectors(running, TEXTS)
+    assert 1e-5 < abs(found - exact).max() < 0.1 * abs(exact - exact.mean(0)).max()
+    alone = extractor("sbert", "textual", spec, precision="int8", batch_size=1)
+    assert abs(vectors(alone, TEXTS) - found).max() < 0.5 * abs(found - exact).max()
+
+
+@pytest.mark.parametrize("name", ["resnet50", "vit"])
+def test_a_smaller_picture_size_shrinks_the_networks_input(tmp_path, checkpoints, name):
+    folder = shutil.copytree(checkpoints[name], tmp_path / name)
+    processor = hf.AutoImageProcessor.from_pretrained(folder)
+    processor.size = dict.fromkeys(dict(processor.size), 64)
+    processor.save_pretrained(folder)
+    pixels = hf.AutoImageProcessor.from_pretrained(folder)(IMAGES, return_tensors="pt")[
+        "pixel_values"
+    ]
+    pixels = torch.nn.functional.interpolate(pixels, 48, mode="bilinear", antialias=True)
+    model = hf.AutoModel.from_pretrained(folder)
+    if name == "vit":
+        expected = model(pixels, interpolate_pos_encoding=True).last_hidden_state[:, 0]
+    else:
+        expected = model(pixels).pooler_output.flatten(1)
+    assert_close(extract(name, "visual", checkpoint=str(folder), picture_size=48), expected)

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from pipeline.settings import Settings
 
-Precision = Literal["float32", "bfloat16", "float16"]
+Precision = Literal["float32", "bfloat16", "float16", "int8"]
 
 # Choices for any modality that run no encoder.
 WITHOUT_ENCODER = ("precomputed", "noise", "none")
@@ -28,6 +28,8 @@ class ExtractorSpec(Settings):
     normalize: bool = False
     preprocessing: Literal["weights", "stretch"] = "weights"
     """For torchvision: the weights' own recipe, or the paper's resize to a square."""
+    picture_size: int | None = Field(None, ge=32)
+    """Shrinks the network's input to this many pixels a side."""
     max_tokens: int | None = Field(None, ge=3)
     prefix: str = ""
     pad_to_limit: bool = False

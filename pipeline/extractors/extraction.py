@@ -52,6 +52,7 @@ class Extraction:
         if (spec := self._request.spec) is None or self._checkpoint is None:
             return {"extractor": self._request.name, "checkpoint": ""}
         steps = {"preprocessing", "max_tokens", "prefix", "pad_to_limit"}
+        steps |= {"picture_size"} if spec.picture_size else set()
         return {
             "extractor": self._request.name,
             "checkpoint": spec.checkpoint,

@@ -1,8 +1,10 @@
 """Load a checkpoint through its own library, with its own preprocessing."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ Inputs = dict[str, Any]
 # A head that pooling replaces, and a vector that only wav2vec2's training reads.
 _DISPENSABLE = ("pooler.", "masked_spec_embed")
 _SHORTEST_SOUND_SECONDS = 0.1
+_MOVES_POSITIONS = "interpolate_pos_encoding"
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,8 @@ def _transformers(spec: ExtractorSpec, checkpoint: Checkpoint, kind: Kind) -> Ne
         return _sound(model, AutoFeatureExtractor.from_pretrained(where, **options))
     tower = "get_image_features" if kind == "image" else "get_text_features"
     forward = getattr(model, tower, model)
+    if kind == "image" and spec.picture_size and _MOVES_POSITIONS in _parameters(forward):
+        forward = partial(forward, **{_MOVES_POSITIONS: True})
 
     def embedding(inputs: Inputs) -> Tensor | None:
         # A pooler without saved weights would be random.
@@ -107,6 +112,10 @@ def _transformers(spec: ExtractorSpec, checkpoint: Checkpoint, kind: Kind) -> Ne
         return dict(tokenizer(texts, return_tensors="pt", **settings))
 
     return Network(model, tokenize, embedding, last_layer, limit, tokenizer)
+
+
+def _parameters(function: Any) -> list[str]:
+    return list(inspect.signature(getattr(function, "forward", function)).parameters)
 
 
 def _sound(model: Any, processor: Any) -> Network:

@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pipeline.errors import UserError
-from pipeline.extractors.acceleration import fold_batch_norms, use_onednn
+from pipeline.extractors.acceleration import fold_batch_norms, has_onednn, use_int8, use_onednn
 from pipeline.extractors.checkpoints import Checkpoint, unavailable
 from pipeline.extractors.networks import Inputs, load_network
 from pipeline.extractors.request import Request
@@ -37,7 +37,10 @@ class Pretrained:
         assert request.spec is not None
         self._request, self._spec = request, request.spec
         self.device = choose_device(request.device)
-        self._dtype = getattr(torch, request.precision)
+        self._is_int8 = request.precision == "int8"
+        self._dtype = torch.float32 if self._is_int8 else getattr(torch, request.precision)
+        if self._is_int8 and (self.device.type != "cpu" or not has_onednn()):
+            raise UserError("extractor.precision int8 needs an x86 processor, and device: cpu.")
         try:
             # Or transformers would fetch a converted copy of .bin weights too, and never use it.
             with patch.dict(os.environ, DISABLE_SAFETENSORS_CONVERSION="1"):
@@ -73,17 +76,30 @@ class Pretrained:
         return [len(ids) > limit for ids in tokens["input_ids"]]
 
     def _accelerate(self) -> None:
-        module = self._network.module
+        module, sample = self._network.module, Image.radial_gradient("L").convert("RGB")
         if self._request.kind == "image":
             if not self._spec.layer:  # Folding would change what a named layer puts out.
-                sample = Image.radial_gradient("L").convert("RGB")
                 fold_batch_norms(module, lambda: self._read(self._network.prepare([sample])))
             module.to(memory_format=torch.channels_last)
         # CUDA mixes precisions by itself; elsewhere the weights are converted once.
         module.to(self.device, torch.float32 if self.device.type == "cuda" else self._dtype)
         if self.device.type == "cpu":
             keep_freed_memory()
-            use_onednn(module)
+            (use_int8 if self._is_int8 else use_onednn)(module)
+        if self._request.kind == "image" and self._spec.picture_size:
+            try:
+                self._vectors(self._shrunk(self._network.prepare([sample])))
+            except (AssertionError, RuntimeError, ValueError):
+                raise UserError(
+                    f"{self._request.name} reads one size only. Set extractor.picture_size to null."
+                ) from None
+
+    def _shrunk(self, inputs: Inputs) -> Inputs:
+        pixels, side = inputs["pixel_values"], self._spec.picture_size
+        if side is None or side >= pixels.shape[-1]:
+            return inputs
+        smaller = functional.interpolate(pixels, (side, side), mode="bilinear", antialias=True)
+        return inputs | {"pixel_values": smaller}
 
     def _groups(self, contents: Sequence[bytes]) -> list[list[int]]:
         size, on_cpu = self._request.batch_size, self.device.type == "cpu"
@@ -111,7 +127,7 @@ class Pretrained:
     def _prepare(self, contents: list[bytes]) -> Inputs:
         if self._request.kind == "text":
             return self._network.prepare(self._texts(contents))
-        return self._network.prepare([decode(content) for content in contents])
+        return self._shrunk(self._network.prepare([decode(content) for content in contents]))
 
     def _finish(self, batch: list[int], prepared: Future[Inputs]) -> tuple[list[int], Matrix]:
         return batch, self._scaled(self._vectors(prepared.result()))

@@ -13,8 +13,8 @@ _DECODERS = {"image": PACKAGE / "store/pictures.py", "audio": PACKAGE / "store/s
 # Code that is known to give the vectors of the first release, whose caches therefore stay in use.
 # After an edit that leaves the vectors as they are, put the new digests here: a test names them.
 SAME_AS_FIRST_RELEASE = {
-    "image": "27ecbeeebcda55b3",
-    "text": "ca89fb60783fb742",
+    "image": "ffd4e0a2b6588392",
+    "text": "511b0d6d44540cea",
 }
 
 

@@ -1,18 +1,32 @@
 """Roughly how long a run takes on this machine's CPU, from counts of operations."""
 
 import math
+import re
 import timeit
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from pipeline.config import Params
 from pipeline.datasets.sieve import Counts
+from pipeline.models import model_class
 
-# Billions of operations for one picture and for one token. Others count as base transformers.
-_PICTURE = {"resnet50": 8, "resnet50_torchvision": 8, "mmfashion": 8, "dinov2": 12, "altclip": 160}
-_TOKEN = {"minilm": 0.025, "e5": 0.045, "clip": 0.08, "altclip": 0.6}
-_BASE_PICTURE, _BASE_TOKEN, _CHARACTERS_PER_TOKEN, _MOST_TOKENS = 35, 0.17, 4.3, 384
+# Billions of operations for one picture and for one token, by the first pattern that the name of
+# the architecture or the checkpoint holds. Any other network counts as a base transformer.
+_PICTURE = {
+    **{r"resnet.?18": 4, r"resnet.?34": 8, r"resnet.?1\d\d": 19, r"resne.?t": 9},
+    **{"mobile|efficientnet.?b[012]": 3, "(convnext|swin).*tiny": 11, "tiny": 3.5, "small": 12},
+    **{"large|altclip": 160, r"patch32|b.32": 9, "": 35},
+}
+_TOKEN = {
+    "l6|tiny": 0.025,
+    "minilm|small": 0.045,
+    "large|altclip": 0.6,
+    "clip|distil": 0.08,
+    "": 0.17,
+}
+_CHARACTERS_PER_TOKEN, _MOST_TOKENS, _USUAL_SIDE, _INT8_SHARE = 4.3, 384, 224, 0.65
 # The same for a sound of half a minute.
 _SOUND = 90
 # The same for one step of training on 1,000 users and items, fitted to docs/performance.md.
@@ -57,15 +71,24 @@ def _billions_per_second() -> float:
 
 def _extraction(params: Params, modality: str, inputs: pd.DataFrame) -> float:
     request = params.request(modality)
-    if request.spec is None:
+    if (spec := request.spec) is None:
         return 0
+
+    def cost(table: dict[str, float]) -> float:
+        name = (spec.architecture or Path(spec.checkpoint).name).lower()
+        found = next(x for pattern, x in table.items() if re.search(pattern, name))
+        return found * (_INT8_SHARE if request.precision == "int8" else 1)
+
     if request.kind == "image":
-        return len(inputs) * _PICTURE.get(request.name, _BASE_PICTURE)
+        return (
+            len(inputs)
+            * cost(_PICTURE)
+            * min(1, (spec.picture_size or math.inf) / _USUAL_SIDE) ** 2
+        )
     if request.kind == "audio":
         return len(inputs) * _SOUND
     lengths = inputs["input"].str.len() / _CHARACTERS_PER_TOKEN
-    tokens = lengths.clip(upper=request.spec.max_tokens or _MOST_TOKENS).sum()
-    return tokens * _TOKEN.get(request.name, _BASE_TOKEN)
+    return lengths.clip(upper=spec.max_tokens or _MOST_TOKENS).sum() * cost(_TOKEN)
 
 
 def _training(params: Params, name: str, train: Counts, speed: float) -> float:
@@ -81,7 +104,9 @@ def _training(params: Params, name: str, train: Counts, speed: float) -> float:
     else:
         # A step has a floor of a few thousand rows, and a graph's edges cost as some of its nodes.
         size = 3 + (train["users"] + train["items"] + train["rows"] / 10) / 1500
-        steps = math.ceil(train["rows"] / params.training.batch(train["rows"]))
+        steps = math.ceil(
+            train["rows"] / params.training.batch(train["rows"], model_class(name).most_steps)
+        )
         epoch = steps * size * _STEP.get(name, _USUAL_STEP) + 250 * scores
         most = params.training.epochs
         fit = epoch * (min(most, _USUAL_EPOCHS) if params.training.patience else most) / speed

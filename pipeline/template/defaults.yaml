@@ -64,10 +64,11 @@ extractor:
   attributes_file: null
   shuffle: none           # a control that deals real features to the wrong items: a modality, or all
   noise_width: 384        # for the control extractor noise
-  precision: float32      # float32, bfloat16, float16
+  precision: float32      # float32, bfloat16, float16, int8
   batch_size: null        # by default, chosen for the device
   normalize: null         # scale vectors to unit length; by default, as the extractor says
   max_tokens: null        # by default, the most that the text encoder reads
+  picture_size: null      # shrinks pictures to this many pixels a side, which is faster
   fusion: none            # make one modality of all: none, concatenate, sum, product, mean
   pca: null               # models project features reduced to this width: 128 by default, 0 for all
 
@@ -98,10 +99,11 @@ device: auto              # auto, cpu, cuda, mps
 
 training:
   epochs: null            # the most epochs: 200 by default
-  batch_size: null        # by default 1024, or a 128th of the rows if that is more
+  batch_size: null        # by default 1024, or more where there are many rows
   patience: null          # validations without a gain before stopping: 20 by default, 0 for never
   outlast_popularity: null  # true by default: patience starts once the model beats pop
   validate_every: null    # every epoch by default
+  validation_users: null  # validation scores a sample of users: 25000 by default, 0 for all
   metric: null            # what validation maximises: ndcg@20 by default
   trainable_features: null  # false by default
 
