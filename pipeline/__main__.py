@@ -1,3 +1,9 @@
-from pipeline.cli import main
+import sys
+
+from pipeline.warm import hand_over
+
+hand_over(sys.argv[1:])
+
+from pipeline.cli import main  # noqa: E402  (A stage that was handed over needs none of it.)
 
 main()

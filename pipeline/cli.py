@@ -132,6 +132,9 @@ def sweep(
     preset: Annotated[str | None, typer.Option(help="paper: the paper's whole grid.")] = None,
     out: Annotated[Path, typer.Option(help="The report's folder.")] = Path("report/sweep"),
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the cells.")] = False,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Cells at once. Default: what cores and memory allow.")
+    ] = None,
 ) -> None:
     """Run every combination as a DVC experiment, and write one report. Resumes if run again."""
     from pipeline.studies import sweep
@@ -149,7 +152,7 @@ def sweep(
     if dry_run:
         print(*(sweep.describe(grid.fixed | cell) for cell in grid.cells()), sep="\n")
     else:
-        sweep.sweep(grid, out)
+        sweep.sweep(grid, out, jobs)
 
 
 @app.command()
@@ -223,22 +226,25 @@ def recommend(
         raise UserError(
             "Give either --user ID for a known user, or --item ID for a new user's items."
         )
-    from pipeline import listings
-    from pipeline.stages.use import open_model
+    from pipeline.stages import lists
 
-    chosen = open_model(model)
-    lists = chosen.recommend_for_items(item, k) if item else chosen.recommend(user, k)
-    print(listings.ranked(chosen.name, lists))
+    if not (found := user and lists.stored(model, user, k)):
+        from pipeline.stages.use import open_model
+
+        chosen = open_model(model)
+        frame = chosen.recommend_for_items(item, k) if item else chosen.recommend(user, k)
+        found = chosen.name, frame.to_dict("records")
+    print(lists.as_text(*found))
 
 
 @app.command()
 def similar(item: str, model: ModelChoice = None, k: Count = 10) -> None:
     """An item's nearest neighbours."""
-    from pipeline import listings
+    from pipeline.stages import lists
     from pipeline.stages.use import open_model
 
     chosen = open_model(model)
-    print(listings.ranked(chosen.name, chosen.similar(item, k)))
+    print(lists.as_text(chosen.name, chosen.similar(item, k).to_dict("records")))
 
 
 @app.command()

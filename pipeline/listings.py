@@ -1,8 +1,7 @@
-"""Tables for the terminal: models, extractors, algorithms and ranked items."""
+"""Tables for the terminal: models, extractors and algorithms."""
 
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from tabulate import tabulate
 
@@ -13,9 +12,6 @@ from pipeline.models import MODELS, model_class
 from pipeline.ratings.algorithms import ALGORITHMS
 from pipeline.ratings.options import RatingOptions
 from pipeline.ratings.process import installed_versions
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def models() -> str:
@@ -56,11 +52,3 @@ def algorithms(options: RatingOptions) -> str:
     versions = installed_versions(options.model_copy(update={"algorithms": list(ALGORITHMS)}))
     rows = [[name, x.category, x.library, versions[name] or "no"] for name, x in ALGORITHMS.items()]
     return tabulate(rows, ["algorithm", "category", "library", "installed"], disable_numparse=True)
-
-
-def ranked(model: str, lists: "pd.DataFrame") -> str:
-    # Control characters in a title must not reach the terminal, and the id 007 is no number.
-    shown = lists.replace(r"[\x00-\x1f\x7f-\x9f]", " ", regex=True)
-    shown["score"] = shown["score"].map("{:.3f}".format)
-    table = tabulate(shown.to_dict("list"), "keys", disable_numparse=True)
-    return f"Model: {model}\n{table}"

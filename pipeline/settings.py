@@ -1,5 +1,6 @@
 """The strict base of every typed setting."""
 
+import os
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
@@ -12,7 +13,13 @@ S = TypeVar("S", bound="Settings")
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    # A stage imports far more of these classes than it uses, and never shows their descriptions.
+    model_config = ConfigDict(
+        frozen=True,
+        allow_inf_nan=False,
+        defer_build=True,
+        use_attribute_docstrings="DVC_STAGE" not in os.environ,
+    )
 
     space: ClassVar["Space"] = {}
     """For a model's settings: what tuning tries."""

@@ -80,6 +80,13 @@ def test_recommend_and_similar_stay_within_the_users_kind(finished, receval, mod
         assert [item % 4 for item in items] == [1, 1, 1] and 1 not in items
 
 
+def test_stored_lists_print_as_the_model_does(finished, receval):
+    words = "recommend", "--user", "u2", "--user", "u1", "--model"
+    stored, saved = (receval(*words, x) for x in ("blend", "data/runs/blend/model.safetensors"))
+    assert stored == saved
+    assert len(listed_items(receval(*words, "blend", "-k", 25))) == 50
+
+
 def test_the_default_model_is_the_best_on_validation(finished, receval):
     best = max(MODELS, key=lambda name: finished.json(f"data/runs/{name}/run.json")["validation"])
     assert receval("similar", "001").startswith(f"Model: {best}\n")

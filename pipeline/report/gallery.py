@@ -5,25 +5,14 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
 
+from pipeline.report.summary import Gallery
 from pipeline.store.features import FeatureStore
 from pipeline.store.thumbnails import thumbnail
 
 # Where the samples stand in the order of popularity.
 SAMPLE_PLACES = (0, 0.05, 0.3)
 NEIGHBOURS, THUMBNAIL_PIXELS = 4, 128
-
-
-class Gallery(BaseModel):
-    neighbours: dict[str, dict[str, list[str]]] = {}
-    """By modality, then by sample item."""
-    titles: dict[str, str] = {}
-    thumbnails: dict[str, str] = {}
-    """JPEG files in base 64."""
-
-    def card(self, item: str) -> dict[str, str | None]:
-        return {"title": self.titles[item], "picture": self.thumbnails.get(item)}
 
 
 def build_gallery(

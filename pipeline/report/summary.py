@@ -7,13 +7,33 @@ from typing import Any
 from pydantic import BaseModel
 from tabulate import tabulate
 
-from pipeline.report.gallery import Gallery
-
 BLIND = "cannot score unseen items"
 
 
 def dataset_label(name: str) -> str:
     return "demo (synthetic data)" if name == "demo" else name
+
+
+class Customer(BaseModel):
+    user: str
+    history: list[str]
+    """The last few items."""
+    lists: dict[str, list[str]]
+    """By model."""
+    taken: list[str]
+    """The items of those lists that are among the user's test rows."""
+
+
+class Gallery(BaseModel):
+    neighbours: dict[str, dict[str, list[str]]] = {}
+    """By modality, then by sample item."""
+    customers: list[Customer] = []
+    titles: dict[str, str] = {}
+    thumbnails: dict[str, str] = {}
+    """JPEG files in base 64."""
+
+    def card(self, item: str) -> dict[str, str | None]:
+        return {"title": self.titles[item], "picture": self.thumbnails.get(item)}
 
 
 class Summary(BaseModel):

@@ -17,9 +17,9 @@ from pipeline.evaluation.metrics import HeldOut, catalogue_metric
 from pipeline.evaluation.options import UserMetric
 from pipeline.evaluation.slices import slices
 from pipeline.report.answer import as_json
-from pipeline.report.gallery import Gallery, build_gallery
+from pipeline.report.gallery import build_gallery
 from pipeline.report.study import Run, Study
-from pipeline.report.summary import Summary
+from pipeline.report.summary import Gallery, Summary
 from pipeline.stages import paths
 from pipeline.stages.inputs import read_dataset
 from pipeline.stages.plans import EvaluatePlan

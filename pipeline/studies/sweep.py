@@ -1,12 +1,19 @@
 """Run a grid as DVC experiments, each in a copy of the workspace, and report on them together."""
 
 import logging
+import os
 import re
 import shutil
 import subprocess
 import tempfile
+import threading
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+import psutil
 from dvc.exceptions import DvcException
 from dvc.utils.hydra import apply_overrides
 from more_itertools import unique_everseen
@@ -20,24 +27,45 @@ from pipeline.stages.check import checked_plans
 from pipeline.stages.results import read_run
 from pipeline.store.files import digest
 from pipeline.studies.grid import Cell, Grid
+from pipeline.warm import OWNER
 
 log = logging.getLogger(__name__)
 
 # The report shows these by itself, and each modality's extractor.
 _SHOWN = {"dataset.name", "split.method", "extractor.shuffle"}
+_SHARED, _FREE = ("dataset.", "split.", "extractor"), ("noise", "none")
+# Libraries that read params.yaml and DVC's records are not safe in threads.
+_READING = threading.Lock()
 
 
-def sweep(grid: Grid, folder: Path) -> None:
+def sweep(grid: Grid, folder: Path, jobs: int | None = None) -> None:
     """Finished cells are found again by their names, and are not run twice."""
     load_params()  # A fault that every cell would have is named once.
-    cells, runs, failures = grid.cells(), [], {}
-    for number, cell in enumerate(cells, 1):
-        log.info(f"[{number}/{len(cells)}] {describe(cell)}")
+    cells, found, failures = grid.cells(), dict[str, Run](), dict[str, str]()
+
+    def run(cell: Cell, threads: int | None = None) -> None:
         try:
-            runs.append(_result(grid.fixed, cell, folder / "logs"))
+            found[describe(cell)], state = _result(grid.fixed, cell, folder / "logs", threads)
         except UserError as error:
-            failures[describe(cell)] = str(error)
-            log.warning(f"  failed. {error}")
+            failures[describe(cell)], state = str(error), f"failed. {error}"
+        log.info(f"[{len(found) + len(failures)}/{len(cells)}] {describe(cell)}: {state}")
+
+    # A cell that brings a new dataset, split or encoder fills the caches for others, and is timed.
+    seen, later = set[tuple[str, str]](), list[Cell]()
+    log.info(f"{len(cells)} cells. Their output goes to {folder / 'logs'}")
+    for cell in cells:
+        own = {x for x in cell.items() if x[0].startswith(_SHARED) and x[1] not in _FREE}
+        if own <= seen and found:
+            later.append(cell)
+        else:
+            run(cell)
+        seen |= own
+    jobs = min(jobs or _room(found.values()), max(1, len(later)))
+    with ThreadPoolExecutor(jobs) as pool:
+        list(pool.map(partial(run, threads=max(1, _cores() // jobs) if jobs > 1 else None), later))
+    order = [*map(describe, cells)]
+    runs = [found[x] for x in order if x in found]
+    failures = {x: failures[x] for x in order if x in failures}
     if runs:
         log.info("\n".join(["", *write_report(folder, runs, failures)]))
         log.info(f"Report: {folder / 'index.html'}")
@@ -46,6 +74,20 @@ def sweep(grid: Grid, folder: Path) -> None:
             f"{len(failures)} of {len(cells)} cells failed: {'; '.join(failures)}. The same "
             "command runs only these again."
         )
+
+
+def _cores() -> int:
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+
+
+def _room(runs: Iterable[Run]) -> int:
+    """For how many cells at once, by what the first ones needed. One GPU takes one."""
+    records = [record for run in runs for record in run.summary.runs.values()]
+    if not records or any(record["device"] != "cpu" for record in records):
+        return 1
+    needed = 2 * 2**20 * max(record["cost"]["peak_mb"] for record in records)
+    return max(1, min(_cores(), psutil.virtual_memory().available // needed))
 
 
 def add_controls(grid: Grid) -> None:
@@ -82,18 +124,17 @@ def _name(cell: Cell, overrides: list[str]) -> str:
     return f"{'-'.join(['sweep', *words])[:80]}-{identity[:8]}"
 
 
-def _result(fixed: Cell, cell: Cell, logs: Path) -> Run:
+def _result(fixed: Cell, cell: Cell, logs: Path, threads: int | None) -> tuple[Run, str]:
     # params.yaml need not have a modality's key yet, and `check` refuses a mistyped one.
     settings = (fixed | cell).items()
     overrides = [f"{'++' * key.startswith('extractor.')}{key}={value}" for key, value in settings]
-    name = _name(cell, overrides)
-    try:
-        run, state = _read(name, cell), "done before"
-    except UserError:
-        _experiment(name, overrides, logs / f"{name}.log")
-        run, state = _read(name, cell), "done"
-    log.info(f"  {state}, as {name}")
-    return run
+    with _READING:
+        name = _name(cell, overrides)
+        with suppress(UserError):
+            return _read(name, cell), f"done before, as {name}"
+    _experiment(name, overrides, logs / f"{name}.log", threads)
+    with _READING:
+        return _read(name, cell), f"done, as {name}"
 
 
 def _read(name: str, cell: Cell) -> Run:
@@ -102,12 +143,14 @@ def _read(name: str, cell: Cell) -> Run:
     return read_run(name, variant)
 
 
-def _experiment(name: str, overrides: list[str], output: Path) -> None:
+def _experiment(name: str, overrides: list[str], output: Path, threads: int | None) -> None:
+    variables = environment() | {OWNER: str(os.getpid())}
+    variables |= {f"{x}_NUM_THREADS": str(threads) for x in ("OMP", "NUMBA") if threads}
     command = dvc_command("exp", "run", "--temp", "--force", "--name", name, "evaluate")
     command += [f"--set-param={override}" for override in overrides]
     output.parent.mkdir(parents=True, exist_ok=True)
     with output.open("wb") as file:
-        status = subprocess.run(command, stdout=file, stderr=file, env=environment(), check=False)
+        status = subprocess.run(command, stdout=file, stderr=file, env=variables, check=False)
     if status.returncode:
         said = re.search(r"(?im)^error: (.*)", output.read_text(errors="replace"))
         cause = said[1] if said else f"DVC ended with status {status.returncode}."
