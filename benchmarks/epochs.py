@@ -31,10 +31,10 @@ def baby_data(folder: Path, options: ContentOptions, device: str) -> TrainingDat
     return TrainingData(baby.train, build_content(baby.random_features(), options, where), where)
 
 
-def build(name: str, settings: dict, data: TrainingData) -> TrainedModel:
+def build(name: str, data: TrainingData) -> TrainedModel:
     torch.manual_seed(0)
     kind = model_class(name)
-    return kind(kind.config_class().parse(settings), data).to(data.device)
+    return kind(kind.config_class()(), data).to(data.device)
 
 
 def our_step(model: TrainedModel) -> Callable[[Batch], None]:
@@ -60,17 +60,13 @@ def twin_step(twin, rate: float = RATE) -> Callable[[Batch], None]:
     return step
 
 
-def ours(
-    folder: Path, name: str, settings: dict, options: ContentOptions, device: str = "cpu"
-) -> float:
-    model = build(name, settings, baby_data(folder, options, device))
+def ours(folder: Path, name: str, options: ContentOptions, device: str = "cpu") -> float:
+    model = build(name, baby_data(folder, options, device))
     return epoch_seconds(model, model.start_epoch, our_step(model))
 
 
-def twin(folder: Path, name: str, settings: dict) -> float:
-    # The references project their features whatever λ is.
-    settings = {key: value or 1e-9 for key, value in settings.items()}
-    model = build(name, settings, baby_data(folder, ContentOptions(trainable_features=True), "cpu"))
+def twin(folder: Path, name: str) -> float:
+    model = build(name, baby_data(folder, ContentOptions(trainable_features=True), "cpu"))
     plain = TWINS[name](model)
     return epoch_seconds(model, plain.start_epoch, twin_step(plain))
 

@@ -1,11 +1,10 @@
 """Our extraction beside the libraries' own calls, decoding and preprocessing included."""
 
-import argparse
 import io
 import os
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -15,13 +14,12 @@ import pandas as pd
 import torch
 from more_itertools import chunked
 from PIL import Image
-from tabulate import tabulate
 
 from pipeline.config import parse_params
 from pipeline.extractors.catalogue import BUILT_IN
 from pipeline.extractors.extraction import Extraction
 
-WARM_UP = 16
+WARM_UP, COUNT = 16, 128
 
 
 def timed(
@@ -57,10 +55,8 @@ def eager_sbert(contents: list[bytes], batch_size: int) -> tuple[float, np.ndarr
     )
 
 
-def ours(
-    contents: list[bytes], modality: str, precision: str, device: str
-) -> tuple[float, np.ndarray]:
-    params = parse_params({"extractor": {"precision": precision}, "device": device})
+def ours(contents: list[bytes], modality: str, mode: dict, device: str) -> tuple[float, np.ndarray]:
+    params = parse_params({"extractor": mode, "device": device})
     with tempfile.TemporaryDirectory() as os.environ["RECEVAL_CACHE"]:
         extraction = Extraction(params.request(modality))
 
@@ -71,35 +67,23 @@ def ours(
         return timed(encode, contents)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("items", type=Path, help="a CSV file with description and image columns")
-    parser.add_argument("--count", type=int, default=128)
-    options = parser.parse_args()
-    items = pd.read_csv(options.items).dropna().head(options.count + WARM_UP)
-    pictures = [(options.items.parent / path).read_bytes() for path in items["image"]]
+def rates(table: Path) -> Iterator[dict[str, object]]:
+    items = pd.read_csv(table).dropna().head(COUNT + WARM_UP)
+    pictures = [(table.parent / path).read_bytes() for path in items["image"]]
     texts = [text.encode() for text in items["description"]]
     # Two processes, because our encoder changes the allocator's settings. They take turns.
     we, they = (ProcessPoolExecutor(1, get_context("spawn")) for _ in range(2))
-    ways = [("float32", "cpu")]
+    ways = [({"precision": "float32"}, "cpu")]
     if any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name):
-        ways.append(("bfloat16", "cpu"))
-    ways += [("float32", "cuda"), ("float16", "cuda")] if torch.cuda.is_available() else []
-    rows = []
-    for name, modality, contents, eager, sizes in (
-        ("ResNet50", "visual", pictures, eager_resnet, (1, 32)),
-        ("Sentence-BERT", "textual", texts, eager_sbert, (32,)),
+        ways.append(({"precision": "bfloat16"}, "cpu"))
+    if torch.cuda.is_available():
+        ways += [({"precision": x}, "cuda") for x in ("float32", "float16")]
+    for name, modality, contents, eager, fast in (
+        ("ResNet50", "visual", pictures, eager_resnet, {"picture_size": 160}),
+        ("Sentence-BERT", "textual", texts, eager_sbert, {"precision": "int8"}),
     ):
-        results = {f"library, batch {n}": they.submit(eager, contents, n).result() for n in sizes}
-        best, exact = max(results.values(), key=lambda result: result[0])
-        for way in ways:
-            results[f"ours, {', '.join(way)}"] = we.submit(ours, contents, modality, *way).result()
-        for how, (rate, vectors) in results.items():
-            cosine = torch.cosine_similarity(torch.tensor(vectors), torch.tensor(exact)).min()
-            rows.append([name, how, rate, rate / best, float(cosine)])
-    headers = ["encoder", "how", "items/s", "gain", "lowest cosine to float32"]
-    print(tabulate(rows, headers, "pipe", floatfmt=["", "", ".1f", ".2f", ".4f"]))
-
-
-if __name__ == "__main__":
-    main()
+        plain = they.submit(eager, contents, 32).result()[0]
+        yield {"encoder": name, "mode": "the library, batch 32", "items/s": plain}
+        for way in [*ways, (fast, "cpu")]:
+            rate = we.submit(ours, contents, modality, *way).result()[0]
+            yield {"encoder": name, "mode": way, "items/s": rate, "gain": rate / plain}

@@ -1,23 +1,22 @@
 """Time and peak memory of every stage on synthetic shops of growing size."""
 
-import argparse
 import io
 import os
-import subprocess
-import sys
-import tempfile
-import time
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from PIL import Image
-from ruamel.yaml import YAML
-from tabulate import tabulate
 
+from benchmarks.releases import Release
+from pipeline.store.files import read_json
 from tests.checkpoints import Checkpoints
-from tests.projects import Project
 
+BEFORE_TRAINING = ["check", "download", "prepare", "images", "split"]
+BEFORE_TRAINING += ["extract visual", "extract textual", "content"]
 # Users, items and rows. The large shop has at least ten times Baby's of each.
 SIZES = {
     "baby": (19_445, 7_050, 160_792),
@@ -25,7 +24,7 @@ SIZES = {
 }
 
 
-def write_shop(folder: Path, users: int, items: int, rows: int) -> dict[str, object]:
+def write_shop(folder: Path, users: int, items: int, rows: int) -> None:
     """Popularity falls as a power law, and each user mostly stays within one of 50 groups."""
     random = np.random.default_rng(0)
     user = np.concatenate(
@@ -44,58 +43,68 @@ def write_shop(folder: Path, users: int, items: int, rows: int) -> dict[str, obj
     pd.DataFrame(table, columns=["item_id", "description", "image"]).to_csv(
         folder / "items.csv", index=False
     )
-    tables = {"interactions": str(folder / "rows.csv"), "items": str(folder / "items.csv")}
-    return {"name": "local", "min_interactions": 0, **tables}
 
 
-def measured(project: Project, command: str) -> tuple[float, float]:
-    """Seconds and peak megabytes, through a small parent: a child inherits its parent's peak."""
-    probe = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    start = time.perf_counter()
-    output = subprocess.check_output(
-        [sys.executable, "-c", probe, *command.split()],
-        cwd=project.folder,
-        env=project.environment(),
-    )
-    return time.perf_counter() - start, int(output.split()[-1]) / 1024
+def staged(release: Release, size: str, **params: object) -> Path:
+    """Its encoders are tiny and random: the real ones' cost is in benchmarks.extraction."""
+    shop = release.scratch.parent / f"shop-{size}"
+    if not shop.exists():
+        shop.mkdir(parents=True)
+        write_shop(shop, *SIZES[size])
+    tables = {"interactions": str(shop / "rows.csv"), "items": str(shop / "items.csv")}
+    tiny = Checkpoints(shop / "weights")
+    defaults = {
+        "dataset": {"name": "local", "min_interactions": 0, **tables},
+        "extractors": {name: {"checkpoint": tiny[name]} for name in ("resnet50", "sbert")},
+        "split": {"method": "mmrec"},
+        "models": ["lightgcn", "blend"],
+        "seeds": 1,
+        "training": {"epochs": 2},
+    }
+    return release.project(size, **defaults | params)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", nargs="+", default=list(SIZES), choices=SIZES)
-    parser.add_argument("--models", nargs="+", default=["lightgcn", "freedom", "blend"])
-    options = parser.parse_args()
+def growth(first: Release, now: Release, sizes: Iterable[str] = SIZES) -> list[dict[str, object]]:
+    """Every stage, then the Blend of the first release, with its code and with today's."""
     table: dict[str, dict[str, object]] = {}
-    for size in options.sizes:
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            os.environ["RECEVAL_CACHE"] = str(folder / "cache")
-            # Tiny random encoders: the real ones' cost per item is in benchmarks.extraction.
-            tiny = Checkpoints(folder / "weights")
-            project = Project(
-                folder / "project",
-                dataset=write_shop(folder, *SIZES[size]),
-                extractors={name: {"checkpoint": tiny[name]} for name in ("resnet50", "sbert")},
-                split={"method": "mmrec"},
-                models=options.models,
-                training={"epochs": 1, "batch_size": 2048},
-            )
-            for name, stage in YAML(typ="safe").load(project.folder / "dvc.yaml")["stages"].items():
-                for model in {"train": options.models, "extract": []}.get(name, [""]):
-                    command = stage.get("do", stage)["cmd"].replace("${item}", model)
-                    seconds, megabytes = measured(project, command)
-                    row = table.setdefault(f"{name} {model}", {"stage": f"{name} {model}"})
-                    row |= {f"{size} s": round(seconds, 1), f"{size} MB": round(megabytes)}
-                    print(row, flush=True)
-            for model, cost in project.json("costs.json")["models"].items():
-                if cost["seconds_per_epoch"]:
-                    row = table.setdefault(model, {"stage": f"one epoch of {model}"})
-                    row[f"{size} s"] = round(cost["seconds_per_epoch"], 2)
-    print(tabulate(table.values(), "keys", "pipe"))
+
+    def note(label: str, seconds: float, megabytes: float | None = None) -> None:
+        row = table.setdefault(label, {"stage": label})
+        row |= {f"{size} s": seconds, f"{size} MB": megabytes}
+        print(row, flush=True)
+
+    for size in sizes:
+        folder = staged(now, size)
+        for stage in [
+            *BEFORE_TRAINING,
+            "probe",
+            "train lightgcn",
+            "train blend",
+            "evaluate",
+            "report",
+        ]:
+            note(stage, *now.stage(folder, stage))
+        costs = read_json(folder / "costs.json")["models"]
+        note("an epoch of lightgcn", costs["lightgcn"]["seconds_per_epoch"])
+        six_experts = {"blend": {"closed_forms": False, "order": False}}
+        now.set(folder, model_settings=six_experts)
+        now.stage(folder, "check")
+        note("train blend, with its first experts", *now.stage(folder, "train blend"))
+        folder = staged(first, size)
+        for stage in BEFORE_TRAINING:
+            first.stage(folder, stage)
+        note(f"train blend, at {first.name}", *first.stage(folder, "train blend"))
+    return list(table.values())
 
 
-if __name__ == "__main__":
-    main()
+def with_ray(now: Release) -> list[dict[str, object]]:
+    rows = {
+        stage: {"stage": stage} for stage in ("extract visual", "extract textual", "train freedom")
+    }
+    for label, address in (("no Ray, s", None), ("Ray, s", "local")):
+        release = replace(now, scratch=now.scratch.parent / f"cluster-{address}")
+        folder = staged(release, "baby", models=["freedom"], seeds=2, cluster={"address": address})
+        with patch.dict(os.environ, RECEVAL_CACHE=str(release.scratch / "cache")):
+            for stage in [*BEFORE_TRAINING, "train freedom"]:
+                rows.get(stage, {})[label] = release.stage(folder, stage)[0]
+    return list(rows.values())

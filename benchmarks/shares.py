@@ -27,9 +27,9 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--models", nargs="*", default=list(TWINS), choices=TWINS)
     options = parser.parse_args()
-    data, rows = epochs.baby_data(options.folder, ContentOptions(), "cpu"), []
+    data, rows = epochs.baby_data(options.folder, ContentOptions(pca=128), "cpu"), []
     for name in options.models:
-        model = epochs.build(name, {}, data)
+        model = epochs.build(name, data)
         step = epochs.our_step(model)
         batches = iter(BatchSampler(data, "edge", epochs.BATCH_SIZE, model.uses_negatives))
         model.start_epoch()

@@ -1,78 +1,126 @@
-"""Our epochs and evaluation beside the plain twins' and the peers', on equal threads."""
+"""Every row of docs/performance.md, as ratios within one run. It takes about an hour."""
 
+import argparse
+import json
 import statistics
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 import torch
 from tabulate import tabulate
 
-from benchmarks import epochs, peers, ranking
+from benchmarks import epochs, extraction, peers, ranking, scale
 from benchmarks.baby import arguments
+from benchmarks.releases import Release, Spent, both
 from pipeline.training.options import ContentOptions
 from tests.twins import TWINS
 
-TRAIN_FEATURES = {"lightgcn_m", "lattice", "bm3", "freedom", "mgcn", "smore", "pgl"}
-WITH_PCA = {"vbpr", "lattice", "bm3", "freedom"}
-PCA_WIDTH = 128
+Rows = Iterator[dict[str, object]]
+GRID = "--visual resnet50,noise --textual minilm,noise --splits paper,cold_items"
+SWEPT = {
+    "models": ["itemknn", "vbpr", "freedom", "blend"],
+    "seeds": 3,
+    "training": {"batch_size": 4096, "epochs": 40, "patience": 5},
+    "model_settings": {
+        "vbpr": {"learning_rate": 0.01},
+        "freedom": {"learning_rate": 0.01, "regularization": 0},
+    },
+}
 
 
-def show(rows: list[dict]) -> None:
-    print(f"\n{tabulate(rows, 'keys', 'pipe', floatfmt='.3g')}", flush=True)
+def _movies(release: Release, name: str, movies: Path, core: int, **params: object) -> Path:
+    """A project that has run once, so that its features are cached and its kernels compiled."""
+    tables = {"interactions": str(movies / "ratings.csv"), "items": str(movies / "items.csv")}
+    dataset = {"name": "local", "min_interactions": core, **tables}
+    params |= {"dataset": dataset, "extractor": {"textual": "minilm", "pca": 128}}
+    if release.name == "now":  # The first release chose no settings.
+        params["tuning"] = {"quick": False}
+    release.run(folder := release.project(name, **params), "dvc", "repro")
+    return folder
+
+
+def _compared(work: str, then: Spent, now: Spent) -> dict[str, object]:
+    row = {"work": work, "then s": then.seconds, "now s": now.seconds}
+    row["gain"] = then.seconds / now.seconds
+    return row | {"gain in CPU time": then.cpu_seconds / now.cpu_seconds}
+
+
+def commands(releases: tuple[Release, Release], movies: Path) -> Rows:
+    spent: dict[str, list[Spent]] = {}
+    for release in releases:
+        folder = _movies(release, "commands", movies, 5, models=["pop", "itemknn"])
+        recommend = folder, "python", "-m", "pipeline", "recommend", "--user", "1"
+        spent.setdefault("recommend", []).append(min(release.run(*recommend) for _ in range(3)))
+        for seed, work in enumerate(("repro, with features", "repro, without features")):
+            release.set(folder, split={"seed": seed})
+            spent.setdefault(work, []).append(release.run(folder, "dvc", "repro"))
+            release.set(folder, extractor={"visual": "none", "textual": "none"})
+            release.run(folder, "dvc", "repro", "content")
+    return (_compared(work, *sides) for work, sides in spent.items())
+
+
+def sweep(releases: tuple[Release, Release], movies: Path) -> Rows:
+    spent = []
+    for release in releases:
+        folder = _movies(release, "sweep", movies, 20, **SWEPT | {"training": {"epochs": 1}})
+        release.set(folder, **SWEPT)
+        spent.append(release.run(folder, "python", "-m", "pipeline", "sweep", *GRID.split()))
+        print(spent[-1].output)
+    yield _compared("sweep", *spent)
+
+
+def training(releases: tuple[Release, Release], baby: Path) -> Rows:
+    for name in ("lightgcn", "freedom"):
+        command = "python", "-P", Path(__file__).with_name("race.py"), baby, name
+        then, now = (json.loads(x.run(x.code, *command).output) for x in releases)
+        goal, row = 0.99 * then["improvements"][-1]["test"], {"model": name}
+        for side, run in (("then", then), ("now", now)):
+            reached = (x["seconds"] for x in run["improvements"] if x["test"] >= goal)
+            row |= {f"{side}, test": run["improvements"][-1]["test"]}
+            row |= {f"{side}, s to 99%": next(reached, None), f"{side}, s in all": run["seconds"]}
+        yield row
+
+
+def twins(baby: Path) -> Rows:
+    # Two processes, because our training changes the allocator's settings. They take turns.
+    we, they = (ProcessPoolExecutor(1, get_context("spawn")) for _ in range(2))
+    gains = []
+    for name in TWINS:
+        ours = epochs.ours, baby, name, ContentOptions(pca=128)
+        row = {"model": name, "twin s": they.submit(epochs.twin, baby, name).result()}
+        row["ours s"] = we.submit(*ours).result()
+        gains.append(row["twin s"] / row["ours s"])
+        if torch.cuda.is_available():
+            row["CUDA s"] = we.submit(*ours, "cuda").result()
+        yield row | {"gain": gains[-1]}
+    yield {"model": "geometric mean", "gain": statistics.geometric_mean(gains)}
+    yield {"model": "a plain full ranking", "twin s": they.submit(ranking.plain, baby).result()}
+    for name, seconds in we.submit(ranking.ours, baby).result().items():
+        yield {"model": f"a full ranking: {name}", "ours s": seconds}
 
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--models", nargs="*", default=list(TWINS), choices=TWINS)
-    parser.add_argument("--no-peers", action="store_true")
-    options = parser.parse_args()
-    if not options.no_peers:
-        peers.install()
-    # Two processes, because our training changes the allocator's settings. They take turns.
-    we, they = (ProcessPoolExecutor(1, get_context("spawn")) for _ in range(2))
-
-    def ours(name: str, settings: dict, device: str = "cpu", **content: object) -> float:
-        given = options.folder, name, settings, ContentOptions(**content), device
-        return we.submit(epochs.ours, *given).result()
-
-    cases = [(name, name, {}) for name in options.models]
-    if "freedom" in options.models:
-        cases.append(("freedom, λ = 0", "freedom", {"regularization": 0}))
-    rows = []
-    for label, name, settings in cases:
-        twin, frozen = (
-            they.submit(epochs.twin, options.folder, name, settings).result(),
-            ours(name, settings),
-        )
-        same = ours(name, settings, trainable_features=True) if name in TRAIN_FEATURES else frozen
-        row = {"model": label, "twin s": twin, "ours s": frozen, "gain": twin / frozen}
-        row |= {"same mathematics": twin / same, "by freezing": same / frozen}
-        if label in WITH_PCA:
-            row["gain with PCA"] = twin / ours(name, settings, pca=PCA_WIDTH)
-        if name in peers.PEER_OF and not options.no_peers:
-            row["gain on peer"] = peers.epoch_seconds(options.folder, name) / frozen
-        if torch.cuda.is_available():
-            row["CUDA s"] = ours(name, settings, "cuda")
-        print(row, flush=True)
-        rows.append(row)
-    if rows:
-        means = {
-            key: statistics.geometric_mean(row[key] for row in rows[: len(options.models)])
-            for key in ("gain", "same mathematics", "by freezing")
+    parser.add_argument("movies", type=Path, help="holds ratings.csv and items.csv")
+    parser.add_argument("--only", nargs="+", metavar="PART")
+    parser.add_argument("--keep", type=Path, help="a new folder that keeps the projects")
+    options: argparse.Namespace = parser.parse_args()
+    baby, movies = options.folder.resolve(), options.movies.resolve()
+    with both(options.keep and options.keep.resolve()) as releases:
+        parts: dict[str, Callable] = {
+            "commands": lambda: commands(releases, movies),
+            "sweep": lambda: sweep(releases, movies),
+            "training": lambda: training(releases, baby),
+            "peers": lambda: peers.race(baby),
+            "twins": lambda: twins(baby),
+            "encoders": lambda: extraction.rates(movies / "items.csv"),
+            "ray": lambda: scale.with_ray(releases[1]),
+            "scale": lambda: scale.growth(*releases),
         }
-        show([*rows, {"model": "geometric mean", **means}])
-
-    times = {"plain": they.submit(ranking.plain, options.folder).result()}
-    times |= we.submit(ranking.ours, options.folder).result()
-    show(
-        [
-            {"evaluation": k, "seconds": s, "against ours": s / times["ours"]}
-            for k, s in times.items()
-        ]
-    )
-    if not options.no_peers:
-        show(we.submit(peers.race_implicit, options.folder).result())
-    print(f"\n{torch.get_num_threads()} threads; CUDA: {torch.cuda.is_available()}")
+        for name in options.only or parts:
+            print(f"\n{tabulate([*parts[name]()], 'keys', 'pipe', floatfmt='.4g')}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,87 @@
+"""Our baselines beside implicit's: the seconds that each needs for the same validation nDCG."""
+
+import time
+from collections.abc import Callable, Iterator
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import torch
+from implicit import als, bpr, nearest_neighbours
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+from benchmarks.baby import Baby
+from pipeline.models import model_class
+from pipeline.models.common.data import TrainingData
+from pipeline.models.common.scorers import Embeddings, Scorer, SparseWeights
+from pipeline.training.job import Job
+from pipeline.training.options import TrainingOptions
+from pipeline.training.validation import Validation
+
+# Seconds of fitting, and the scorer that they bought.
+Points = Iterator[tuple[float, Scorer]]
+
+
+def _timed(action: Callable, *given: object, **named: object) -> tuple[float, object]:
+    start = time.perf_counter()
+    result = action(*given, **named)
+    return time.perf_counter() - start, result
+
+
+def _factors(model, r: sparse.csr_matrix, rounds: list[int]) -> Points:
+    """A further `fit` goes on from the factors that it has."""
+    seconds = 0.0
+    for model.iterations in rounds:
+        with threadpool_limits(1, "blas"):  # As implicit asks.
+            seconds += _timed(model.fit, r, show_progress=False)[0]
+        yield seconds, Embeddings(*map(torch.tensor, (model.user_factors, model.item_factors)))
+
+
+def theirs(name: str, r: sparse.csr_matrix) -> Points:
+    if name == "itemknn":
+        for k in (40, 300):
+            model = nearest_neighbours.CosineRecommender(k)
+            seconds = _timed(model.fit, r.astype(np.float64), show_progress=False)[0]
+            yield seconds, SparseWeights(sparse.csr_array(model.similarity, dtype=np.float32))
+    elif name == "ials":
+        for alpha, penalty in product((10, 30), (30, 100)):
+            model = als.AlternatingLeastSquares(64, penalty, alpha, random_state=0)
+            yield from _factors(model, r, [1, 1, 2, 4, 8])
+    else:
+        for rate, penalty in product((0.01, 0.05), (0.05, 0.1)):
+            model = bpr.BayesianPersonalizedRanking(64, rate, penalty, random_state=0)
+            yield from _factors(model, r, [10, 15, 25, 50, 100])
+
+
+def ours(name: str, job: Job) -> Iterator[tuple[float, float]]:
+    if name == "bprmf":
+        for rate, penalty in product((0.003, 0.01), (0.01, 0.05)):
+            epochs = job.fit({"learning_rate": rate, "regularization": penalty}, 0).epochs
+            times = np.cumsum([epoch.seconds for epoch in epochs])
+            yield from zip(times, (epoch.validation for epoch in epochs), strict=True)
+        return
+    axes = {"neighbours": [40, 300]}
+    if name == "ials":
+        axes = {"factors": [64], "unobserved_weight": [0.03, 0.1], "regularization": [0.003, 0.01]}
+        axes["iterations"] = [1, 2, 4, 8, 16]
+    job.fit({key: values[0] for key, values in axes.items()}, 0)  # It loads the kernels.
+    for values in product(*axes.values()):
+        config = job.kind.config_class().parse(dict(zip(axes, values, strict=True)))
+        seconds, scorer = _timed(job.kind(config, job.data).fit)
+        yield seconds, job.validation(scorer)
+
+
+def race(folder: Path) -> Iterator[dict[str, object]]:
+    """The goal is 99% of the lower of the two sides' best scores."""
+    baby = Baby.read(folder)
+    data = TrainingData(baby.train)
+    validation = Validation(data, baby.validation, "ndcg@20")
+    for name in ("ials", "itemknn", "bprmf"):
+        job = Job(model_class(name), data, validation, TrainingOptions(epochs=8))
+        found = theirs(name, sparse.csr_matrix(baby.train))
+        sides = {"implicit": [(s, validation(x)) for s, x in found], "ours": [*ours(name, job)]}
+        best = {f"{side}, best": max(score for _, score in x) for side, x in sides.items()}
+        goal = 0.99 * min(best.values())
+        times = {side: min(s for s, score in x if score >= goal) for side, x in sides.items()}
+        yield {"model": name, **best, **times, "gain": times["implicit"] / times["ours"]}
