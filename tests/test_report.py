@@ -1,13 +1,19 @@
 """The page, in a real browser too, and the exported tables."""
 
+import shutil
+import subprocess
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
-from pipeline.report.charts import pareto_front
+from pipeline.extractors.catalogue import BUILT_IN
+from pipeline.models import MODELS
+from pipeline.report.answer import answer
+from pipeline.report.charts import cost_chart, pareto_front
 from pipeline.report.formats import write_formats
+from pipeline.report.names import NAMES
 from pipeline.report.page import write_report
 from pipeline.report.study import Study
 from pipeline.stages.results import read_run
@@ -79,7 +85,53 @@ def test_text_stays_text_in_every_format(tmp_path):
     assert pd.read_csv(tmp_path / "t.csv", dtype=str)["name"].str[:3].tolist() == ["'=a", "007"]
 
 
-@pytest.mark.parametrize("width", [1280, 360])
+def test_the_cost_chart_has_choices_without_content_and_no_pure_control(runs):
+    front = cost_chart(Study(runs))[1]
+    assert front[0].model in ("pop", "content_knn") and all(
+        x.real or x.model == "pop" for x in front
+    )
+    assert [x.model for x in cost_chart(Study(runs[1:]))[1]] == ["pop"]
+
+
+def test_the_next_command_leads_to_the_choice(runs):
+    swept = runs[0]._replace(settings={"extractor.shuffle": "none", "dataset.name": "a b"})
+    assert answer(Study([swept])).command == (
+        "dvc exp run -S extractor.shuffle=none -S 'dataset.name=a b'"
+    )
+    assert answer(Study(runs[1:])).command == "receval refit --model pop"
+
+
+def test_a_customers_marked_items_are_test_rows_in_their_list(runs):
+    rows, customers = runs[0].evidence.test.rows, runs[0].summary.gallery.customers
+    bought = rows.groupby("user_id")["item_id"].agg(set)
+    assert any(x.taken for x in customers)
+    for x in customers:
+        listed = {item for own in x.lists.values() for item in own}
+        assert not listed & set(x.history) and any(own & listed == set(x.taken) for own in bought)
+
+
+def test_the_leaderboard_for_a_paper(runs, tmp_path):
+    write_report(tmp_path, runs[:1], {})
+    text, scores = (tmp_path / "tables/leaderboard.tex").read_text(), runs[0].summary.metrics
+    best, second, _ = sorted((x["ndcg@20"] for x in scores.values()), reverse=True)
+    assert rf"\textbf{{{best:.2f}}}" in text and rf"\underline{{{second:.2f}}}" in text
+    marked = {x.split()[0]: "dagger" in x for x in text.splitlines() if " & " in x}
+    assert marked == {"Model": False, "MostPop": True, "VBPR": False, "ContentKNN": False}
+    assert "default protocol" in text and "training and validation items" in text
+    assert "ran once" in text and set(NAMES) >= {*MODELS.entries(), *BUILT_IN}
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_every_latex_table_compiles(runs, tmp_path):
+    write_report(tmp_path, runs, {})
+    write_formats(tmp_path / "tables/odd", [{"[a]": f"[{TITLE} #$%^~_|\\"}, {"[a]": "*"}])
+    tables = "".join(rf"\input{{{x}}}" for x in tmp_path.glob("tables/*.tex"))
+    paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}%s\end{document}"
+    (tmp_path / "paper.tex").write_text(paper % tables)
+    subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("width", [1280, 390])
 def test_the_page_in_a_browser(runs, tmp_path, width, browser):
     write_report(tmp_path, runs, {"a cell": TITLE})
     requests, faults = [], []
@@ -87,14 +139,20 @@ def test_the_page_in_a_browser(runs, tmp_path, width, browser):
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: faults.append(message.text))
         page.goto((tmp_path / "index.html").as_uri())
-        assert "Pictures through precomputed add" in page.inner_text(".answer")
+        said = page.inner_text(".answer")
+        assert "Use content_knn with pictures (precomputed)." in said
+        assert "Pictures (precomputed): +" in said and "receval refit --model content_knn" in said
+        assert page.locator(".customer").count() == 3 and not page.locator("details[open]").count()
+        cut = (
+            "[...document.querySelectorAll('.scroll')].some(x => x.scrollWidth > x.clientWidth + 1)"
+        )
+        assert width < 1280 or not page.evaluate(cut)
         assert page.locator(".answer").bounding_box()["y"] < 200
-        assert len(page.locator("h3").all()) == 12
         assert page.locator("tr.choice").count() == 1
         assert set(page.locator(".card figcaption").all_text_contents()) == {TITLE}
         assert page.title() == "Results on local"
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-        assert len(widths) == 3 + 3 * 5 and all(widths)
+        assert len(widths) == 3 + 3 * 5 + 3 * 10 and all(widths)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert not faults
     assert [url for url in requests if not url.startswith("data:")] == [

@@ -142,7 +142,7 @@ EDITS = {
     "a source": (code("datasets/sources/local.py"), {"download", "ratings"}),
     "another source": (code("datasets/sources/amazon.py"), set()),
     "the splits' code": (code("datasets/preparing/splitting.py"), {"split"}),
-    "the gallery": (code("report/gallery.py"), END | {"ratings"}),
+    "the gallery": (code("report/gallery.py"), {"evaluate"}),
     "the page": (code("report/templates/index.html"), {"report", "ratings"}),
     "the rating algorithms": (code("ratings/algorithms.py"), {"ratings"}),
     "the command line": (code("cli.py"), set()),

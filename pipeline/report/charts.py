@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Callable
+from itertools import cycle
 from typing import Any
 
 import matplotlib
@@ -10,7 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from pipeline.report.study import Entry, Study
+from pipeline.report.names import content_name, listed, proper
+from pipeline.report.study import NO_CONTENT, Entry, Study
 
 _STYLE: Any = {
     "svg.fonttype": "none",
@@ -24,7 +26,7 @@ _STYLE: Any = {
     "grid.color": "#e8eaed",
     "legend.frameon": False,
 }
-_MARKERS = "os^"
+_MARKERS, _GREY = "os^DvP*X", "#80868b"
 
 
 def pareto_front(entries: list[Entry], cost: Callable[[Entry], float]) -> list[Entry]:
@@ -37,21 +39,43 @@ def pareto_front(entries: list[Entry], cost: Callable[[Entry], float]) -> list[E
 
 
 @matplotlib.rc_context(_STYLE)
-def cost_chart(study: Study, cost: Callable[[Entry], float], label: str) -> tuple[str, list[Entry]]:
-    """The chart, and the front that it draws. Controls and blind models are no options to buy."""
-    entries = [e for e in study.entries if not e.is_blind and not e.is_control] or study.entries
-    axes, front = _axes(label, f"test {study.summary.metric}"), pareto_front(entries, cost)
-    xs, ys = [cost(entry) for entry in front], [entry.test.value for entry in front]
-    axes.step(xs, ys, where="post", color="#80868b", linestyle="--", zorder=1)
+def cost_chart(study: Study) -> tuple[str, list[Entry]]:
+    """The chart, and the front that it draws. Noise in one modality stands for leaving it out."""
+    entries = [e for e in study.entries if not e.is_blind and (e.real or not e.extractors)]
+    entries = entries or study.entries
+    axes = _axes("seconds to encode and train", f"test {proper(study.summary.metric)}")
+    front = pareto_front(entries, _seconds)
+    xs, ys = [*map(_seconds, front)], [entry.test.value for entry in front]
+    axes.step(xs, ys, where="post", color=_GREY, linestyle="--", zorder=1)
+    shapes = dict(zip(sorted({*map(_content, entries)}), cycle(_MARKERS)))
+    for entry in entries:
+        axes.plot(
+            _seconds(entry),
+            entry.test.value,
+            shapes[_content(entry)],
+            color=_colour(study, entry.model),
+        )
     for model in dict.fromkeys(entry.model for entry in entries):
-        own = [entry for entry in entries if entry.model == model]
-        points = [cost(entry) for entry in own], [entry.test.value for entry in own]
-        axes.plot(*points, linestyle="", label=model, **_look(study, model))
-    costs = [cost(entry) for entry in entries]
-    if min(costs) > 0 and max(costs) > 20 * min(costs):
-        axes.set_xscale("log")
+        axes.fill([], [], color=_colour(study, model), label=model)
+    for content, shape in shapes.items():
+        axes.plot([], [], shape, color=_GREY, label=content)
+    axes.set_xscale("symlog", linthresh=1, linscale=0.4)
+    axes.set_xlim(-0.3, 2 * max(1, *map(_seconds, entries)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
     return _address(axes), front
+
+
+@matplotlib.rc_context(_STYLE)
+def encoder_chart(study: Study) -> str | None:
+    """Each encoder alone, which no trained model of a single run shows."""
+    if not study.worths:
+        return None
+    axes = _axes("seconds to encode", "gain for new items")
+    axes.plot(0, 0, "o", color=_GREY, label=NO_CONTENT)
+    for x in study.worths:
+        gain, label = x.new_items["difference"], f"{content_name(x.modality)}: {x.extractor}"
+        axes.errorbar(x.seconds, gain, x.new_items["high"] - gain, fmt="o", capsize=3, label=label)
+    return _address(axes)
 
 
 @matplotlib.rc_context(_STYLE)
@@ -59,17 +83,32 @@ def learning_curves(study: Study) -> str | None:
     curves = {model: curve for model, curve in study.summary.curves.items() if curve}
     if not curves:
         return None
-    axes = _axes("epoch", f"validation {study.summary.metric}")
+    axes = _axes("epoch", f"validation {proper(study.summary.metric)}")
     for model, curve in curves.items():
         best = max(range(len(curve)), key=lambda place: curve[place][1])
-        axes.plot(*zip(*curve, strict=True), label=model, markevery=[best], **_look(study, model))
+        axes.plot(
+            *zip(*curve, strict=True),
+            label=model,
+            marker="o",
+            markevery=[best],
+            color=_colour(study, model),
+        )
     return _address(axes)
 
 
-def _look(study: Study, model: str) -> dict[str, Any]:
+def _seconds(entry: Entry) -> float:
+    return entry.extraction_seconds + entry.training_seconds
+
+
+def _content(entry: Entry) -> str:
+    names = [*map(content_name, entry.real)]
+    return listed(names) + " only" * (len(names) == 1) or NO_CONTENT
+
+
+def _colour(study: Study, model: str) -> Any:
     """The same for a model in every chart."""
     place = list(dict.fromkeys(entry.model for entry in study.entries)).index(model)
-    return {"color": f"C{place % 10}", "marker": _MARKERS[place // 10 % len(_MARKERS)]}
+    return matplotlib.colormaps["tab20"](2 * place % 20 + place // 10 % 2)
 
 
 def _axes(x: str, y: str) -> Axes:
@@ -79,6 +118,6 @@ def _axes(x: str, y: str) -> Axes:
 def _address(axes: Axes) -> str:
     figure, file = axes.figure, io.BytesIO()
     assert isinstance(figure, Figure)
-    figure.legend(loc="outside lower center", ncols=4, fontsize="small", columnspacing=0.8)
+    figure.legend(loc="outside lower center", ncols=3, fontsize="small", columnspacing=0.8)
     figure.savefig(file, format="svg", metadata=dict.fromkeys(["Date", "Creator"]))
     return f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -1,38 +1,28 @@
 """A table as CSV, Markdown and LaTeX, in each of which text stays text."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from tabulate import tabulate
 
-from pipeline.report.tables import Rows
+from pipeline.report.latex import as_latex
+from pipeline.report.tables import Rows, as_cell
 from pipeline.store.files import write_text
 from pipeline.store.tables import write_csv
 
 
-def as_cell(value: Any) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, float):
-        return f"{value:,.2f}"
-    return f"{value:,}" if isinstance(value, int) else " ".join(str(value).split())
-
-
-def write_formats(stem: Path, rows: Rows) -> None:
+def write_formats(stem: Path, rows: Rows, latex: str | None = None) -> None:
     frame = pd.DataFrame(rows, dtype=object)
     write_csv(stem.with_suffix(".csv"), frame.infer_objects().round(5))
     cells = [[as_cell(row.get(key)) for key in frame] for row in rows]
     sides = ["right" if frame[key].infer_objects().dtype.kind in "fi" else "left" for key in frame]
-
-    def table(style: str, escape: Callable[[str], str]) -> str:
-        header, *body = ([escape(cell) for cell in row] for row in [list(frame), *cells])
-        return tabulate(body, header, style, disable_numparse=True, colalign=sides) + "\n"
-
-    write_text(stem.with_suffix(".md"), table("pipe", _markdown))
-    write_text(stem.with_suffix(".tex"), table("latex_booktabs", str))  # tabulate escapes LaTeX.
+    header, *body = ([*map(_markdown, row)] for row in [list(frame), *cells])
+    table = tabulate(body, header, "pipe", disable_numparse=True, colalign=sides)
+    write_text(stem.with_suffix(".md"), f"{table}\n")
+    write_text(
+        stem.with_suffix(".tex"), latex or as_latex(rows, f"{stem.name.capitalize()}.", stem.name)
+    )
 
 
 def _markdown(text: str) -> str:

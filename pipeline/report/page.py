@@ -1,6 +1,7 @@
 """The report: one page that works offline, and its tables as files."""
 
 from collections.abc import Iterable, Mapping
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,11 @@ import jinja2
 
 from pipeline.report import charts
 from pipeline.report.answer import answer
-from pipeline.report.formats import as_cell, write_formats
+from pipeline.report.formats import write_formats
+from pipeline.report.latex import study_table
+from pipeline.report.names import proper
 from pipeline.report.study import Run, Study, studies
-from pipeline.report.tables import Rows, tables
+from pipeline.report.tables import Rows, as_cell, tables
 from pipeline.store.files import write_text
 
 TEMPLATES = jinja2.Environment(
@@ -20,7 +23,7 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.filters["cell"] = as_cell
+TEMPLATES.filters |= {"cell": as_cell, "proper": proper}
 
 
 def write_report(folder: Path, runs: Iterable[Run], failures: Mapping[str, str]) -> list[str]:
@@ -34,25 +37,23 @@ def write_report(folder: Path, runs: Iterable[Run], failures: Mapping[str, str])
     (folder / "tables").mkdir(parents=True, exist_ok=True)
     for name, rows in joined.items():
         if rows:
-            write_formats(folder / "tables" / name, rows)
+            own = ((x["study"], name, x["tables"][name]) for x in sections if x["tables"][name])
+            write_formats(folder / "tables" / name, rows, "\n".join(starmap(study_table, own)))
         else:
             for stale in (folder / "tables").glob(f"{name}.*"):
                 stale.unlink()
     page = TEMPLATES.get_template("index.html").render(sections=sections, failures=failures)
     write_text(folder / "index.html", page)
-    return [f"On {section['study'].title}: {section['answer']}" for section in sections]
+    return [section["answer"].as_text() for section in sections]
 
 
 def _section(study: Study) -> dict[str, Any]:
-    costs = {
-        "extraction seconds": lambda entry: entry.extraction_seconds,
-        "training seconds for one seed": lambda entry: entry.training_seconds,
-    }
     return {
         "study": study,
         "answer": answer(study),
         "tables": tables(study),
-        "costs": {label: charts.cost_chart(study, cost, label) for label, cost in costs.items()},
+        "costs": charts.cost_chart(study),
+        "encoders": charts.encoder_chart(study),
         "curves": charts.learning_curves(study),
         "samples": _samples(study),
     }

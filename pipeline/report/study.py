@@ -1,9 +1,10 @@
 """Runs on one split, seen as entries that can be compared."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 from more_itertools import map_reduce, unique_everseen
@@ -24,6 +25,8 @@ class Run(NamedTuple):
     validation: Ranks
     variant: str = ""
     """What tells it from the sweep's other runs, besides its data and extractors."""
+    settings: Mapping[str, str] = MappingProxyType({})
+    """In a sweep, the keys of params.yaml that it changed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +64,10 @@ class Entry:
     @cached_property
     def kept(self) -> dict[str, str]:
         """Those of its extractors that the probe found to be worth their cost."""
-        real = {m: name for m, name in self.extractors.items() if not is_control(name)}
         if not (probe := self.run.summary.probe):
-            return real
+            return self.real
         kept = probe["kept"] or probe["helpful"][: self.needs_content]
-        return {m: name for m, name in real.items() if m in kept}
+        return {m: name for m, name in self.real.items() if m in kept}
 
     @property
     def option(self) -> Option:
@@ -89,12 +91,13 @@ class Entry:
         return self.model in self.run.evidence.blind
 
     @property
-    def is_control(self) -> bool:
-        return any(map(is_control, self.extractors.values()))
+    def real(self) -> dict[str, str]:
+        """Its extractors, without the controls."""
+        return {m: name for m, name in self.extractors.items() if not is_control(name)}
 
     @property
     def extraction_seconds(self) -> float:
-        return sum(self.run.summary.extractors[m]["seconds"] for m in self.extractors)
+        return sum(self.run.summary.extractors[m]["seconds"] for m in self.real)
 
     @property
     def training_seconds(self) -> float:
@@ -108,6 +111,16 @@ class Gain(NamedTuple):
     control: str
     model: str
     estimate: Estimate
+
+
+class Worth(NamedTuple):
+    """The probe's findings on one extractor."""
+
+    modality: str
+    extractor: str
+    seconds: float
+    new_items: dict[str, Any]
+    known_items: dict[str, Any]
 
 
 def is_control(extractor: str) -> bool:
@@ -139,6 +152,17 @@ class Study:
     def against_choice(self) -> dict[Entry, Estimate]:
         """On test."""
         return {e: significance.difference(self.choice.scores, e.scores) for e in self.entries}
+
+    @cached_property
+    def worths(self) -> list[Worth]:
+        """Controls are worth nothing by design, and are left out."""
+        found = (
+            Worth(m, summary.extractor(m), summary.extractors[m]["seconds"], **findings)
+            for summary in (run.summary for run in self.runs)
+            for m, findings in (summary.probe or {}).get("modalities", {}).items()
+        )
+        real = (x for x in found if not is_control(x.extractor))
+        return list(unique_everseen(real, lambda x: (*x[:2], x.new_items["difference"])))
 
     @cached_property
     def gains(self) -> list[Gain]:

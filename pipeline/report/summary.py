@@ -15,7 +15,9 @@ def dataset_label(name: str) -> str:
 
 
 class Customer(BaseModel):
-    user: str
+    """It holds no id, because reports are passed around."""
+
+    rows: int
     history: list[str]
     """The last few items."""
     lists: dict[str, list[str]]
@@ -50,6 +52,9 @@ class Summary(BaseModel):
     """The one that validation maximised, and that the report leads with."""
     spreads: dict[str, dict[str, float]] = {}
     """Standard deviations over seeds."""
+    protocol: str = ""
+    masked: str = ""
+    """What no list holds, in words."""
     notes: list[str] = []
     roles: list[dict[str, str]] = []
     shuffled: list[str] = []
@@ -85,11 +90,7 @@ class Summary(BaseModel):
 
     @property
     def heading(self) -> str:
-        seeds = "one seed" if len(self.seeds) == 1 else f"the mean of {len(self.seeds)} seeds"
-        seeded = f", and {seeds} where seeds matter" * any(
-            x["uses_seed"] for x in self.runs.values()
-        )
-        return f"Dataset {self.dataset_label}; {self.pair}. Test metrics in percent{seeded}."
+        return f"Dataset {self.dataset_label}; {self.pair}. Test metrics in percent."
 
     @property
     def costs(self) -> dict[str, Any]:
@@ -114,8 +115,8 @@ class Summary(BaseModel):
         rows = []
         for name, values in self.metrics.items():
             row: dict[str, Any] = {"model": name, **values}
-            if self.metric in self.spreads.get(name, {}):
-                row[f"{self.metric} seed deviation"] = self.spreads[name][self.metric]
             row["seconds"] = self.runs[name]["cost"]["seconds"]
+            if (spread := self.spreads.get(name, {}).get(self.metric)) is not None:
+                row["seeds"] = f"mean of {len(self.seeds)}; {self.metric} deviates by {spread:.2f}"
             rows.append(row | ({"note": BLIND} if name in self.blind else {}))
         return f"{self.heading}\n\n{tabulate(rows, 'keys', 'pipe', floatfmt='.2f')}"

@@ -12,6 +12,14 @@ from pipeline.report.summary import BLIND
 Rows = list[dict[str, Any]]
 
 
+def as_cell(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return f"{value:,.2f}"
+    return f"{value:,}" if isinstance(value, int) else " ".join(str(value).split())
+
+
 def tables(study: Study) -> dict[str, Rows]:
     summary = study.summary
     return {
@@ -63,20 +71,18 @@ def _extractors_by_model(study: Study) -> Rows:
 
 
 def _probe(study: Study) -> Rows:
-    rows = (
+    return [
         {
-            "modality": modality,
-            "extractor": run.summary.extractor(modality),
+            "modality": worth.modality,
+            "extractor": worth.extractor,
             "items": question.removesuffix("_items"),
             "gain": finding["difference"],
             **{key: finding[key] for key in ("low", "high", "verdict", "detectable")},
         }
         for question in ("new_items", "known_items")
-        for run in study.runs
-        for modality, worth in (run.summary.probe or {}).get("modalities", {}).items()
-        for finding in [worth[question]]
-    )
-    return list(unique_everseen(rows, lambda row: tuple(row.values())))
+        for worth in study.worths
+        for finding in [getattr(worth, question)]
+    ]
 
 
 def _gains(study: Study) -> Rows:

@@ -9,7 +9,6 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.dataset import PARTS, Dataset
 from pipeline.errors import UserError
 from pipeline.evaluation.evidence import Evidence, Ranks
@@ -17,7 +16,7 @@ from pipeline.evaluation.metrics import HeldOut, catalogue_metric
 from pipeline.evaluation.options import UserMetric
 from pipeline.evaluation.slices import slices
 from pipeline.report.answer import as_json
-from pipeline.report.gallery import build_gallery
+from pipeline.report.gallery import build_gallery, customers, sample_customers
 from pipeline.report.study import Run, Study
 from pipeline.report.summary import Gallery, Summary
 from pipeline.stages import paths
@@ -76,6 +75,7 @@ class _Window:
         self.slices = slices(matrix, answers, is_by_time)
         self.users = self.catalogue.users[self.held_out.users]
         self.rows = test[test["user_id"].isin(self.users)].dropna(axis=1, how="all")
+        self.sampled = sample_customers(dataset.rows("train"), self.rows)
 
     def metric(self, everyone: np.ndarray, key: str) -> float:
         lists = everyone[self.held_out.users]
@@ -99,6 +99,7 @@ class _Test:
         self._keys = list(dict.fromkeys([*plan.evaluation.keys, plan.metric]))
         self.user_metrics = [x for x in self._keys if x.split("@")[0] in get_args(UserMetric)]
         self.hits: dict[str, list[pd.DataFrame]] = {name: [] for name in plan.models}
+        self.sampled_lists: dict[str, pd.DataFrame] = {}
         self.per_seed: list[dict[str, Any]] = []
         self._per_slice: list[dict[str, Any]] = []
 
@@ -114,6 +115,7 @@ class _Test:
                 {"slice": key, "model": name, "score": x.mean(everyone[x.users], plan.metric)}
                 for key, x in (whole | window.slices).items()
             ]
+        self.sampled_lists.setdefault(name, own[own["user_id"].isin(window.sampled["user_id"])])
         self.hits[name].append(frame.merge(self.rows[["user_id", "item_id"]].drop_duplicates()))
         label = {"model": name, "seed": plan.seeds[repeat]}
         self.per_seed.append(
@@ -146,6 +148,8 @@ def _summary(plan: EvaluatePlan, test: _Test, runs: dict[str, Any]) -> Summary:
     return Summary(
         dataset=plan.dataset,
         split=split["method"],
+        protocol=plan.protocol,
+        masked=plan.masked,
         sizes=split["sizes"],
         removed=read_json(paths.PREPARED / "filters.json") + split["removed"],
         notes=read_json(paths.PREPARED / "notes.json"),
@@ -167,9 +171,7 @@ def _summary(plan: EvaluatePlan, test: _Test, runs: dict[str, Any]) -> Summary:
         },
         slices=test.slices(),
         curves={name: _curve(name, plan.seeds[0]) for name in runs},
-        gallery=_gallery(
-            test.windows[0].catalogue, test.windows[0].popularity, extractors, shuffled
-        ),
+        gallery=_gallery(test, extractors, shuffled),
         versions={"python": platform.python_version()}
         | {package: importlib.metadata.version(package) for package in _PACKAGES.split()},
     )
@@ -181,16 +183,16 @@ def _curve(name: str, seed: int) -> list[tuple[int, float]]:
     return list(zip(rows["epoch"].tolist(), rows["validation"].tolist(), strict=True))
 
 
-def _gallery(
-    catalogue: Catalogue, popularity: np.ndarray, extractors: dict[str, Any], shuffled: list[str]
-) -> Gallery:
+def _gallery(test: _Test, extractors: dict[str, Any], shuffled: list[str]) -> Gallery:
     stores = {
         modality: FeatureStore(paths.features(modality))
         for modality, record in extractors.items()
         if record["extractor"] not in ("none", "noise") and modality not in shuffled
     }
     titles = read_table(paths.ITEMS).set_index("item_id")["title"]
-    return build_gallery(catalogue.items, popularity, stores, titles, read_shards(paths.IMAGES))
+    last, pictures = test.windows[-1], read_shards(paths.IMAGES)
+    shown = customers(last.sampled, last.rows, test.sampled_lists)
+    return build_gallery(last.catalogue.items, last.popularity, stores, titles, pictures, shown)
 
 
 def _write_plots(summary: Summary, test: _Test) -> None:

@@ -101,6 +101,8 @@ def model_plans(params: Params) -> Plans:
         found |= _plan(f"train/{name}", plan, inputs, *_model_files(name, words), without=_SERVING)
     shared: dict[str, Any] = {"models": params.models, "content": params.content}
     content = plans.ContentPlan(modalities=params.used_modalities, **shared)
+    masks_both = params.evaluation.mask_validation or params.split.catches_up
+    masked = "training and validation" if masks_both else "training"
     evaluate = plans.EvaluatePlan(
         dataset=params.dataset.name,
         seeds=plan.seeds,
@@ -109,6 +111,8 @@ def model_plans(params: Params) -> Plans:
         modalities=params.shown_modalities,
         split=params.split,
         has_probe=has_stage("probe"),
+        protocol=params.protocol,
+        masked=f"their {masked} items" * (not params.dataset.keep_repeats),
         **shared,
     )
     probe = plans.ProbePlan(

@@ -93,6 +93,8 @@ class EvaluatePlan(Plan):
     split: SplitOptions
     has_probe: bool
     """An earlier release's dvc.yaml has no such stage."""
+    protocol: str = ""
+    masked: str = ""
 
 
 class RatingsPlan(Plan):

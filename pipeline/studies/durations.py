@@ -11,6 +11,7 @@ import pandas as pd
 from pipeline.config import Params
 from pipeline.datasets.sieve import Counts
 from pipeline.models import model_class
+from pipeline.report.names import duration
 
 # Billions of operations for one picture and for one token, by the first pattern that the name of
 # the architecture or the checkpoint holds. Any other network counts as a base transformer.
@@ -56,9 +57,9 @@ def describe_durations(params: Params, inputs: dict[str, pd.DataFrame], train: C
         "training": fits * sum(_training(params, name, train, speed) for name in params.models),
         "the rest": _STAGE_SECONDS * (len(params.models) + 10),
     }
-    parts = ", ".join(f"{name} {_spelled(value)}" for name, value in seconds.items())
+    parts = ", ".join(f"{name} {duration(value)}" for name, value in seconds.items())
     return (
-        f"On this CPU the run takes roughly {_spelled(sum(seconds.values()))}: {parts}. "
+        f"On this CPU the run takes roughly {duration(sum(seconds.values()))}: {parts}. "
         "That leaves out downloads, what is cached, and any GPU."
     )
 
@@ -114,9 +115,3 @@ def _training(params: Params, name: str, train: Counts, speed: float) -> float:
     if tuning.method == "none":
         return fit * seeds
     return min(fit * (tuning.trials or 10), tuning.seconds or math.inf) + fit * (seeds - 1)
-
-
-def _spelled(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -67,8 +67,8 @@ def sweep(grid: Grid, folder: Path, jobs: int | None = None) -> None:
     runs = [found[x] for x in order if x in found]
     failures = {x: failures[x] for x in order if x in failures}
     if runs:
-        log.info("\n".join(["", *write_report(folder, runs, failures)]))
-        log.info(f"Report: {folder / 'index.html'}")
+        log.info("\n\n".join(["", *write_report(folder, runs, failures)]))
+        log.info(f"\nReport: {folder / 'index.html'}")
     if failures:
         raise UserError(
             f"{len(failures)} of {len(cells)} cells failed: {'; '.join(failures)}. The same "
@@ -131,16 +131,16 @@ def _result(fixed: Cell, cell: Cell, logs: Path, threads: int | None) -> tuple[R
     with _READING:
         name = _name(cell, overrides)
         with suppress(UserError):
-            return _read(name, cell), f"done before, as {name}"
+            return _read(name, fixed, cell), f"done before, as {name}"
     _experiment(name, overrides, logs / f"{name}.log", threads)
     with _READING:
-        return _read(name, cell), f"done, as {name}"
+        return _read(name, fixed, cell), f"done, as {name}"
 
 
-def _read(name: str, cell: Cell) -> Run:
+def _read(name: str, fixed: Cell, cell: Cell) -> Run:
     shown = _SHOWN | {f"extractor.{modality}" for modality in load_params().every_modality}
     variant = describe(rest) if (rest := {k: v for k, v in cell.items() if k not in shown}) else ""
-    return read_run(name, variant)
+    return read_run(name, variant)._replace(settings=fixed | cell)
 
 
 def _experiment(name: str, overrides: list[str], output: Path, threads: int | None) -> None:

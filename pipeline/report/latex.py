@@ -1,0 +1,145 @@
+"""Tables that go into a paper as they are. They need booktabs, and graphicx to shrink wide ones."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tabulate import LATEX_ESCAPE_RULES
+
+from pipeline.evaluation.significance import Scores, difference
+from pipeline.report.names import proper
+from pipeline.report.study import Entry, Study
+from pipeline.report.summary import Summary
+from pipeline.report.tables import Rows, as_cell
+
+_ESCAPES = str.maketrans(LATEX_ESCAPE_RULES | {"[": "{[}", "|": r"\textbar{}", "*": "{*}"})
+_FITTING_CHARACTERS = 70
+_NAMED = ("model", "features", "extractor", "control")
+_SPLITS = {
+    "paper": "a random split of each user's interactions (72/8/20)",
+    "mmrec": "a random split of each user's interactions (80/10/10)",
+    "temporal": "a global split by time",
+    "leave_one_out": "a leave-one-out split",
+    "cold_items": "a split that holds out whole items, which are ranked among themselves",
+    "given": "the dataset's own split",
+}
+_MARKS = (
+    r"The best score of a column is bold and the second is underlined. $\dagger$ marks a score "
+    r"that is significantly below the best, by a paired 95\% interval over users, items and seeds."
+)
+_SUBJECTS = {
+    "probe": "The probe's gains over noise, in points of nDCG with 95% intervals,",
+    "gains": "Gains over control features, in points of test {metric} with 95% intervals,",
+    "slices": "Test {metric} in percent, by groups of items and users,",
+    "columns": "The columns that were read",
+    "filters": "What each filter removed",
+    "split": "The sizes of the parts",
+    "extractors": "The encoders' checkpoints",
+    "versions": "The software that ran",
+}
+
+
+class Markup(str):
+    """It is LaTeX already."""
+
+
+def escaped(value: Any) -> str:
+    if isinstance(value, Markup):
+        return value
+    text = as_cell(value).translate(_ESCAPES)
+    return text.replace("-", "$-$") if isinstance(value, float) else text
+
+
+def as_latex(rows: Rows, caption: str, label: str) -> str:
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    cells = [[escaped(key) for key in keys], *([escaped(x.get(key)) for key in keys] for x in rows)]
+    is_number = [any(isinstance(x.get(key), int | float | Markup) for x in rows) for key in keys]
+    header, *body = (" & ".join(line) + r" \\" for line in cells)
+    lines = [rf"\begin{{tabular}}{{{''.join('lr'[x] for x in is_number)}}}", r"\toprule", header]
+    lines += [r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
+    shown = [[re.sub(r"\\[a-z]+|[{}$^]", "", cell) for cell in line] for line in cells]
+    if sum(2 + max(map(len, x)) for x in zip(*shown, strict=True)) > _FITTING_CHARACTERS:
+        lines = [r"\providecommand{\resizebox}[3]{#3}\resizebox{\linewidth}{!}{%", *lines, "}"]
+    head = [r"\begin{table}[htbp]", r"\centering", rf"\caption{{{escaped(caption)}}}"]
+    head.append(r"\label{tab:" + re.sub(r"[^a-z0-9]+", "-", label.lower()) + "}")
+    return "\n".join([*head, *lines, r"\end{table}", ""])
+
+
+def study_table(study: Study, name: str, rows: Rows) -> str:
+    summary, able = study.summary, [entry for entry in study.entries if not entry.is_blind]
+    if name == "leaderboard" and able:
+        entries = sorted(able, key=lambda entry: entry.test.value)
+        keys = summary.metrics[study.choice.model]
+        columns = {proper(key): _marked(entries, key) for key in keys}
+        rows = [
+            {"Model": proper(x.model), "Features": proper(x.features)}
+            | {key: column[x] for key, column in columns.items()}
+            for x in entries
+        ]
+        caption = Markup(f"Test scores in percent {_protocol(summary, able)} {_MARKS}")
+    elif name == "extractors_by_model":
+        by_features: dict[str, dict[str, Any]] = {}
+        for model in dict.fromkeys(entry.model for entry in able):
+            own = [entry for entry in able if entry.model == model]
+            for entry, cell in _marked(own, summary.metric).items():
+                by_features.setdefault(entry.features, {})[proper(model)] = cell
+        rows = [{"Features": proper(key), **row} for key, row in by_features.items()]
+        subject = escaped(f"Test {proper(summary.metric)} in percent")
+        caption = Markup(f"{subject} {_protocol(summary, able)} {_MARKS}")
+    else:
+        rows = [_named(row) for row in rows]
+        subject = _SUBJECTS.get(name, "Test scores").format(metric=proper(summary.metric))
+        caption = Markup(escaped(f"{subject} on {_data(summary)}, {summary.split} split."))
+    return as_latex(rows, caption, f"{name} {summary.dataset} {summary.split}")
+
+
+def _named(row: Mapping[str, Any]) -> dict[str, Any]:
+    def heading(key: str) -> str:
+        return key.capitalize() if proper(key) == key else proper(key)
+
+    return {heading(key): proper(x) if key in _NAMED else x for key, x in row.items()}
+
+
+def _marked(entries: Sequence[Entry], metric: str) -> dict[Entry, Markup]:
+    """Ties in the printed digits share their place. A lower Gini coefficient is the better one."""
+
+    def scores(entry: Entry) -> Scores | None:
+        evidence = entry.run.evidence
+        return evidence.scores(entry.model, metric) if metric in evidence.metrics else None
+
+    values = {
+        x: own.value if (own := scores(x)) else x.run.summary.metrics[x.model].get(metric)
+        for x in entries
+    }
+    known = {x: value for x, value in values.items() if value is not None}
+    sign = -1 if metric.startswith("gini") else 1
+    order = sorted(known, key=lambda entry: -sign * known[entry])
+    places = list(dict.fromkeys(as_cell(known[x]) for x in order))
+    looks = dict(zip(places, (r"\textbf{%s}", r"\underline{%s}") * (len(order) > 1), strict=False))
+    cells = dict.fromkeys(entries, Markup("--"))
+    for entry in order:
+        best, own, text = scores(order[0]), scores(entry), as_cell(known[entry])
+        is_below = best and own and difference(best, own).verdict == "worse"
+        mark = r"\rlap{$^\dagger$}" if is_below else ""
+        cells[entry] = Markup(looks.get(text, "%s") % text + mark)
+    return cells
+
+
+def _data(summary: Summary) -> str:
+    return "our dataset" if summary.dataset == "local" else summary.dataset_label
+
+
+def _protocol(summary: Summary, entries: Sequence[Entry]) -> str:
+    sizes = "{users:,} users, {items:,} items, {rows:,} interactions".format(**summary.sizes[0])
+    named = f"the {summary.protocol} protocol, with " * bool(summary.protocol)
+    text = f"on {_data(summary)} ({sizes}), under {named}{_SPLITS[summary.split]}."
+    if summary.masked and summary.split != "cold_items":
+        text += f" Each user's list ranks all items but {summary.masked}."
+    text += f" Epochs and settings are chosen by validation {proper(summary.metric)}."
+    if seeds := {x.scores.seeds for x in entries if x.scores.uses_seed}:
+        text += (
+            " Models that depend on a seed ran once, which supports no test of significance."
+            if seeds == {1}
+            else f" Models that depend on a seed give the mean of {min(seeds)} seeds."
+        )
+    return escaped(text)

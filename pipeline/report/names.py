@@ -1,0 +1,38 @@
+"""How a reader calls models, encoders, metrics and times."""
+
+import re
+from collections.abc import Sequence
+
+_PROPER = (
+    "Auto Blend BM3 BPRMF CEASE DGCF EASE FREEDOM GRCN iALS ItemKNN LATTICE LGMRec LightGCN MGCN "
+    "MMGCN NGCF PGL Random RP3beta SASRec SGL SimGCL SMORE VBPR "
+    "ALIGN AltCLIP CLIP DINOv2 E5 MiniLM MMFashion SigLIP ViT Whisper nDCG HR MRR Recall Precision"
+)
+NAMES = {name.lower(): name for name in _PROPER.split()} | {
+    **{"pop": "MostPop", "buy_again": "BuyAgain", "lightgcn_m": "LightGCN-M", "ngcf_m": "NGCF-M"},
+    **{"content_knn": "ContentKNN", "content_ridge": "ContentRidge", "sbert": "Sentence-BERT"},
+    **{"resnet50": "ResNet-50", "resnet50_torchvision": "ResNet-50 (torchvision)"},
+    **{"tfidf": "TF-IDF", "wav2vec2": "wav2vec 2.0", "onehot": "one-hot"},
+    **{"graded_ndcg": "Graded nDCG", "coverage": "Coverage", "gini": "Gini"},
+    **{"long_tail": "Long tail"},
+}
+_CONTENT = {"visual": "pictures", "textual": "text", "audio": "sound"}
+
+
+def proper(text: str) -> str:
+    """With each built-in name spelled as in papers."""
+    return re.sub(r"\w+", lambda word: NAMES.get(word[0], word[0]), text)
+
+
+def content_name(modality: str) -> str:
+    return _CONTENT.get(modality, modality)
+
+
+def listed(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return "under a second" if seconds < 1 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
