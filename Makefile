@@ -3,9 +3,10 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 .PHONY: run test lint
 
+# The report is forced, so that a run with nothing to redo still ends with its answer.
 run: .venv/installed
-	.venv/bin/dvc repro
-	@.venv/bin/receval results
+	.venv/bin/dvc repro --quiet evaluate ratings
+	@.venv/bin/dvc repro --quiet --force --single-item report
 
 test: .venv/installed-dev
 	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder

@@ -8,15 +8,35 @@ import io
 import json
 import logging
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from pipeline.errors import UserError
 
+JOBS = {
+    "Set up a project": "init check",
+    "Find the best choice": "results screen sweep experiments compare",
+    "Try a model": "recommend similar export",
+    "Put it to work": "refit update serve",
+    "See what is on offer": "models extractors algorithms",
+}
+
+
+class _ByJob(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for job, names in JOBS.items():
+            with formatter.section(job):
+                own = {name: self.commands[name] for name in names.split()}
+                formatter.write_dl([(f"{x:<11}", own[x].get_short_help_str(80)) for x in own])
+
+
 app = typer.Typer(
+    cls=_ByJob,
+    epilog="`dvc repro` runs the pipeline, and `dvc exp run -S KEY=VALUE` runs it with a change.",
     help="Which image and text encoder, with which recommender, is worth its cost on your data?",
     add_completion=False,
     no_args_is_help=True,
@@ -35,8 +55,9 @@ ModelChoice = Annotated[
         help="A model of the last run, or a saved file. Default: best on validation.",
     ),
 ]
+SavedFile = Annotated[Path, typer.Argument(help="The saved model.")]
 Count = Annotated[int, typer.Option("-k", "--k", min=1, help="How many items.")]
-Names = Annotated[list[str] | None, typer.Option(metavar="A,B,...")]
+Names = Annotated[list[str] | None, typer.Option(metavar="A,B,...", help="The values to try.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 
@@ -57,12 +78,14 @@ def show_log() -> None:
 
 @app.command()
 def init(
-    folder: Annotated[Path | None, typer.Argument(metavar="DIR")] = None,
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="DIR", help="The project's folder.")
+    ] = None,
     upgrade: Annotated[
         bool, typer.Option("--upgrade", help="Give a project this release's stages and keys.")
     ] = False,
 ) -> None:
-    """Make a DVC project, with its git repository and first commit."""
+    """Make a project, or upgrade one."""
     from pipeline import project
 
     if upgrade:
@@ -77,7 +100,7 @@ def init(
 
 @app.command()
 def check() -> None:
-    """Read params.yaml and the data, and say what a run would use, drop and cost."""
+    """Say what a run would read, drop and cost."""
     from pipeline.studies import preview
 
     show_log()
@@ -86,10 +109,25 @@ def check() -> None:
 
 @app.command()
 def results() -> None:
-    """Print the last run's metrics and costs."""
-    from pipeline.stages.results import read_summary
+    """Print the last run's scores and its answer."""
+    from pipeline.report.answer import answer
+    from pipeline.report.study import Study
+    from pipeline.stages.results import read_run, read_summary
 
     print(read_summary().as_text())
+    with suppress(UserError):  # The first release kept too little for an answer.
+        print(f"\n{answer(Study([read_run()])).as_text()}")
+
+
+@app.command()
+def experiments(
+    count: Annotated[int, typer.Option("-n", min=1, help="How many.")] = 10, as_json: AsJson = False
+) -> None:
+    """List the latest experiments, with their changes and choices."""
+    from pipeline.studies import experiments
+
+    rows = experiments.experiments(count)
+    print(json.dumps(rows, indent=2) if as_json else experiments.as_text(rows))
 
 
 @app.command()
@@ -104,7 +142,7 @@ def compare(
     metric: Annotated[str | None, typer.Option(help="Default: what validation maximised.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Is B better than A? The difference of two runs or models, with an interval and a verdict."""
+    """Say whether one run or model is really better than another."""
     from pipeline.studies import compare
 
     result = compare.compare(a, b, metric)
@@ -136,7 +174,7 @@ def sweep(
         int | None, typer.Option(min=1, help="Cells at once. Default: what cores and memory allow.")
     ] = None,
 ) -> None:
-    """Run every combination as a DVC experiment, and write one report. Resumes if run again."""
+    """Run a grid of experiments, and write one report on them."""
     from pipeline.studies import sweep
     from pipeline.studies.grid import Grid, names, setting
 
@@ -170,7 +208,7 @@ def screen(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Rank extractors without training, at little more than the cost of extraction."""
+    """Rank encoders without training a model."""
     from pipeline.studies.grid import names, setting
 
     given = {"visual": visual, "textual": textual, "audio": audio, "attributes": attributes}
@@ -187,7 +225,7 @@ def screen(
 
 
 @app.command()
-def models(name: Annotated[str | None, typer.Argument()] = None) -> None:
+def models(name: Annotated[str | None, typer.Argument(help="A recommender.")] = None) -> None:
     """List the recommenders, or one recommender's settings."""
     from pipeline import listings
 
@@ -196,7 +234,7 @@ def models(name: Annotated[str | None, typer.Argument()] = None) -> None:
 
 @app.command()
 def extractors() -> None:
-    """List the encoders, with those that this project's params.yaml adds."""
+    """List the encoders, this project's own among them."""
     from pipeline import listings
     from pipeline.config import PARAMS, load_params, parse_params
 
@@ -205,7 +243,7 @@ def extractors() -> None:
 
 @app.command()
 def algorithms() -> None:
-    """List the rating track's algorithms, and which of their libraries are installed."""
+    """List the rating track's algorithms."""
     from pipeline import listings
     from pipeline.config import PARAMS, load_params, parse_params
 
@@ -221,7 +259,7 @@ def recommend(
     model: ModelChoice = None,
     k: Count = 10,
 ) -> None:
-    """The best items for known users, or for a new user's items."""
+    """Print the best items for a known user, or for a basket."""
     if bool(user) == bool(item):
         raise UserError(
             "Give either --user ID for a known user, or --item ID for a new user's items."
@@ -238,8 +276,10 @@ def recommend(
 
 
 @app.command()
-def similar(item: str, model: ModelChoice = None, k: Count = 10) -> None:
-    """An item's nearest neighbours."""
+def similar(
+    item: Annotated[str, typer.Argument(help="Its id.")], model: ModelChoice = None, k: Count = 10
+) -> None:
+    """Print an item's nearest neighbours."""
     from pipeline.stages import lists
     from pipeline.stages.use import open_model
 
@@ -256,7 +296,7 @@ def export(
     model: ModelChoice = None,
     k: Count = 20,
 ) -> None:
-    """Write every user's list, the embeddings, or the split and features for another tool."""
+    """Write lists, embeddings, or the data for another tool."""
     if not (file or embeddings or mmrec or elliot):
         raise UserError(
             "Name a file for the lists, such as lists.csv, or give a folder to --embeddings, "
@@ -279,8 +319,8 @@ def export(
 
 
 @app.command()
-def refit(file: Annotated[Path, typer.Argument()] = SAVED, model: ModelChoice = None) -> None:
-    """Fit a model again on all interactions, and save it as one file for production."""
+def refit(file: SavedFile = SAVED, model: ModelChoice = None) -> None:
+    """Fit a model again on all rows, and save it as one file."""
     from pipeline.stages import use
 
     refitted = use.refit(use.open_model(model))
@@ -289,8 +329,8 @@ def refit(file: Annotated[Path, typer.Argument()] = SAVED, model: ModelChoice = 
 
 
 @app.command()
-def update(file: Annotated[Path, typer.Argument()] = SAVED) -> None:
-    """Give a saved model the new rows, users and items of the project's tables."""
+def update(file: SavedFile = SAVED) -> None:
+    """Give a saved model the tables' new rows, users and items."""
     if not file.is_file():
         raise UserError(f"There is no {file}. Save a model first: receval refit")
     from pipeline.stages import use
@@ -306,8 +346,8 @@ def serve(
         list[Path] | None,
         typer.Argument(metavar="[FILE]...", help=f"Default: {SAVED}, and the last run's models."),
     ] = None,
-    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
-    host: str = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    host: Annotated[str, typer.Option(help="Any other needs a token.")] = "127.0.0.1",
     token: Annotated[
         str | None, typer.Option(envvar="RECEVAL_TOKEN", help="What every request must carry.")
     ] = None,

@@ -1,9 +1,10 @@
 """The one place where a dataset, its split and the settings become fitted models."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -123,11 +124,14 @@ class Experiment:
         seen = catalogue.matrix(self.dataset.rows(*masked))
         unlisted = torch.tensor(seen.sum(0) > 0) if options.only_unseen_items else None
         search = options.tuning, options.search_space, identity
-        with progress(desc=name, total=options.training.epochs, delay=0.5) as bar:
+        with ExitStack() as bars:
+            # Made by the first epoch, if there is one. Early stopping leaves the total unknown.
+            bar = cache(lambda: bars.enter_context(progress(desc=name, unit=" epochs")))
             watch = ignore if jobs.is_remote else partial(_show, bar)
             fits = fit_seeds(jobs, options.settings, seeds, *search, watch, _announce)
             for seed, fit in zip(seeds, fits, strict=True):
-                log.info(f"{name}: validation {options.training.metric} {fit.validation:.2f}")
+                score = f"validation {options.training.metric} {fit.validation:.2f}"
+                log.info(f"{name}: {score}" + f" with seed {seed}" * (len(seeds) > 1))
                 data = jobs.state.data
                 fitted = Recommender(
                     *(name, fit.config.model_dump(mode="json"), fit.best_epoch, fit.scorer),
@@ -183,7 +187,7 @@ def _announce(trial: Trial) -> None:
     log.info(f"Trial {trial.settings}: {trial.state}{score}")
 
 
-def _show(bar: tqdm, epoch: Epoch) -> None:
+def _show(bar: Callable[[], tqdm], epoch: Epoch) -> None:
     if epoch.validation is not None:
-        bar.set_postfix(validation=f"{epoch.validation:.2f}", refresh=False)
-    bar.update(epoch.number - bar.n)
+        bar().set_postfix(validation=f"{epoch.validation:.2f}", refresh=False)
+    bar().update()

@@ -16,14 +16,14 @@ from pipeline.ratings.process import installed_versions
 
 def models() -> str:
     rows = [
-        [name, "yes" if kind.uses_content else "no", _summary(kind)]
+        [name, "yes" if kind.uses_content else "no", summary(kind)]
         for name in MODELS.entries()
         for kind in MODELS.classes(name)
     ]
     return tabulate(rows, ["model", "uses content", "what it is"])
 
 
-def _summary(kind: type) -> str:
+def summary(kind: type) -> str:
     return (sys.modules[kind.__module__].__doc__ or "").partition("\n")[0]
 
 

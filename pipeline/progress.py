@@ -9,4 +9,4 @@ from tqdm import tqdm
 
 def progress(steps: Iterable[Any] | None = None, /, **options: Any) -> tqdm:
     is_wanted = logging.getLogger(__package__).isEnabledFor(logging.INFO)
-    return tqdm(steps, disable=None if is_wanted else True, **options)
+    return tqdm(steps, disable=None if is_wanted else True, leave=False, **options)

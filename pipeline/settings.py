@@ -51,8 +51,8 @@ class Settings(BaseModel):
                 lines.append(f"{key}: {message}" if key else message)
             raise UserError("\n".join(lines)) from None
 
-    def summary(self) -> str:
-        return str(self.model_dump())
+    def summary(self, keys: set[str] | None = None) -> str:
+        return ", ".join(f"{key} {value}" for key, value in self.model_dump(include=keys).items())
 
     def part(self, kind: type[S]) -> S:
         """The fields that `kind` has, as a `kind`."""

@@ -79,6 +79,15 @@ def test_a_sweep_resumes(swept):
     assert re.findall(r"done before, as (\S+)", swept.run(*mended)) == swept.names
 
 
+def test_the_experiments_fit_a_screen(swept, receval):
+    rows = {x["name"]: x for x in json.loads(receval("experiments", "--json"))}
+    assert list(rows)[:2] == ["workspace", "HEAD"] and set(list(rows)[2:]) == set(swept.names)
+    assert rows["workspace"]["changes"] == {"seed": 5}
+    assert rows[swept.names[1]]["changes"]["extractor.textual"] == "noise"
+    assert rows["HEAD"]["test"] == swept.json("metrics.json")[rows["HEAD"]["model"]]["ndcg@20"]
+    assert max(map(len, receval("experiments").splitlines())) <= 100
+
+
 def test_compare(swept, receval):
     real, noise = swept.names
     models = json.loads(receval("compare", noise, real, "--json"))["models"]

@@ -49,7 +49,9 @@ class Sieve:
             self.keep(step, ~mask, remedy)
 
     def as_text(self) -> str:
-        removed = [{**row, "step": f"removed: {row['step']}"} for row in self.removed]
+        removed = [
+            {**row, "step": f"removed: {row['step']}"} for row in self.removed if row["rows"]
+        ]
         left = counts("left", self.rows)
         read = pd.DataFrame([*self.removed, left]).sum(numeric_only=True).to_dict()
         table = tabulate([{"step": "read", **read}, *removed, left], "keys", intfmt=",")

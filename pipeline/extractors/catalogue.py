@@ -14,27 +14,33 @@ WITHOUT_ENCODER = ("precomputed", "noise", "none")
 
 class ExtractorSpec(Settings):
     library: Literal["transformers", "sentence-transformers", "timm", "torchvision"]
+    """Required: transformers, sentence-transformers, timm or torchvision."""
     checkpoint: str = Field(min_length=1)
-    """A name on the Hugging Face hub or a local folder; for torchvision, weights or a file."""
+    """Required: a Hugging Face name or a local folder; for torchvision, weights or a file."""
     modalities: list[Literal["visual", "textual", "audio"]] = Field(min_length=1)
-    """It also serves declared modalities of the same kinds."""
+    """Required, as in [visual]. It also serves declared modalities of the same kinds."""
     revision: str | None = None
+    """A branch, tag or commit on the hub."""
     architecture: str | None = None
     """For torchvision: the model's name."""
     layer: str | None = None
     """The module whose output is read, in place of the model's own embedding."""
     pooling: Literal["cls", "mean", "max"] | None = None
-    """How tokens or positions become one vector. Without `layer`, those of the last layer."""
+    """cls, mean or max over tokens or positions. Without `layer`, those of the last layer."""
     normalize: bool = False
+    """Scales vectors to unit length."""
     preprocessing: Literal["weights", "stretch"] = "weights"
     """For torchvision: the weights' own recipe, or the paper's resize to a square."""
     picture_size: int | None = Field(None, ge=32)
     """Shrinks the network's input to this many pixels a side."""
     max_tokens: int | None = Field(None, ge=3)
+    """Longer texts are cut."""
     prefix: str = ""
+    """It is put before every text."""
     pad_to_limit: bool = False
     """For text towers that were trained on padded input and read its last position."""
     trust_remote_code: bool = False
+    """Lets the checkpoint's own code run."""
 
     @model_validator(mode="after")
     def _fits_its_library(self) -> Self:

@@ -52,7 +52,7 @@ class AutoConfig(Settings):
     terms: dict[str, Term] | None = None
     """Their weights and exponents, where there are several."""
 
-    def summary(self) -> str:
+    def summary(self, keys: set[str] | None = None) -> str:
         return " + ".join(self.members or [])
 
 

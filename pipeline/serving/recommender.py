@@ -168,12 +168,14 @@ class Recommender:
         )
 
     def save(self, path: str | Path) -> None:
+        """Writes one file, whole or not at all."""
         ids = {"users": self.catalogue.users.tolist(), "items": self.catalogue.items.tolist()}
         parts = {x.name: getattr(self, x.name) for x in fields(self)}
         save_tree(Path(path), "model", parts | {"catalogue": ids, "titles": dict(self.titles)})
 
     @classmethod
     def load(cls, path: str | Path) -> "Recommender":
+        """Reads a file that `save` or `receval refit` wrote."""
         parts = load_tree(Path(path), "model", _import_registered)
         ids = (pd.Index(parts["catalogue"][side], dtype="str") for side in ("users", "items"))
         return cls(**parts | {"catalogue": Catalogue(*ids)})

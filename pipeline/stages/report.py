@@ -13,9 +13,9 @@ log = logging.getLogger(__name__)
 
 def run() -> None:
     (answer,) = write_report(paths.REPORT, [last := read_run()], {})
-    log.info(f"\n{last.summary.as_text()}\n\n{answer}\nReport: {paths.REPORT / 'index.html'}")
     if not has_baseline(user_path(".")):
-        log.info("`dvc metrics diff` needs a committed baseline. To make this run the baseline:")
         results = paths.METRICS, paths.RATINGS, paths.GAINS, paths.ANSWER
         files = " ".join(str(x) for x in results if x.exists())
+        log.info("To make this run the baseline of `dvc metrics diff`:")
         log.info(f'  git add params.yaml dvc.lock {files} && git commit -m "Baseline"')
+    log.info(f"\n{last.summary.as_text()}\n\n{answer}\n\nReport: {paths.REPORT / 'index.html'}")

@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import pandas as pd
-from tabulate import tabulate
 
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.evaluation.evidence import Ranks
@@ -26,6 +25,8 @@ from pipeline.training.job import Job
 from pipeline.training.options import ContentOptions
 
 log = logging.getLogger(__name__)
+
+_NAMED_EXPERTS = 4
 
 
 def run(name: str) -> None:
@@ -103,13 +104,12 @@ def _explain(name: str, fitted: Fit) -> None:
             for t in fitted.trials
         ]
         write_csv(paths.RUNS / name / "trials.csv", pd.DataFrame(rows))
-        log.info(f"{name} chose: {fitted.config.summary()}")
+        tried = {key.split(".")[0] for trial in fitted.trials for key in trial.settings}
+        log.info(f"{name} chose: {fitted.config.summary(tried)}")
     if fitted.contributions:
         write_csv(paths.RUNS / name / "contributions.csv", pd.DataFrame(fitted.contributions))
-        headers = ["expert", "share %", "nDCG@20 lost without"]
-        log.info(
-            tabulate([x for x in fitted.contributions if x.share >= 3], headers, floatfmt=".2f")
-        )
+        largest = sorted(fitted.contributions, key=lambda x: -x.share)[:_NAMED_EXPERTS]
+        log.info(f"{name} leans on: {'; '.join(f'{x.expert} {x.share:.0f}%' for x in largest)}")
 
 
 def _record(name: str, seeds: list[int], job: Job, fits: list[Fit], costs: list[Cost]) -> None:
