@@ -40,6 +40,7 @@ def pytest_collection_modifyitems(items):
         "test_contract",
         "test_faults",
         "test_install",
+        "test_manual",
     ]
     order = {name: position for position, name in enumerate(long)}
     items.sort(key=lambda item: order.get(item.path.stem, len(long)))

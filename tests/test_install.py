@@ -9,6 +9,7 @@ import venv
 
 from pipeline.project import git
 from tests.projects import REPOSITORY, Project, write_kinds, write_shop
+from tests.walks import walk_the_shop
 
 
 class Installed(Project):
@@ -20,7 +21,7 @@ class Installed(Project):
         }
 
 
-def test_install_run_upgrade_push_and_pull(tmp_path):
+def test_install_run_upgrade_push_and_pull(tmp_path, checkpoints):
     source, environment = tmp_path / "source", tmp_path / "env"
     shutil.copytree(
         REPOSITORY / "pipeline", source / "pipeline", ignore=shutil.ignore_patterns("__pycache__")
@@ -40,6 +41,9 @@ def test_install_run_upgrade_push_and_pull(tmp_path):
 
     pip("wheel", source)
     pip("install", "--ignore-installed", *tmp_path.glob("*.whl"))
+    subprocess.run([environment / "bin/receval", "init", "my-shop"], check=True, cwd=tmp_path)
+    walk_the_shop(Installed(tmp_path / "my-shop"), checkpoints)
+
     subprocess.run([environment / "bin/receval", "init", "p"], check=True, cwd=tmp_path)
     project = Installed(
         tmp_path / "p",

@@ -123,7 +123,7 @@ def test_an_installed_package_brings_all_three(tmp_path, monkeypatch, installed)
 
 
 def test_the_documented_extractor_runs(tmp_path, monkeypatch):
-    page = (REPOSITORY / "docs/extending.md").read_text()
+    page = (REPOSITORY / "docs/research.md").read_text()
     [code] = [x for x in re.findall(r"(?s)```python\n(.*?)```", page) if "(Extractor)" in x]
     chosen = {"visual": "colours", "textual": "none"}
     project = Project(tmp_path / "p", dataset=write_shop(tmp_path / "shop"), extractor=chosen)

@@ -42,7 +42,7 @@ def test_check_says_what_a_run_then_does(tmp_path, monkeypatch, capsys, checkpoi
     assert "Thing" in (project.folder / "report/index.html").read_text()
 
 
-def test_shopifys_exports_go_from_init_to_a_report_by_the_docs(tmp_path, monkeypatch, checkpoints):
+def test_shopifys_exports_go_from_init_to_a_report(tmp_path, monkeypatch, checkpoints):
     (project := Project(tmp_path / "p")).set(training={"epochs": 2})
     write_shop(shop := project.folder / "shop")
     rows, items = (pd.read_csv(shop / f"{x}.csv", dtype=str) for x in ("interactions", "items"))
@@ -55,8 +55,8 @@ def test_shopifys_exports_go_from_init_to_a_report_by_the_docs(tmp_path, monkeyp
     lines = {"Name": "#" + rows["user_id"], "Lineitem sku": rows["item_id"] + ["S", "L"] * 300}
     lines["Email"] = (rows["user_id"] + "@mail.example").mask(rows["user_id"].duplicated())
     pd.DataFrame(lines).to_csv(shop / "orders_export.csv", index=False)
-    page = (REPOSITORY / "docs/your-own-data.md").read_text()
-    project.set(**YAML(typ="safe").load(re.findall(r"(?s)```yaml\n(.*?)```", page)[1]))
+    files = {"interactions": "shop/orders_export.csv", "items": "shop/products_export.csv"}
+    project.set(dataset={"name": "local", **files})
     project.set(extractors={x: {"checkpoint": checkpoints[x]} for x in ("resnet50", "sbert")})
     project.run_stages(monkeypatch)
     assert project.json("data/split/split.json")["sizes"][0]["rows"] == 600

@@ -140,7 +140,7 @@ def test_every_model_runs_on_fused_towers(tmp_path, monkeypatch, checkpoints):
 
 
 def test_the_documented_model_runs(tmp_path, monkeypatch, checkpoints):
-    page = (REPOSITORY / "docs/extending.md").read_text()
+    page = (REPOSITORY / "docs/research.md").read_text()
     project = Project(
         tmp_path / "p",
         dataset=write_shop(tmp_path / "shop"),
@@ -151,7 +151,7 @@ def test_the_documented_model_runs(tmp_path, monkeypatch, checkpoints):
     )
     (project.folder / "custom_models").mkdir()
     (project.folder / "custom_models/smooth.py").write_text(
-        re.search(r"(?s)```python\n(.*?)```", page)[1]
+        re.findall(r"(?s)```python\n(.*?)```", page)[1]
     )
     project.run_stages(monkeypatch)
     metrics = project.json("metrics.json")

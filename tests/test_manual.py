@@ -1,0 +1,48 @@
+"""The manual's links, generated pages and researcher's walk. test_install has the shop's."""
+
+import re
+
+from typer.main import get_command
+
+from docs.generate import pages
+from pipeline import cli
+from tests.projects import REPOSITORY, Project, write_shop
+from tests.walks import walk
+
+
+def test_the_reference_is_up_to_date():
+    """If it is not, run: python -m docs.generate"""
+    for path, text in pages().items():
+        assert path.read_text(encoding="utf-8") == text and "| None |" not in text
+
+
+def test_the_help_lists_every_command_under_a_job():
+    shown = [name for name, x in get_command(cli.app).commands.items() if not x.hidden]
+    assert sorted(" ".join(cli.JOBS.values()).split()) == sorted(shown)
+
+
+def test_every_link_leads_somewhere():
+    for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")]:
+        for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
+                anchors = [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings]
+                assert anchor in anchors, (page, file, anchor)
+
+
+def test_the_researchers_walk(tmp_path, checkpoints):
+    project = Project(
+        tmp_path / "p",
+        dataset=write_shop(tmp_path / "shop"),
+        extractor={"textual": "none"},
+        extractors={"resnet50": {"checkpoint": checkpoints["resnet50"]}},
+        training={"epochs": 2},
+        seeds=2,
+    )
+    outputs = walk(project, "research.md", "## 1.")
+    assert re.search(r"smooth .* to .*", outputs["receval compare lightgcn smooth"])
+    assert "extractor.visual=resnet50" in outputs["receval experiments"]
+    for row in ("LightGCN & no content", "smooth & visual colours", "smooth & visual ResNet-50"):
+        assert row in outputs["latex"]
