@@ -46,7 +46,8 @@ def theirs(name: str, r: sparse.csr_matrix) -> Points:
             yield seconds, SparseWeights(sparse.csr_array(model.similarity, dtype=np.float32))
     elif name == "ials":
         for alpha, penalty in product((10, 30), (30, 100)):
-            model = als.AlternatingLeastSquares(64, penalty, alpha, random_state=0)
+            with threadpool_limits(1, "blas"):
+                model = als.AlternatingLeastSquares(64, penalty, alpha, random_state=0)
             yield from _factors(model, r, [1, 1, 2, 4, 8])
     else:
         for rate, penalty in product((0.01, 0.05), (0.05, 0.1)):

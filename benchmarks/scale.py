@@ -2,7 +2,6 @@
 
 import io
 import os
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
@@ -17,6 +16,7 @@ from tests.checkpoints import Checkpoints
 
 BEFORE_TRAINING = ["check", "download", "prepare", "images", "split"]
 BEFORE_TRAINING += ["extract visual", "extract textual", "content"]
+FIRST_EXPERTS = {"blend": {"closed_forms": False, "order": False}}
 # Users, items and rows. The large shop has at least ten times Baby's of each.
 SIZES = {
     "baby": (19_445, 7_050, 160_792),
@@ -64,7 +64,7 @@ def staged(release: Release, size: str, **params: object) -> Path:
     return release.project(size, **defaults | params)
 
 
-def growth(first: Release, now: Release, sizes: Iterable[str] = SIZES) -> list[dict[str, object]]:
+def growth(first: Release, now: Release) -> list[dict[str, object]]:
     """Every stage, then the Blend of the first release, with its code and with today's."""
     table: dict[str, dict[str, object]] = {}
 
@@ -73,7 +73,7 @@ def growth(first: Release, now: Release, sizes: Iterable[str] = SIZES) -> list[d
         row |= {f"{size} s": seconds, f"{size} MB": megabytes}
         print(row, flush=True)
 
-    for size in sizes:
+    for size in SIZES:
         folder = staged(now, size)
         for stage in [
             *BEFORE_TRAINING,
@@ -86,8 +86,7 @@ def growth(first: Release, now: Release, sizes: Iterable[str] = SIZES) -> list[d
             note(stage, *now.stage(folder, stage))
         costs = read_json(folder / "costs.json")["models"]
         note("an epoch of lightgcn", costs["lightgcn"]["seconds_per_epoch"])
-        six_experts = {"blend": {"closed_forms": False, "order": False}}
-        now.set(folder, model_settings=six_experts)
+        now.set(folder, model_settings=FIRST_EXPERTS)
         now.stage(folder, "check")
         note("train blend, with its first experts", *now.stage(folder, "train blend"))
         folder = staged(first, size)

@@ -2,11 +2,13 @@
 
 import argparse
 import json
+import os
 import statistics
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from tabulate import tabulate
@@ -18,6 +20,7 @@ from pipeline.training.options import ContentOptions
 from tests.twins import TWINS
 
 Rows = Iterator[dict[str, object]]
+SAME = "same work"
 GRID = "--visual resnet50,noise --textual minilm,noise --splits paper,cold_items"
 SWEPT = {
     "models": ["itemknn", "vbpr", "freedom", "blend"],
@@ -30,45 +33,53 @@ SWEPT = {
 }
 
 
-def _movies(release: Release, name: str, movies: Path, core: int, **params: object) -> Path:
-    """A project that has run once, so that its features are cached and its kernels compiled."""
+def _movies(
+    releases: tuple[Release, Release], name: str, movies: Path, core: int, params: dict
+) -> Iterator[tuple[str, Release, Path]]:
+    """Projects that have run once, so that features are cached and kernels compiled.
+
+    For the same work, today's code runs the first release's project, which has no probe.
+    """
+    first, now = releases
     tables = {"interactions": str(movies / "ratings.csv"), "items": str(movies / "items.csv")}
-    dataset = {"name": "local", "min_interactions": core, **tables}
-    params |= {"dataset": dataset, "extractor": {"textual": "minilm", "pca": 128}}
-    if release.name == "now":  # The first release chose no settings.
-        params["tuning"] = {"quick": False}
-    release.run(folder := release.project(name, **params), "dvc", "repro")
-    return folder
+    params = params | {"dataset": {"name": "local", "min_interactions": core, **tables}}
+    params["extractor"] = {"textual": "minilm", "pca": 128}
+    for label, maker, runner in (("then", first, first), (SAME, first, now), ("now", now, now)):
+        folder = maker.project(f"{name}-{label.replace(' ', '-')}", **params)
+        if runner is now:  # The first release chose no settings.
+            now.set(folder, tuning={"quick": False})
+        if label == SAME and "blend" in params["models"]:
+            now.set(folder, model_settings=scale.FIRST_EXPERTS)
+        runner.run(folder, "dvc", "repro")
+        yield label, runner, folder
 
 
-def _compared(work: str, then: Spent, now: Spent) -> dict[str, object]:
-    row = {"work": work, "then s": then.seconds, "now s": now.seconds}
-    row["gain"] = then.seconds / now.seconds
-    return row | {"gain in CPU time": then.cpu_seconds / now.cpu_seconds}
+def _compared(work: str, spent: dict[str, Spent]) -> Rows:
+    for label, own in spent.items():
+        row = {"work": f"{work}, {label}", "s": own.seconds, "CPU s": own.cpu_seconds}
+        yield row | {"gain": spent["then"].seconds / own.seconds}
 
 
 def commands(releases: tuple[Release, Release], movies: Path) -> Rows:
-    spent: dict[str, list[Spent]] = {}
-    for release in releases:
-        folder = _movies(release, "commands", movies, 5, models=["pop", "itemknn"])
-        recommend = folder, "python", "-m", "pipeline", "recommend", "--user", "1"
-        spent.setdefault("recommend", []).append(min(release.run(*recommend) for _ in range(3)))
-        for seed, work in enumerate(("repro, with features", "repro, without features")):
+    """The best of three."""
+    lists, runs, models = {}, {}, {"models": ["pop", "itemknn"]}
+    for label, release, folder in _movies(releases, "commands", movies, 5, models):
+        recommend, spent = (folder, "python", "-m", "pipeline", "recommend", "--user", "1"), []
+        lists[label] = min(release.run(*recommend) for _ in range(3))
+        for seed in range(3):
             release.set(folder, split={"seed": seed})
-            spent.setdefault(work, []).append(release.run(folder, "dvc", "repro"))
-            release.set(folder, extractor={"visual": "none", "textual": "none"})
-            release.run(folder, "dvc", "repro", "content")
-    return (_compared(work, *sides) for work, sides in spent.items())
+            spent.append(release.run(folder, "dvc", "repro"))
+        runs[label] = min(spent)
+    yield from (*_compared("recommend", lists), *_compared("repro", runs))
 
 
 def sweep(releases: tuple[Release, Release], movies: Path) -> Rows:
-    spent = []
-    for release in releases:
-        folder = _movies(release, "sweep", movies, 20, **SWEPT | {"training": {"epochs": 1}})
+    spent, short = {}, SWEPT | {"training": {"epochs": 1}, "seeds": 1}
+    for label, release, folder in _movies(releases, "sweep", movies, 20, short):
         release.set(folder, **SWEPT)
-        spent.append(release.run(folder, "python", "-m", "pipeline", "sweep", *GRID.split()))
-        print(spent[-1].output)
-    yield _compared("sweep", *spent)
+        spent[label] = release.run(folder, "python", "-m", "pipeline", "sweep", *GRID.split())
+        print(spent[label].output)
+    return _compared("sweep", spent)
 
 
 def training(releases: tuple[Release, Release], baby: Path) -> Rows:
@@ -120,7 +131,11 @@ def main() -> None:
             "scale": lambda: scale.growth(*releases),
         }
         for name in options.only or parts:
-            print(f"\n{tabulate([*parts[name]()], 'keys', 'pipe', floatfmt='.4g')}", flush=True)
+            # Only the movies' vectors may come from an earlier run.
+            cache = {"RECEVAL_CACHE": str(releases[1].scratch / "cache")}
+            with patch.dict(os.environ, {} if name in ("commands", "sweep") else cache):
+                rows = [*parts[name]()]
+            print(f"\n{tabulate(rows, 'keys', 'pipe', floatfmt='.4g')}", flush=True)
 
 
 if __name__ == "__main__":

@@ -251,7 +251,7 @@ def _dataset(
     vectors = {m: list(given_vectors(table, row_ids, m)) for m, table in tables.items()}
     described = [item for chunks in vectors.values() for some, _ in chunks for item in some]
     untaken = ids[
-        ~ids.isin(sieve.rows["item_id"]) & (keeps_all | uses_content & ids.isin(described))
+        ~ids.isin(sieve.rows["item_id"].unique()) & (keeps_all | uses_content & ids.isin(described))
     ]
     catalogue, features = Catalogue.of(pd.concat(parts.values()), untaken), {}
     for modality, chunks in vectors.items():

@@ -67,7 +67,7 @@ class Experiment:
         """With what was known before that test period, counted from 1."""
         dataset = self.dataset.window(number)
         users = [dataset.rows(part)["user_id"] for part in ("train", "validation")]
-        if self.options.catches_up and not users[1].isin(users[0]).any():
+        if self.options.catches_up and not users[1].isin(users[0].unique()).any():
             log.warning("No user returns in the validation period, so each one's last row serves.")
             rows = dataset.rows("train", "validation")
             is_last = rows["user_id"].duplicated() & ~rows["user_id"].duplicated(keep="last")
@@ -99,7 +99,7 @@ class Experiment:
         users, most = rows["user_id"].drop_duplicates(), self.options.training.validation_users
         if not 0 < most < len(users):
             return rows
-        users = users[users.isin(self.dataset.rows("train")["user_id"])].sort_values()
+        users = users[users.isin(self.dataset.rows("train")["user_id"].unique())].sort_values()
         return rows[rows["user_id"].isin(users.sample(min(most, len(users)), random_state=0))]
 
     def fitted_on(self, kind: type[Model], on_all_rows: bool = False) -> Dataset:

@@ -29,7 +29,7 @@ import psutil
 OWNER, SWITCH = "RECEVAL_RUN", "RECEVAL_FRESH_STAGES"
 _TABLES = ["pandas", "pyarrow.parquet", "scipy.sparse", "scipy.special", "PIL.Image", "pydantic"]
 _TABLES += ["typer", "tabulate", "tqdm", "ruamel.yaml"]
-_MODELS = ["torch", "numba", "numba.cpython.unsafe.numbers", "httpx"]
+_MODELS = ["torch", "numba", "numba.cpython.unsafe.numbers", "scipy.linalg", "httpx"]
 _LIBRARIES = {"probe": [*_TABLES, *_MODELS], "train": [*_TABLES, *_MODELS]}
 # They differ between the stages of one run, and no library reads them on import.
 _PASSING = ("DVC_", "PWD", "OLDPWD", "SHLVL", "_")
@@ -111,6 +111,9 @@ def _import(libraries: list[str]) -> None:
     for name in libraries:
         with suppress(Exception):  # The stage's own import reports it.
             importlib.import_module(name)
+    if numba := sys.modules.get("numba"):  # Its first call would otherwise fill these tables.
+        with suppress(Exception):
+            numba.core.registry.cpu_target.target_context.refresh()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()
 

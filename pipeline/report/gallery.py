@@ -39,7 +39,9 @@ def build_gallery(
 
 def sample_customers(train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
     """The training rows of a light, a typical and a heavy user. No score picks them."""
-    counts = train.loc[train["user_id"].isin(test["user_id"]), "user_id"].value_counts(sort=False)
+    counts = train.loc[train["user_id"].isin(test["user_id"].unique()), "user_id"].value_counts(
+        sort=False
+    )
     users = counts.sort_index().sort_values(kind="stable").index
     return train[
         train["user_id"].isin([users[int(x * len(users))] for x in CUSTOMER_PLACES if len(users)])

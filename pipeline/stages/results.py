@@ -49,7 +49,7 @@ def _ranks_from_lists(revision: str) -> Ranks:
         for name, run in runs.items()
     }
     seeded = [name for name, run in runs.items() if run["uses_seed"]]
-    return Ranks.of(test[test["user_id"].isin(users)], lists, seeded)
+    return Ranks.of(test[test["user_id"].isin(users.unique())], lists, seeded)
 
 
 def read_output(revision: str, path: Path, read: Callable[[Path], T]) -> T:

@@ -46,14 +46,16 @@ def prepare(raw: RawData, options: FilterOptions) -> tuple[Sieve, pd.DataFrame]:
         remedy = "Set dataset.drop_nan_substrings to false."
         sieve.keep("'nan' in text or address", ~sieve.rows["item_id"].isin(hit), remedy)
     _keep_core(sieve, options.min_interactions)
-    untaken = items[~items["item_id"].isin(raw.interactions["item_id"]) & options.keep_untaken]
+    # `isin` walks through its argument in Python, so that must be short.
+    is_untaken = ~items["item_id"].isin(raw.interactions["item_id"].unique())
+    untaken = items[is_untaken & options.keep_untaken]
     if options.missing == "drop":
         untaken = untaken[(untaken[list(present)] != "").all(axis=1)]
     ids = Catalogue.of(sieve.rows, untaken["item_id"]).items.rename("item_id")
     if len(items) and (unknown := len(ids.difference(pd.Index(items["item_id"])))):
         sieve.notes.append(f"Items that are not in the items table, and were kept: {unknown:,}.")
     if left_out := len(items) - int(items["item_id"].isin(ids).sum()):
-        never = int((~items["item_id"].isin(raw.interactions["item_id"])).sum()) - len(untaken)
+        never = int(is_untaken.sum()) - len(untaken)
         sieve.notes.append(
             f"Of the items table's {len(items):,} items, {never:,} were left out because nobody "
             f"has taken them, and {left_out - never:,} by the filters."
@@ -70,7 +72,7 @@ def catalogue_of(
     sieve: Sieve, items: pd.Series, failed: Collection[str], options: FilterOptions
 ) -> Catalogue:
     """Of the prepared rows and items, once the pictures that failed have had their effect."""
-    untaken = items[~items.isin(sieve.rows["item_id"])]
+    untaken = items[~items.isin(sieve.rows["item_id"].unique())]
     if options.missing == "drop" and len(failed):
         remedy = "Mend the pictures, or set dataset.missing to impute."
         sieve.keep("items whose picture failed", ~sieve.rows["item_id"].isin(failed), remedy)
