@@ -46,8 +46,12 @@ def hand_over(arguments: Sequence[str]) -> None:
     except (OSError, psutil.Error, StopIteration):
         return
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The stage gets it too, and answers.
-    request = {"arguments": arguments, "folder": os.getcwd(), "path": sys.path}  # noqa: PTH109
-    request["environment"] = dict(os.environ) | {SWITCH: "1"}
+    request = {
+        "arguments": arguments,
+        "folder": os.getcwd(),  # noqa: PTH109
+        "path": sys.path,
+        "environment": dict(os.environ) | {SWITCH: "1"},
+    }
     status = b""
     with suppress(OSError):
         socket.send_fds(connection, [b"."], [0, 1, 2])

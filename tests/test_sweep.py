@@ -82,7 +82,7 @@ def test_a_sweep_resumes(swept):
 def test_the_experiments_fit_a_screen(swept, receval):
     rows = {x["name"]: x for x in json.loads(receval("experiments", "--json"))}
     assert list(rows)[:2] == ["workspace", "HEAD"] and set(list(rows)[2:]) == set(swept.names)
-    assert rows["workspace"]["changes"] == {"seed": 5}
+    assert rows["workspace"]["changes"] == {} and rows["HEAD"]["changes"] == {"seed": None}
     assert rows[swept.names[1]]["changes"]["extractor.textual"] == "noise"
     assert rows["HEAD"]["test"] == swept.json("metrics.json")[rows["HEAD"]["model"]]["ndcg@20"]
     assert max(map(len, receval("experiments").splitlines())) <= 100

@@ -21,19 +21,20 @@ _EXPERIMENTS = "refs/exps/[0-9a-f][0-9a-f]/*/*"
 
 
 def experiments(count: int) -> list[Row]:
-    """The workspace, the last commit, and then the newest first."""
+    """The workspace, the last commit if it has results, and then the newest first."""
     load_params()
     options = "--sort=-committerdate", f"--count={count}", "--format=%(refname)"
     found = git(Path(), "for-each-ref", *options, _EXPERIMENTS).stdout.split()
-    baseline = _params("HEAD")
-    return [_row(revision, baseline) for revision in (WORKSPACE, "HEAD", *found)]
+    baseline = _params(WORKSPACE)
+    rows = [_row(revision, baseline) for revision in (WORKSPACE, "HEAD", *found)]
+    return [row for row in rows if row["name"] != "HEAD" or row["model"]]
 
 
 def as_text(rows: list[Row]) -> str:
     table = [
         {
             "run": row["name"],
-            "differs from HEAD in": "\n".join(
+            "differs from the workspace in": "\n".join(
                 f"{k}={_spelled(x)}" for k, x in row["changes"].items()
             ),
             "choice": row["model"]
@@ -44,7 +45,7 @@ def as_text(rows: list[Row]) -> str:
     ]
     free = max(80, shutil.get_terminal_size().columns) - 20
     widths = [max(len(x["run"]) for x in table), None, free // 4, None]
-    widths[1] = max(20, free - sum(filter(None, widths)))
+    widths[1] = max(30, free - sum(filter(None, widths)))
     datasets = listed(sorted({row["dataset"] for row in rows if row["dataset"]}))
     cells = [[x or "" for x in row.values()] for row in table]
     return (
