@@ -146,7 +146,8 @@ class Study:
 
     @property
     def title(self) -> str:
-        return f"{self.summary.dataset_label}, {self.summary.split} split"
+        name = "your data" if self.summary.dataset == "local" else self.summary.dataset_label
+        return f"{name}, {self.summary.split} split"
 
     @cached_property
     def against_choice(self) -> dict[Entry, Estimate]:

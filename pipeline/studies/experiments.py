@@ -50,7 +50,7 @@ def as_text(rows: list[Row]) -> str:
     cells = [[x or "" for x in row.values()] for row in table]
     return (
         f"{tabulate(cells, list(table[0]), maxcolwidths=widths, disable_numparse=True)}\n\n"
-        + f"Scores are in percent, on {datasets}.\n" * bool(datasets)
+        + f"Scores are in percent. Data: {datasets}.\n" * bool(datasets)
         + "To learn whether a difference is real, run: receval compare RUN RUN"
     )
 
