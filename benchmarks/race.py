@@ -46,7 +46,7 @@ def main(folder: str, name: str) -> None:
             epochs.append({"seconds": seconds, "validation": epoch.validation, "test": test})
         start = time.perf_counter() - seconds
 
-    fit(job, settings, 0, watch)
+    fit(job, settings, 0, watch=watch)
     print(json.dumps({"seconds": time.perf_counter() - start, "improvements": epochs}))
 
 
