@@ -56,6 +56,13 @@ def test_a_study_pairs_each_extractor_with_its_control(runs):
     assert [gains[model].estimate.verdict for model in gains] == ["better", "needs more seeds"]
 
 
+def test_cells_that_differ_by_rounding_list_an_encoder_once(runs):
+    other = runs[0]._replace(summary=runs[0].summary.model_copy(deep=True))
+    other.summary.probe["modalities"]["visual"]["new_items"]["difference"] += 1e-6
+    assert len(Study([runs[0], other]).worths) == 1
+    assert len(Study([runs[0], other._replace(variant="precision=int8")]).worths) == 2
+
+
 def test_the_choice_reads_no_test_row_and_keeps_no_control(runs):
     def missed(run):
         ranks = {name: 0 * x for name, x in run.evidence.test.ranks.items()}

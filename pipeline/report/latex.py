@@ -61,7 +61,7 @@ def as_latex(rows: Rows, caption: str, label: str) -> str:
     if sum(2 + max(map(len, x)) for x in zip(*shown, strict=True)) > _FITTING_CHARACTERS:
         lines = [r"\providecommand{\resizebox}[3]{#3}\resizebox{\linewidth}{!}{%", *lines, "}"]
     head = [r"\begin{table}[htbp]", r"\centering", rf"\caption{{{escaped(caption)}}}"]
-    head.append(r"\label{tab:" + re.sub(r"[^a-z0-9]+", "-", label.lower()) + "}")
+    head.append(r"\label{tab:" + re.sub(r"[^a-z0-9]+", "-", label.lower()) + r"}\smallskip")
     return "\n".join([*head, *lines, r"\end{table}", ""])
 
 

@@ -156,13 +156,16 @@ class Study:
 
     @cached_property
     def worths(self) -> list[Worth]:
-        """Controls are worth nothing by design, and are left out."""
-        found = (
-            Worth(m, summary.extractor(m), summary.extractors[m]["seconds"], **findings)
-            for summary in (run.summary for run in self.runs)
-            for m, findings in (summary.probe or {}).get("modalities", {}).items()
-        )
-        real = (x for x in found if not is_control(x.extractor))
+        """Controls are worth nothing by design, and are left out.
+
+        Cells that ran on other numbers of threads may differ by rounding, so the first one counts.
+        """
+        found: dict[tuple[str, str, str], Worth] = {}
+        for run in self.runs:
+            for m, findings in (run.summary.probe or {}).get("modalities", {}).items():
+                name, seconds = run.summary.extractor(m), run.summary.extractors[m]["seconds"]
+                found.setdefault((m, name, run.variant), Worth(m, name, seconds, **findings))
+        real = (x for x in found.values() if not is_control(x.extractor))
         return list(unique_everseen(real, lambda x: (*x[:2], x.new_items["difference"])))
 
     @cached_property
