@@ -84,7 +84,7 @@ training:
   epochs: null            # the most epochs: 200 by default
   batch_size: null        # by default 1024, or more where there are many rows
   patience: null          # validations without a gain before stopping: 20 by default, 0 for never
-  outlast_popularity: null  # true by default: patience starts once the model beats pop
+  outlast_popularity: null  # true by default: patience waits until a model beats pop or ends a dip
   validate_every: null    # epochs between two validations: 1 by default
   validation_users: null  # validation scores a sample of users: 25000 by default, 0 for all
   metric: null            # what validation maximises: ndcg@20 by default

@@ -54,6 +54,19 @@ def test_patience_starts_once_the_model_beats_popularity():
     assert (result.best_epoch, len(result.epochs)) == (5, 7)
 
 
+@pytest.mark.parametrize(
+    ("scores", "waits", "best_and_last"),
+    [
+        ([8, 2, 3, 4, 5, 6, 7, 7.5, 9, *[1] * 6], True, (9, 15)),
+        ([8, 2, 3, 4, 5, 6, 7, 7.5, 9], False, (1, 7)),
+        ([8, 7, 6, 5, 4, 3, 2, 9], True, (1, 7)),
+    ],
+)
+def test_patience_outlasts_a_climb_after_a_good_start(scores, waits, best_and_last):
+    result = train(Scripted([0] * waits + scores), patience=6, outlast_popularity=waits)
+    assert (result.best_epoch, len(result.epochs)) == best_and_last
+
+
 @pytest.mark.parametrize("name", [*planted.TRAINED, "sasrec"])
 def test_a_killed_fit_goes_on_to_the_same_bytes(name, tmp_path, monkeypatch):
     def die(epoch):

@@ -32,10 +32,11 @@ _CHARACTERS_PER_TOKEN, _MOST_TOKENS, _USUAL_SIDE, _INT8_SHARE = 4.3, 384, 224, 0
 _SOUND = 90
 # The same for one step of training on 1,000 users and items, fitted to docs/performance.md.
 _STEP = {
-    **{"bprmf": 0.01, "lightgcn": 0.06, "lattice": 0.1, "vbpr": 0.15, "bm3": 0.2, "freedom": 0.2},
-    **{"sgl": 1, "lgmrec": 1.5, "grcn": 2, "mmgcn": 4},
+    **{"bprmf": 0.02, "vbpr": 0.04, "pgl": 0.2, "dgcf": 0.7, "sgl": 1.2},
+    **dict.fromkeys(("lightgcn", "lightgcn_m", "lattice", "bm3", "freedom"), 0.1),
+    **dict.fromkeys(("lgmrec", "grcn", "mmgcn"), 1.5),
 }
-_USUAL_STEP, _USUAL_EPOCHS, _STAGE_SECONDS = 0.5, 60, 4
+_USUAL_STEP, _WITHOUT_PCA, _EPOCHS_PER_PATIENCE, _STAGE_SECONDS = 0.4, 3, 3, 2
 # How many fits each of the models without a loop takes to choose its settings.
 _WITHOUT_LOOP = {
     "random": 1,
@@ -65,9 +66,9 @@ def describe_durations(params: Params, inputs: dict[str, pd.DataFrame], train: C
 
 
 def _billions_per_second() -> float:
-    """Networks reach about two thirds of a bare matrix product."""
+    """Networks reach most of a bare matrix product's rate."""
     x = np.ones((1024, 1024), np.float32)
-    return 2 / 3 * 2 * len(x) ** 3 / 1e9 / min(timeit.repeat(lambda: x @ x, number=1, repeat=5))
+    return 0.85 * 2 * len(x) ** 3 / 1e9 / min(timeit.repeat(lambda: x @ x, number=1, repeat=30))
 
 
 def _extraction(params: Params, modality: str, inputs: pd.DataFrame) -> float:
@@ -105,12 +106,12 @@ def _training(params: Params, name: str, train: Counts, speed: float) -> float:
     else:
         # A step has a floor of a few thousand rows, and a graph's edges cost as some of its nodes.
         size = 3 + (train["users"] + train["items"] + train["rows"] / 10) / 1500
-        steps = math.ceil(
-            train["rows"] / params.training.batch(train["rows"], model_class(name).most_steps)
-        )
-        epoch = steps * size * _STEP.get(name, _USUAL_STEP) + 250 * scores
-        most = params.training.epochs
-        fit = epoch * (min(most, _USUAL_EPOCHS) if params.training.patience else most) / speed
+        kind, training = model_class(name), params.training
+        steps = math.ceil(train["rows"] / training.batch(train["rows"], kind.most_steps))
+        width = _WITHOUT_PCA if kind.uses_content and not params.extractor.pca else 1
+        epoch = steps * size * width * _STEP.get(name, _USUAL_STEP) + 250 * scores
+        epochs = min(training.epochs, _EPOCHS_PER_PATIENCE * training.patience or math.inf)
+        fit = epoch * epochs / speed
         seeds = params.seeds
     if tuning.method == "none":
         return fit * seeds

@@ -24,6 +24,8 @@ class DivergedError(UserError):
 
 # Shown each epoch; a true answer ends training with the best epoch so far.
 Watcher = Callable[[Epoch], bool | None]
+# Over so many validations, a score that climbs shows through the noise.
+_CLIMB = 5
 
 
 def run_epoch(
@@ -66,7 +68,10 @@ def train(
         floor = validation(SameForAll(torch.tensor(model.data.item_degrees)))
 
     def is_over(is_told: bool | None) -> bool:
-        is_spent = len(done.epochs) == options.epochs or 0 < options.patience <= done.stale
+        is_stale = 0 < options.patience <= done.stale
+        if options.outlast_popularity and _is_recovering(done.epochs):
+            is_stale = False
+        is_spent = len(done.epochs) == options.epochs or is_stale
         return done.best is not None and (bool(is_told) or is_spent)
 
     done = checkpoint.resume()
@@ -95,6 +100,14 @@ def train(
         checkpoint.note(done, is_last)
     assert done.best is not None
     return done.best
+
+
+def _is_recovering(epochs: list[Epoch]) -> bool:
+    """A good start, such as a spectral one, may dip and then climb for long before it is beaten."""
+    scores = [x.validation for x in epochs if x.validation is not None]
+    if len(scores) <= _CLIMB or scores[0] < max(scores):
+        return False
+    return scores[-1] > scores[-1 - _CLIMB]
 
 
 def _diverged(model: LoopModel, epoch: int) -> DivergedError:

@@ -18,7 +18,7 @@ class TrainingOptions(Settings):
     patience: int = Field(20, ge=0)
     """Stop after this many validations in a row without a gain; 0 never stops early."""
     outlast_popularity: bool = True
-    """Patience starts only once the model has beaten the most popular items."""
+    """Patience waits until the model beats popularity, and while it climbs out of a first dip."""
     validate_every: int = Field(1, ge=1)
     metric: MetricKey = "ndcg@20"
     """What picks the epoch and the settings, on validation."""
