@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -46,7 +47,8 @@ def main() -> None:
         times.append(time.perf_counter() - start)
     print(f"{model}: {1000 * statistics.median(times):.2f} ms in process")
     command = [sys.executable, "-m", "pipeline", "serve", str(file), "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, ExitStack() as end:
+        end.callback(server.kill)
         port = urlsplit(server.stdout.readline().split()[-1]).port
 
         def a_user(number: int) -> str:
@@ -56,7 +58,6 @@ def main() -> None:
         print("/recommend:", asyncio.run(load(port, a_user)))
         model.save(file)
         print("during a reload:", asyncio.run(load(port, a_user)), server.stdout.readline())
-        server.kill()
 
 
 if __name__ == "__main__":

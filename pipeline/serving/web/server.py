@@ -57,8 +57,8 @@ def serve(models: Models, host: str, port: int, token: str | None, any_host: boo
     model = pick(models, None)
     config = uvicorn.Config(application(models, token, any_host), host, port, log_level="warning")
     listening = config.bind_socket()
+    listening.listen()  # Before the address is told, so that the first caller is not refused.
     address = f"[{host}]" if ":" in host else host
     log.info(f"{model} answers at http://{address}:{listening.getsockname()[1]}")
     threading.Thread(target=watch, daemon=True).start()
-    listening.listen()
     uvicorn.Server(config).run([listening])
