@@ -20,6 +20,7 @@ from pipeline.models.common.sampler import BatchSampler
 from pipeline.models.common.scorers import Embeddings, Scorer
 from pipeline.stages.inputs import read_dataset
 from pipeline.training.job import Job
+from pipeline.training.loop import is_recovering
 from pipeline.training.options import ContentOptions, FitOptions, TrainingOptions
 from tests.twins import TWINS
 
@@ -45,7 +46,8 @@ def train_twin(name: str, job: Job, seed: int) -> Scorer:
         twin.training = False
         scorer = Embeddings(*job.data.all_nodes.split(twin.table().detach().clone()))
         results.append((job.validation(scorer), -epoch, scorer))
-        if epoch + max(results)[1] >= OPTIONS.patience:
+        is_stale = epoch + max(results)[1] >= OPTIONS.patience
+        if is_stale and not is_recovering([x[0] for x in results]):
             break
     return max(results)[2]
 

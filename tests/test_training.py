@@ -59,7 +59,9 @@ def test_patience_starts_once_the_model_beats_popularity():
     [
         ([8, 2, 3, 4, 5, 6, 7, 7.5, 9, *[1] * 6], True, (9, 15)),
         ([8, 2, 3, 4, 5, 6, 7, 7.5, 9], False, (1, 7)),
+        ([1, 8, 2, 3, 4, 5, 6, 7, 9, *[1] * 6], True, (9, 15)),
         ([8, 7, 6, 5, 4, 3, 2, 9], True, (1, 7)),
+        ([*range(1, 12), 1, 2, 3, 4, 5, 6, 99], True, (11, 17)),
     ],
 )
 def test_patience_outlasts_a_climb_after_a_good_start(scores, waits, best_and_last):

@@ -24,8 +24,8 @@ class DivergedError(UserError):
 
 # Shown each epoch; a true answer ends training with the best epoch so far.
 Watcher = Callable[[Epoch], bool | None]
-# Over so many validations, a score that climbs shows through the noise.
-_CLIMB = 5
+# In validations: how long a start lasts, and how long a climb needs to show through the noise.
+_START, _CLIMB = 10, 5
 
 
 def run_epoch(
@@ -68,9 +68,9 @@ def train(
         floor = validation(SameForAll(torch.tensor(model.data.item_degrees)))
 
     def is_over(is_told: bool | None) -> bool:
-        is_stale = 0 < options.patience <= done.stale
-        if options.outlast_popularity and _is_recovering(done.epochs):
-            is_stale = False
+        scores = [x.validation for x in done.epochs if x.validation is not None]
+        waits = options.outlast_popularity and is_recovering(scores)
+        is_stale = 0 < options.patience <= done.stale and not waits
         is_spent = len(done.epochs) == options.epochs or is_stale
         return done.best is not None and (bool(is_told) or is_spent)
 
@@ -102,10 +102,9 @@ def train(
     return done.best
 
 
-def _is_recovering(epochs: list[Epoch]) -> bool:
+def is_recovering(scores: list[float]) -> bool:
     """A good start, such as a spectral one, may dip and then climb for long before it is beaten."""
-    scores = [x.validation for x in epochs if x.validation is not None]
-    if len(scores) <= _CLIMB or scores[0] < max(scores):
+    if len(scores) <= _CLIMB or max(scores[:_START]) < max(scores):
         return False
     return scores[-1] > scores[-1 - _CLIMB]
 
