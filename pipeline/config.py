@@ -11,7 +11,7 @@ from ruamel.yaml import YAML, YAMLError
 from pipeline.cluster.pool import ClusterOptions
 from pipeline.datasets.options import DownloadOptions, FilterOptions, SourceOptions, SplitOptions
 from pipeline.errors import UserError
-from pipeline.evaluation.options import EvaluationOptions
+from pipeline.evaluation.options import AnswerOptions, EvaluationOptions
 from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.catalogue import BUILT_IN, WITHOUT_ENCODER, ExtractorSpec, Precision
 from pipeline.extractors.request import Request
@@ -97,6 +97,7 @@ class Params(Settings):
     training: TrainingParams = TrainingParams()
     tuning: TuningParams = TuningParams()
     evaluation: EvaluationOptions = EvaluationOptions()
+    answer: AnswerOptions = AnswerOptions()
     ratings: RatingOptions = RatingOptions()
     cluster: ClusterOptions = ClusterOptions()
 

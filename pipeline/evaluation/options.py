@@ -27,6 +27,11 @@ class UserMetrics(Settings):
     metrics: list[MetricKey] = Field(min_length=1)
 
 
+class AnswerOptions(Settings):
+    tolerance: float = Field(0.02, ge=0, le=1)
+    """The share of the best score that a cheaper option may lose."""
+
+
 class EvaluationOptions(Settings):
     cutoffs: list[Annotated[int, Field(ge=1, le=MAX_CUTOFF)]] = Field([20], min_length=1)
     metrics: list[Literal[UserMetric, CatalogueMetric]] = Field(

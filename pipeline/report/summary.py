@@ -57,6 +57,8 @@ class Summary(BaseModel):
     """What no list holds, in words."""
     notes: list[str] = []
     roles: list[dict[str, str]] = []
+    decisions: list[dict[str, str]] = []
+    """What `protocol: auto` settled."""
     shuffled: list[str] = []
     probe: dict[str, Any] | None = None
     """Empty without features or with too few items, and null where dvc.yaml lacks the stage."""

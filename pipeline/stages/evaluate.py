@@ -154,6 +154,7 @@ def _summary(plan: EvaluatePlan, test: _Test, runs: dict[str, Any]) -> Summary:
         removed=read_json(paths.PREPARED / "filters.json") + split["removed"],
         notes=read_json(paths.PREPARED / "notes.json"),
         roles=read_json(paths.PREPARED / "roles.json"),
+        decisions=plan.decisions,
         seeds=plan.seeds,
         extractors=extractors,
         shuffled=shuffled,

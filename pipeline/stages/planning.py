@@ -113,6 +113,8 @@ def model_plans(params: Params) -> Plans:
         has_probe=has_stage("probe"),
         protocol=params.protocol,
         masked=f"their {masked} items" * (not params.dataset.keep_repeats),
+        repeats=params.dataset.keep_repeats,
+        answer=params.answer,
         **shared,
     )
     probe = plans.ProbePlan(

@@ -12,7 +12,7 @@ from pydantic import Field
 from pipeline.cluster.pool import LOCAL, ClusterOptions
 from pipeline.datasets.options import DownloadOptions, FilterOptions, SourceOptions, SplitOptions
 from pipeline.errors import UserError
-from pipeline.evaluation.options import EvaluationOptions
+from pipeline.evaluation.options import AnswerOptions, EvaluationOptions
 from pipeline.extractors.request import Request
 from pipeline.modalities import Modality
 from pipeline.ratings.options import RatingOptions
@@ -79,7 +79,8 @@ class ProbePlan(Plan):
 
 
 class TrainPlan(Plan, FitOptions):
-    pass
+    skipped_because: str = ""
+    """DVC makes a stage for each listed model, even for one that this data cannot serve."""
 
 
 class EvaluatePlan(Plan):
@@ -95,6 +96,10 @@ class EvaluatePlan(Plan):
     """An earlier release's dvc.yaml has no such stage."""
     protocol: str = ""
     masked: str = ""
+    repeats: bool = False
+    answer: AnswerOptions = AnswerOptions()
+    decisions: list[dict[str, str]] = Field(default_factory=list)
+    """What `protocol: auto` settled: each `key`, with its `value` and its `reason`."""
 
 
 class RatingsPlan(Plan):

@@ -18,7 +18,14 @@ from pipeline.stages import paths
 from pipeline.stages.inputs import read_dataset
 from pipeline.stages.plans import ExtractPlan, PreparePlan, TrainPlan, plan_file, read_cluster
 from pipeline.store.features import FeatureStore
-from pipeline.store.files import cache_folder, digest, file_digest, read_json, write_json
+from pipeline.store.files import (
+    cache_folder,
+    digest,
+    file_digest,
+    read_json,
+    write_json,
+    write_text,
+)
 from pipeline.store.tables import read_table, write_csv, write_table
 from pipeline.training.costs import Cost, metered
 from pipeline.training.job import Job
@@ -30,7 +37,12 @@ _NAMED_EXPERTS = 4
 
 
 def run(name: str) -> None:
-    windows = TrainPlan.read(f"train/{name}").windows
+    plan = TrainPlan.read(f"train/{name}")
+    if plan.skipped_because:
+        log.info(f"{name} is skipped. {plan.skipped_because}")
+        write_text(paths.RUNS / name / "README", f"{plan.skipped_because}\n")
+        return
+    windows = plan.windows
     parts = ["train", "validation", *["earlier_windows"] * (windows > 1)]
     whole = planned_experiment(name, parts)
     inputs = [plan_file(f"train/{name}"), paths.content(name)]

@@ -105,6 +105,9 @@ evaluation:
   cold_users: null        # true by default: users without a training row count
   cold_items: null        # true by default: items without a training row can be recommended
 
+answer:
+  tolerance: 0.02         # the share of the best score that a cheaper option may lose
+
 download:
   workers: 16             # connections at once
   timeout_seconds: 20     # the longest silence; a whole attempt at a picture may take three times that
