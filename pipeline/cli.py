@@ -15,6 +15,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from pipeline.clocks import limit_spinning
 from pipeline.errors import UserError
 
 JOBS = {
@@ -382,6 +383,7 @@ def collect_garbage_rarely() -> None:
 
 
 def main() -> None:
+    limit_spinning()
     collect_garbage_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A title may hold what the terminal cannot show.
         sys.stdout.reconfigure(errors="replace")

@@ -1,7 +1,7 @@
 """Encode items through the cache: no input is encoded twice by the same weights."""
 
 import logging
-import time
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from more_itertools import chunked, constrained_batches
 
+from pipeline.clocks import cost_clock
 from pipeline.cluster.pool import LOCAL, ClusterOptions, Pool
 from pipeline.cluster.shards import through_cache
 from pipeline.errors import UserError
@@ -135,6 +136,7 @@ def _shard(
 
 class _Loaded(NamedTuple):
     encoder: "Pretrained | Extractor"
+    clock: Callable[[], float]
     seconds_per_input: float = 0
     """Of `fit`, which is part of an extractor's cost."""
 
@@ -143,12 +145,24 @@ def _load(request: Request, checkpoint: Checkpoint | None, everything: list[byte
     if checkpoint:
         from pipeline.extractors.pretrained import Pretrained  # Slow, and often all is cached.
 
-        return _Loaded(Pretrained(request, checkpoint))
-    extractor, start = EXTRACTORS.load(request.name)(request), time.perf_counter()
+        network = Pretrained(request, checkpoint)
+        return _Loaded(network, cost_clock(network.device.type))
+    extractor = EXTRACTORS.load(request.name)(request)
+    clock = cost_clock(_device_of_code(request))
     if not everything:
-        return _Loaded(extractor)
+        return _Loaded(extractor, clock)
+    start = clock()
     extractor.fit([*map(extractor.decoded, everything)])
-    return _Loaded(extractor, (time.perf_counter() - start) / len(everything))
+    return _Loaded(extractor, clock, (clock() - start) / len(everything))
+
+
+def _device_of_code(request: Request) -> str:
+    """An extractor that has not imported PyTorch uses no accelerator."""
+    if "torch" not in sys.modules or request.name in EXTRACTORS.built_in:
+        return "cpu"
+    from pipeline.kernels.backend import choose_device
+
+    return choose_device(request.device).type
 
 
 def _encode(
@@ -158,7 +172,7 @@ def _encode(
     advance: Callable[[int], object] | None,
 ) -> dict[str, Entry]:
     vectors: dict[int, np.ndarray] = {}
-    start = time.perf_counter()
+    start = loaded.clock()
     for positions, batch in loaded.encoder.batches(list(contents.values())):
         if not np.isfinite(batch).all():
             raise UserError(
@@ -168,7 +182,7 @@ def _encode(
         vectors.update(zip(positions, batch, strict=True))
         if advance:
             advance(len(positions))
-    each = (time.perf_counter() - start) / len(contents) + loaded.seconds_per_input
+    each = (loaded.clock() - start) / len(contents) + loaded.seconds_per_input
     return {k: Entry(vectors[i].astype("<f4").tobytes(), each) for i, k in enumerate(contents)}
 
 

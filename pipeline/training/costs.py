@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from pipeline.clocks import cost_clock
 from pipeline.cluster.pool import Pending, Pool, T
 from pipeline.training.job import Job
 from pipeline.training.stopwatch import stopwatch
@@ -41,7 +42,7 @@ class MeteredPool(Pool[Job]):
 
 
 def metered(job: Job, function: Callable[..., T], *arguments: Any) -> tuple[T, Cost]:
-    with stopwatch() as elapsed:
+    with stopwatch(cost_clock(job.data.device.type)) as elapsed:
         value = function(job, *arguments)
     return value, Cost(elapsed.seconds, round(_peak_bytes() / 2**20), job.data.device.type)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from pipeline.clocks import cost_clock
 from pipeline.errors import UserError
 from pipeline.kernels.adam import Adam
 from pipeline.models.common.base import LoopModel
@@ -79,7 +80,7 @@ def train(
     while not is_last:
         number = len(done.epochs) + 1
         rate = first_rate * config.learning_rate_decay ** ((number - 1) / 50)
-        with stopwatch() as elapsed:
+        with stopwatch() as elapsed, stopwatch(cost_clock(model.data.device.type)) as cost:
             loss, score = run_epoch(model, batches, optimizer, rate, deadline), None
         if not math.isfinite(loss):
             raise _diverged(model, number)
@@ -95,7 +96,7 @@ def train(
             done.stale += done.best is not None and done.best.validation >= floor
             if done.best is None or score > done.best.validation:
                 done.best, done.stale = Fit(config, scorer, score, number, done.epochs), 0
-        done.epochs.append(Epoch(number, loss, elapsed.seconds, score))
+        done.epochs.append(Epoch(number, loss, elapsed.seconds, score, cost.seconds))
         is_last = is_over(watch(done.epochs[-1]) or is_late)
         checkpoint.note(done, is_last)
     assert done.best is not None

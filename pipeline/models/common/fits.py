@@ -21,6 +21,8 @@ class Epoch:
     seconds: float
     """Without compilation and validation."""
     validation: float | None
+    cost_seconds: float = 0
+    """The same in processor time, on a CPU."""
 
 
 @dataclass(frozen=True)
