@@ -53,7 +53,7 @@ ModelChoice = Annotated[
     typer.Option(
         "--model",
         "-m",
-        help="A model of the last run, or a saved file. Default: best on validation.",
+        help="A model of the last run, or a saved file. Default: the answer's choice.",
     ),
 ]
 SavedFile = Annotated[Path, typer.Argument(help="The saved model.")]

@@ -1,7 +1,7 @@
 """The one place where a dataset, its split and the settings become fitted models."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
@@ -17,7 +17,7 @@ from pipeline.cluster.pool import LOCAL, ClusterOptions
 from pipeline.datasets.dataset import PARTS, Dataset
 from pipeline.kernels.backend import choose_device
 from pipeline.models import MODELS
-from pipeline.models.common.base import DirectModel, Model
+from pipeline.models.common.base import BlendedModel, DirectModel, Model
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.fits import Epoch, Fit, Trial
 from pipeline.models.common.scorers import ones_like
@@ -75,6 +75,23 @@ class Experiment:
             dataset = replace(dataset, events=rows.assign(split=labels))
         return replace(self, dataset=dataset)
 
+    def only(self, modalities: Collection[str]) -> "Experiment":
+        """As if the other modalities had no extractor."""
+        features = {m: x for m, x in self.dataset.features.items() if m in modalities}
+        return replace(self, dataset=replace(self.dataset, features=features))
+
+    def smaller_sets(self, model: ModelChoice) -> list[tuple[str, ...]]:
+        """Of modalities, for a model that is cheap to fit: all but one, one alone, and none."""
+        kind = MODELS.load(model)
+        if not kind.uses_content or not issubclass(kind, DirectModel | BlendedModel):
+            return []
+        every = tuple(self.dataset.features)
+        sets = [tuple(m for m in every if m != absent) for absent in every]
+        sets += [(m,) for m in every]
+        sets.append(())
+        least = 1 if kind.needs_content else 0
+        return [x for x in dict.fromkeys(sets) if least <= len(x) < len(every)]
+
     def job(self, model: ModelChoice, on_all_rows: bool = False) -> Job:
         kind, device = MODELS.load(model), choose_device(self.options.device, for_training=True)
         dataset = self.fitted_on(kind, on_all_rows)
@@ -110,7 +127,9 @@ class Experiment:
         has_content = kind.uses_content and bool(dataset.features)
         return dataset.narrowed(False, self.options.cold_items and has_content)
 
-    def fit(self, model: ModelChoice, identity: str | None = None) -> Iterator[Fitted]:
+    def fit(
+        self, model: ModelChoice, identity: str | None = None, label: str | None = None
+    ) -> Iterator[Fitted]:
         """For each seed that matters. Under an `identity`, an interrupted search resumes."""
         kind, name, options = MODELS.load(model), MODELS.name_of(model), self.options
         wants_gpu = options.device != "cpu" and not issubclass(kind, DirectModel)
@@ -131,7 +150,7 @@ class Experiment:
             fits = fit_seeds(jobs, options.settings, seeds, *search, watch, _announce)
             for seed, fit in zip(seeds, fits, strict=True):
                 score = f"validation {options.training.metric} {fit.validation:.2f}"
-                log.info(f"{name}: {score}" + f" with seed {seed}" * (len(seeds) > 1))
+                log.info(f"{label or name}: {score}" + f" with seed {seed}" * (len(seeds) > 1))
                 data = jobs.state.data
                 fitted = Recommender(
                     *(name, fit.config.model_dump(mode="json"), fit.best_epoch, fit.scorer),
@@ -139,6 +158,7 @@ class Experiment:
                     unlisted=unlisted,
                     popular=torch.tensor(data.item_degrees) if unlisted is None else None,
                     repeats=options.repeats,
+                    modalities=list(self.dataset.features) if kind.uses_content else [],
                 )
                 yield Fitted(fitted, fit, jobs.state, jobs.costs, seed)
 

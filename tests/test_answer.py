@@ -1,6 +1,7 @@
 """The probe, the choice and answer.json."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -15,7 +16,10 @@ from pipeline.datasets.dataset import Dataset
 from pipeline.errors import UserError
 from pipeline.evaluation.evidence import Ranks
 from pipeline.probe.probe import Probe
+from pipeline.report.answer import answer
+from pipeline.report.study import Study
 from pipeline.stages import paths
+from pipeline.stages.results import read_run
 from tests.projects import Project
 
 USERS, ITEMS, KINDS = 500, 400, 20
@@ -72,7 +76,7 @@ def test_the_choice_keeps_the_real_modality_and_drops_the_noise(project):
 def test_the_answer_the_report_compare_and_the_api_agree(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     answer, board = project.json("answer.json"), pd.read_csv("report/tables/leaderboard.csv")
-    chosen, expected = answer["choice"]["model"], answer["models"]["itemknn"]
+    chosen, expected = answer["choice"]["name"], answer["models"]["itemknn"]
     assert board.set_index("model")["against the choice"]["itemknn"] == expected["verdict"]
     for sides in ([chosen, "itemknn"], [f"workspace:{chosen}", "workspace:itemknn"]):
         output = CliRunner().invoke(app, ["compare", *sides, "--json"], catch_exceptions=False)
@@ -83,6 +87,21 @@ def test_the_answer_the_report_compare_and_the_api_agree(project, monkeypatch):
     assert api.compare(a, c, test)["verdict"] == "needs more seeds"
     stored = project.table("data/per_user.parquet").query("model == 'itemknn'").set_index("user_id")
     pd.testing.assert_frame_equal(api.evaluate(b, test, per_user=True), stored.iloc[:, 2:])
+
+
+def test_a_split_without_new_items_says_what_a_growing_catalogue_needs(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    run = read_run()
+    said = answer(Study([run])).reasons["Growth"]
+    assert re.search(
+        r"new items.* \+[\d.]+ points of nDCG@20 over noise from its text", said[0].text
+    )
+    assert said[-1].command == "dvc exp run --temp -S split.method=cold_items"
+    run.summary.tolerance = 1
+    study = Study([run])
+    first, _ = answer(study).reasons["Growth"]
+    assert study.choice.name == "pop" and "no content to rank them by" in first.text
+    assert first.command == "receval refit --model content_knn/textual"
 
 
 def test_api_compare_takes_a_fit_for_each_seed():
@@ -102,12 +121,11 @@ def probe(test_rows=ROWS[:0], **options):
     return made
 
 
-def test_a_copy_of_a_modality_adds_nothing_and_the_cheaper_is_kept():
+def test_a_copy_of_a_modality_adds_nothing():
     made = probe()
     assert made.worth("again").new_items.verdict == "better"
     assert {x.verdict for x in made.worth("again", ("real",))} == {"no detectable difference"}
-    assert made.keep("new_items", {"real": 100, "again": 5, "constant": 0}) == ("again",)
-    assert made.keep("known_items", {"constant": 0}) == ()
+    assert "better" not in {x.verdict for x in made.worth("constant")}
 
 
 def test_the_probe_reads_no_test_row_and_a_sample_holds_the_most_taken_items():

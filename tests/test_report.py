@@ -7,7 +7,9 @@ from types import SimpleNamespace
 
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 
+from pipeline.evaluation.gains import gains
 from pipeline.extractors.catalogue import BUILT_IN
 from pipeline.models import MODELS
 from pipeline.report.answer import answer
@@ -48,19 +50,19 @@ def runs(tmp_path_factory):
 
 def test_a_study_pairs_each_extractor_with_its_control(runs):
     study = Study(runs)
-    assert [entry.model for entry in study.entries].count("pop") == 1
-    gains = {gain.model: gain for gain in study.gains}
+    assert [entry.model for entry in study.options].count("pop") == 1
+    found = {gain.model: gain for gain in gains(study.options)}
     real, shuffled = (run.summary.metrics["content_knn"]["ndcg@20"] for run in runs)
-    assert gains["content_knn"].control == "shuffled precomputed"
-    assert gains["content_knn"].estimate.value == pytest.approx(real - shuffled, abs=1e-4)
-    assert [gains[model].estimate.verdict for model in gains] == ["better", "needs more seeds"]
+    assert found["content_knn"].control == "shuffled precomputed"
+    assert found["content_knn"].estimate.value == pytest.approx(real - shuffled, abs=1e-4)
+    assert [gain.estimate.verdict for gain in found.values()] == ["better", "needs more seeds"]
 
 
 def test_cells_that_differ_by_rounding_list_an_encoder_once(runs):
     other = runs[0]._replace(summary=runs[0].summary.model_copy(deep=True))
     other.summary.probe["modalities"]["visual"]["new_items"]["difference"] += 1e-6
-    assert len(Study([runs[0], other]).worths) == 1
-    assert len(Study([runs[0], other._replace(variant="precision=int8")]).worths) == 2
+    assert len(Study([runs[0], other]).probed) == 1
+    assert len(Study([runs[0], other._replace(variant="precision=int8")]).probed) == 2
 
 
 def test_the_choice_reads_no_test_row_and_keeps_no_control(runs):
@@ -70,7 +72,7 @@ def test_the_choice_reads_no_test_row_and_keeps_no_control(runs):
         return run._replace(evidence=replace(run.evidence, test=test))
 
     choices = [Study(x).choice for x in (runs, [*map(missed, runs)], runs[1:])]
-    assert [(x.model, x.kept) for x in choices] == [
+    assert [(x.model, x.extractors) for x in choices] == [
         ("content_knn", {"visual": "precomputed"}),
         ("content_knn", {"visual": "precomputed"}),
         ("pop", {}),
@@ -79,8 +81,11 @@ def test_the_choice_reads_no_test_row_and_keeps_no_control(runs):
 
 def test_the_pareto_front():
     points = [(1, 5), (1, 4), (2, 5), (3, 7), (9, 6)]
-    entries = [SimpleNamespace(cost=x, test=SimpleNamespace(value=y)) for x, y in points]
-    assert pareto_front(entries, lambda entry: entry.cost) == [entries[0], entries[3]]
+    options = [
+        SimpleNamespace(encoding_seconds=0, training_seconds=x, test=SimpleNamespace(value=y))
+        for x, y in points
+    ]
+    assert pareto_front(options) == [options[0], options[3]]
 
 
 def test_text_stays_text_in_every_format(tmp_path):
@@ -95,17 +100,43 @@ def test_text_stays_text_in_every_format(tmp_path):
 def test_the_cost_chart_has_choices_without_content_and_no_pure_control(runs):
     front = cost_chart(Study(runs))[1]
     assert front[0].model in ("pop", "content_knn") and all(
-        x.real or x.model == "pop" for x in front
+        x.extractors == {"visual": "precomputed"} or x.model == "pop" for x in front
     )
     assert [x.model for x in cost_chart(Study(runs[1:]))[1]] == ["pop"]
 
 
 def test_the_next_command_leads_to_the_choice(runs):
     swept = runs[0]._replace(settings={"extractor.shuffle": "none", "dataset.name": "a b"})
-    assert answer(Study([swept])).command == (
+    assert answer(Study([swept])).reasons["Next"][0].command == (
         "dvc exp run -S extractor.shuffle=none -S 'dataset.name=a b'"
     )
-    assert answer(Study(runs[1:])).command == "receval refit --model pop"
+    said = answer(Study(runs[1:])).reasons
+    assert said["Next"][0].command == "receval refit --model pop"
+    assert said["Content"][0].text.startswith("No encoder was tried")
+
+
+def test_an_option_that_beats_the_choice_on_test_is_named(runs):
+    easy = runs[0]._replace(summary=runs[0].summary.model_copy(update={"tolerance": 1}))
+    said = answer(Study([easy]))
+    assert said.decision == "Use pop without an encoder."
+    assert (
+        "content_knn with pictures (precomputed) is ahead of it by +"
+        in said.reasons["How sure"][0].text
+    )
+
+
+def test_the_leaderboard_has_the_same_columns_and_order_everywhere(runs, tmp_path):
+    write_report(tmp_path, runs, {})
+    board = pd.read_csv(tmp_path / "tables/leaderboard.csv").drop(columns=["study", "metric"])
+    lines = (tmp_path / "tables/leaderboard.tex").read_text().splitlines()
+    header, *rows = (x.removesuffix(r" \\").split(" & ") for x in lines if " & " in x)
+    assert [x.lower() for x in header] == list(board)
+    assert [x[0] for x in rows] == [NAMES[x] for x in board["model"]]
+    page = BeautifulSoup((tmp_path / "index.html").read_text(), "lxml")
+    table = page.select_one("tr.choice").find_parent("table")
+    shown = [x.get_text(strip=True) for x in table.select("th") if x.get_text(strip=True)]
+    assert " ".join(shown) == " ".join(board).replace("low high", "95% interval")
+    assert [x.get_text(strip=True) for x in table.select("td:first-child")] == list(board["model"])
 
 
 def test_a_customers_marked_items_are_test_rows_in_their_list(runs):

@@ -87,9 +87,9 @@ def test_stored_lists_print_as_the_model_does(finished, receval):
     assert len(listed_items(receval(*words, "blend", "-k", 25))) == 50
 
 
-def test_the_default_model_is_the_best_on_validation(finished, receval):
-    best = max(MODELS, key=lambda name: finished.json(f"data/runs/{name}/run.json")["validation"])
-    assert receval("similar", "001").startswith(f"Model: {best}\n")
+def test_the_default_model_is_the_choice(finished, receval):
+    chosen = finished.json("answer.json")["choice"]["name"]
+    assert receval("recommend", "--user", "u1").startswith(f"Model: {chosen}\n")
 
 
 @pytest.mark.parametrize(

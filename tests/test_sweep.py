@@ -74,6 +74,11 @@ def test_a_sweep_goes_on_past_a_failed_cell_and_names_it(swept):
     ]
 
 
+def test_slices_do_not_show_scores_that_are_chance(swept):
+    slices = pd.read_csv(swept.folder / "report/sweep/tables/slices.csv")
+    assert slices["pop"].eq("cannot score unseen items").all() and slices["content_knn"].gt(0).all()
+
+
 def test_a_sweep_resumes(swept):
     mended = [word.replace("sbret,e5,", "") for word in SWEEP]
     assert re.findall(r"done before, as (\S+)", swept.run(*mended)) == swept.names

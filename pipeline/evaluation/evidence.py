@@ -103,14 +103,16 @@ class Evidence:
     seeded: list[str]
     blind: list[str]
     """The models that cannot score the items that this split holds out."""
+    smaller: Sequence[str] = ()
+    """The options that have ranks here besides the listed models."""
 
     @property
     def models(self) -> list[str]:
-        return list(self.test.ranks)
+        return [name for name in self.test.ranks if name not in self.smaller]
 
     def scores(self, model: str, metric: str) -> Scores:
-        if model not in self.models:
-            raise UserError(f"A run has no model {model}. It has: {', '.join(self.models)}")
+        if model not in self.test.ranks:
+            raise UserError(f"A run has no model {model}. It has: {', '.join(self.test.ranks)}")
         if metric not in self.metrics:
             raise UserError(f"A run has no per-user {metric}. It has: {', '.join(self.metrics)}")
         return self.test.scores(model, metric)
@@ -121,8 +123,8 @@ class Evidence:
             self.test.per_user(model, self.metrics, repeat)
             .reset_index()
             .assign(model=model, seed=seed)
-            for model, own in self.test.ranks.items()
-            for repeat, seed in enumerate(seeds[: len(own)])
+            for model in self.models
+            for repeat, seed in enumerate(seeds[: len(self.test.ranks[model])])
         ]
         table = pd.concat(frames).set_index(["model", "seed"]).reset_index()
         run = {key: value for key, value in vars(self).items() if key not in ("test", "metrics")}

@@ -1,6 +1,6 @@
-"""Features against a control and against each other, and the few that are worth their cost."""
+"""Features against a control and against each other."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,6 @@ import torch
 
 from pipeline.datasets.dataset import Dataset
 from pipeline.errors import UserError
-from pipeline.evaluation.choice import LARGEST_UNSEEN_LOSS, Option, choose
 from pipeline.evaluation.significance import Estimate, Scores, difference
 from pipeline.kernels.backend import keep_freed_memory
 from pipeline.models.common.content import Content
@@ -91,30 +90,3 @@ class Probe:
 
     def ranked(self, question: str, names: Sequence[str]) -> list[str]:
         return sorted(names, key=lambda name: -self.scores(question, (name,)).value)
-
-    def helpful(self, question: str, names: Sequence[str]) -> list[str]:
-        """Best first."""
-        return self.ranked(question, [*filter(self._may_help, names)])
-
-    def keep(self, question: str, seconds: Mapping[str, float]) -> Names:
-        """The cheapest set of these that is not detectably worse than the best, perhaps none.
-
-        Each one is tried alone, and added to those that are better alone.
-        """
-        names = self.helpful(question, list(seconds))
-        sets = [(), *((name,) for name in names)]
-        sets += [(names[0], name) for name in names[1:]]
-        sets += [tuple(names[:count]) for count in range(3, len(names) + 1)]
-        options = [
-            Option(x, self.scores(question, x), sum(seconds[name] for name in x), len(x))
-            for x in sets
-        ]
-        return choose(options).chosen
-
-    def _may_help(self, name: str) -> bool:
-        """Better than the control somewhere, unless the data is too small to tell."""
-        found = dict(zip(QUESTIONS, self.worth(name), strict=True))
-        return any(x.verdict == "better" for x in found.values()) or all(
-            x.value > 0 and x.detectable > LARGEST_UNSEEN_LOSS * self.scores(question).value
-            for question, x in found.items()
-        )

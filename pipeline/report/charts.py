@@ -2,7 +2,6 @@
 
 import base64
 import io
-from collections.abc import Callable
 from itertools import cycle
 from typing import Any
 
@@ -11,8 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from pipeline.report.names import content_name, listed, proper
-from pipeline.report.study import NO_CONTENT, Entry, Study
+from pipeline.evaluation.choice import Option
+from pipeline.evaluation.gains import is_control
+from pipeline.report.names import NO_CONTENT, content_name, listed, proper
+from pipeline.report.study import Study
 
 _STYLE: Any = {
     "svg.fonttype": "none",
@@ -27,40 +28,40 @@ _STYLE: Any = {
     "legend.frameon": False,
 }
 _MARKERS, _GREY = "os^DvP*X", "#80868b"
+_RING: Any = {"markersize": 14, "fillstyle": "none", "color": "#202124", "markeredgewidth": 1.5}
 
 
-def pareto_front(entries: list[Entry], cost: Callable[[Entry], float]) -> list[Entry]:
+def pareto_front(options: list[Option]) -> list[Option]:
     """Those that nothing as cheap can beat, cheapest first."""
-    front: list[Entry] = []
-    for entry in sorted(entries, key=lambda entry: (cost(entry), -entry.test.value)):
-        if not front or entry.test.value > front[-1].test.value:
-            front.append(entry)
+    front: list[Option] = []
+    for option in sorted(options, key=lambda x: (_seconds(x), -x.test.value)):
+        if not front or option.test.value > front[-1].test.value:
+            front.append(option)
     return front
 
 
 @matplotlib.rc_context(_STYLE)
-def cost_chart(study: Study) -> tuple[str, list[Entry]]:
-    """The chart, and the front that it draws. Noise in one modality stands for leaving it out."""
-    entries = [e for e in study.entries if not e.is_blind and (e.real or not e.extractors)]
-    entries = entries or study.entries
+def cost_chart(study: Study) -> tuple[str, list[Option]]:
+    """The chart, and the front that it draws. Controls and scores that are chance are left out."""
+    choice = study.choice
+    options = [x for x in study.options if x is choice or not (x.is_blind or _has_control(x))]
     axes = _axes("seconds to encode and train", f"test {proper(study.summary.metric)}")
-    front = pareto_front(entries, _seconds)
-    xs, ys = [*map(_seconds, front)], [entry.test.value for entry in front]
-    axes.step(xs, ys, where="post", color=_GREY, linestyle="--", zorder=1)
-    shapes = dict(zip(sorted({*map(_content, entries)}), cycle(_MARKERS)))
-    for entry in entries:
-        axes.plot(
-            _seconds(entry),
-            entry.test.value,
-            shapes[_content(entry)],
-            color=_colour(study, entry.model),
-        )
-    for model in dict.fromkeys(entry.model for entry in entries):
+    front = pareto_front(options)
+    heights = [option.test.value for option in front]
+    axes.step([*map(_seconds, front)], heights, where="post", color=_GREY, linestyle="--", zorder=1)
+    shapes = dict(zip(sorted({*map(_content, options)}), cycle(_MARKERS)))
+    for option in options:
+        test = option.on_test
+        colour = _colour(study, option.model)
+        axes.vlines(_seconds(option), test.low, test.high, color=colour, alpha=0.45, linewidth=1)
+        axes.plot(_seconds(option), test.value, shapes[_content(option)], color=colour)
+    for model in dict.fromkeys(option.model for option in options):
         axes.fill([], [], color=_colour(study, model), label=model)
     for content, shape in shapes.items():
         axes.plot([], [], shape, color=_GREY, label=content)
+    axes.plot(_seconds(choice), choice.test.value, "o", label="the choice", **_RING)
     axes.set_xscale("symlog", linthresh=1, linscale=0.4)
-    axes.set_xlim(-0.3, 2 * max(1, *map(_seconds, entries)))
+    axes.set_xlim(-0.3, 2 * max(1, *map(_seconds, options)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
     return _address(axes), front
 
@@ -68,11 +69,11 @@ def cost_chart(study: Study) -> tuple[str, list[Entry]]:
 @matplotlib.rc_context(_STYLE)
 def encoder_chart(study: Study) -> str | None:
     """Each encoder alone, which no trained model of a single run shows."""
-    if not study.worths:
+    if not study.probed:
         return None
-    axes = _axes("seconds to encode", "gain for new items")
+    axes = _axes("seconds to encode", "points over noise, for new items")
     axes.plot(0, 0, "o", color=_GREY, label=NO_CONTENT)
-    for x in study.worths:
+    for x in study.probed:
         gain, label = x.new_items["difference"], f"{content_name(x.modality)}: {x.extractor}"
         axes.errorbar(x.seconds, gain, x.new_items["high"] - gain, fmt="o", capsize=3, label=label)
     return _address(axes)
@@ -96,18 +97,24 @@ def learning_curves(study: Study) -> str | None:
     return _address(axes)
 
 
-def _seconds(entry: Entry) -> float:
-    return entry.extraction_seconds + entry.training_seconds
+def _seconds(option: Option) -> float:
+    return option.encoding_seconds + option.training_seconds
 
 
-def _content(entry: Entry) -> str:
-    names = [*map(content_name, entry.real)]
-    return listed(names) + " only" * (len(names) == 1) or NO_CONTENT
+def _has_control(option: Option) -> bool:
+    return any(map(is_control, option.extractors.values()))
+
+
+def _content(option: Option) -> str:
+    names = [*map(content_name, option.extractors)]
+    if len(names) == 1:
+        return f"{names[0]} only"
+    return listed(names) or NO_CONTENT
 
 
 def _colour(study: Study, model: str) -> Any:
     """The same for a model in every chart."""
-    place = list(dict.fromkeys(entry.model for entry in study.entries)).index(model)
+    place = list(dict.fromkeys(option.model for option in study.options)).index(model)
     return matplotlib.colormaps["tab20"](2 * place % 20 + place // 10 % 2)
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from tabulate import LATEX_ESCAPE_RULES
 
+from pipeline.evaluation.choice import Option
 from pipeline.evaluation.significance import Scores, difference
-from pipeline.report.names import proper
-from pipeline.report.study import Entry, Study
+from pipeline.report.names import features, proper
+from pipeline.report.study import Study
 from pipeline.report.summary import Summary
 from pipeline.report.tables import Rows, as_cell
 
@@ -27,9 +28,13 @@ _MARKS = (
     r"The best score of a column is bold and the second is underlined. $\dagger$ marks a score "
     r"that is significantly below the best, by a paired 95\% interval over users, items and seeds."
 )
+_LEADERBOARD = (
+    "Test and Validation are {metric}, Low and High are the ends of Test's 95% interval, and "
+    "further metrics are on test. Seconds on a CPU are processor time."
+)
 _SUBJECTS = {
     "probe": "The probe's gains over noise, in points of nDCG with 95% intervals,",
-    "gains": "Gains over control features, in points of test {metric} with 95% intervals,",
+    "gains": "Points of test {metric} over a control or no encoder, with 95% intervals,",
     "slices": "Test {metric} in percent, by groups of items and users,",
     "columns": "The columns that were read",
     "filters": "What each filter removed",
@@ -66,23 +71,23 @@ def as_latex(rows: Rows, caption: str, label: str) -> str:
 
 
 def study_table(study: Study, name: str, rows: Rows) -> str:
-    summary, able = study.summary, [entry for entry in study.entries if not entry.is_blind]
-    if name == "leaderboard" and able:
-        entries = sorted(able, key=lambda entry: entry.test.value)
-        keys = summary.metrics[study.choice.model]
-        columns = {proper(key): _marked(entries, key) for key in keys}
+    summary = study.summary
+    able = [option for option in study.options if not option.is_blind]
+    if name == "leaderboard":
+        metrics = {"test": summary.metric} | {key: key for key in summary.further_metrics}
+        columns = {key: _marked(study, able, metric) for key, metric in metrics.items()}
         rows = [
-            {"Model": proper(x.model), "Features": proper(x.features)}
-            | {key: column[x] for key, column in columns.items()}
-            for x in entries
+            _named(row | {key: cells[option] for key, cells in columns.items() if option in cells})
+            for option, row in zip(study.ranked, rows, strict=True)
         ]
-        caption = Markup(f"Test scores in percent {_protocol(summary, able)} {_MARKS}")
+        subject = escaped(_LEADERBOARD.format(metric=proper(summary.metric)))
+        caption = Markup(f"Scores in percent {_protocol(summary, able)} {subject} {_MARKS}")
     elif name == "extractors_by_model":
         by_features: dict[str, dict[str, Any]] = {}
-        for model in dict.fromkeys(entry.model for entry in able):
-            own = [entry for entry in able if entry.model == model]
-            for entry, cell in _marked(own, summary.metric).items():
-                by_features.setdefault(entry.features, {})[proper(model)] = cell
+        for model in dict.fromkeys(option.model for option in able):
+            own = [option for option in able if option.model == model]
+            for option, cell in _marked(study, own, summary.metric).items():
+                by_features.setdefault(features(option), {})[proper(model)] = cell
         rows = [{"Features": proper(key), **row} for key, row in by_features.items()]
         subject = escaped(f"Test {proper(summary.metric)} in percent")
         caption = Markup(f"{subject} {_protocol(summary, able)} {_MARKS}")
@@ -100,28 +105,31 @@ def _named(row: Mapping[str, Any]) -> dict[str, Any]:
     return {heading(key): proper(x) if key in _NAMED else x for key, x in row.items()}
 
 
-def _marked(entries: Sequence[Entry], metric: str) -> dict[Entry, Markup]:
+def _marked(study: Study, options: Sequence[Option], metric: str) -> dict[Option, Markup]:
     """Ties in the printed digits share their place. A lower Gini coefficient is the better one."""
 
-    def scores(entry: Entry) -> Scores | None:
-        evidence = entry.run.evidence
-        return evidence.scores(entry.model, metric) if metric in evidence.metrics else None
+    def scores(option: Option) -> Scores | None:
+        evidence = study.run_of[option].evidence
+        return evidence.scores(option.name, metric) if metric in evidence.metrics else None
 
-    values = {
-        x: own.value if (own := scores(x)) else x.run.summary.metrics[x.model].get(metric)
-        for x in entries
-    }
-    known = {x: value for x, value in values.items() if value is not None}
-    sign = -1 if metric.startswith("gini") else 1
-    order = sorted(known, key=lambda entry: -sign * known[entry])
+    def value(option: Option) -> float | None:
+        if own := scores(option):
+            return own.value
+        return study.run_of[option].summary.options[option.name]["metrics"].get(metric)
+
+    known = {x: found for x in options if (found := value(x)) is not None}
+    order = sorted(known, key=lambda option: known[option], reverse=not metric.startswith("gini"))
     places = list(dict.fromkeys(as_cell(known[x]) for x in order))
-    looks = dict(zip(places, (r"\textbf{%s}", r"\underline{%s}") * (len(order) > 1), strict=False))
-    cells = dict.fromkeys(entries, Markup("--"))
-    for entry in order:
-        best, own, text = scores(order[0]), scores(entry), as_cell(known[entry])
+    looks = {}
+    if len(order) > 1:
+        looks = dict(zip(places, (r"\textbf{%s}", r"\underline{%s}"), strict=False))
+    cells = dict.fromkeys(options, Markup("--"))
+    for option in order:
+        best, own = scores(order[0]), scores(option)
+        text = as_cell(known[option])
         is_below = best and own and difference(best, own).verdict == "worse"
         mark = r"\rlap{$^\dagger$}" if is_below else ""
-        cells[entry] = Markup(looks.get(text, "%s") % text + mark)
+        cells[option] = Markup(looks.get(text, "%s") % text + mark)
     return cells
 
 
@@ -129,14 +137,14 @@ def _data(summary: Summary) -> str:
     return "our dataset" if summary.dataset == "local" else summary.dataset_label
 
 
-def _protocol(summary: Summary, entries: Sequence[Entry]) -> str:
+def _protocol(summary: Summary, options: Sequence[Option]) -> str:
     sizes = "{users:,} users, {items:,} items, {rows:,} interactions".format(**summary.sizes[0])
     named = f"the {summary.protocol} protocol, with " * bool(summary.protocol)
     text = f"on {_data(summary)} ({sizes}), under {named}{_SPLITS[summary.split]}."
     if summary.masked and summary.split != "cold_items":
         text += f" Each user's list ranks all items but {summary.masked}."
     text += f" Epochs and settings are chosen by validation {proper(summary.metric)}."
-    if seeds := {x.scores.seeds for x in entries if x.scores.uses_seed}:
+    if seeds := {x.test.seeds for x in options if x.test.uses_seed}:
         text += (
             " Models that depend on a seed ran once, which supports no test of significance."
             if seeds == {1}

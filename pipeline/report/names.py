@@ -3,6 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from pipeline.evaluation.choice import Option
+from pipeline.modalities import MAIN_COLUMNS
+
+NO_CONTENT = "no content"
 _PROPER = (
     "Auto Blend BM3 BPRMF CEASE DGCF EASE FREEDOM GRCN iALS ItemKNN LATTICE LGMRec LightGCN MGCN "
     "MMGCN NGCF PGL Random RP3beta SASRec SGL SimGCL SMORE VBPR "
@@ -26,6 +30,24 @@ def proper(text: str) -> str:
 
 def content_name(modality: str) -> str:
     return _CONTENT.get(modality, modality)
+
+
+def features(option: Option) -> str:
+    """For a table. The usual pair needs no modalities' names."""
+    used = option.extractors
+    if list(used) == list(MAIN_COLUMNS):
+        names = list(used.values())
+    else:
+        names = [f"{modality} {extractor}" for modality, extractor in used.items()]
+    text = " + ".join(names) or NO_CONTENT
+    return f"{text}, {option.variant}" if option.variant else text
+
+
+def full_name(option: Option) -> str:
+    """For a sentence."""
+    used = listed([f"{content_name(m)} ({name})" for m, name in option.extractors.items()])
+    text = f"{option.model} with {used}" if used else f"{option.model} without an encoder"
+    return f"{text}, under {option.variant}" if option.variant else text
 
 
 def listed(parts: Sequence[str]) -> str:

@@ -11,7 +11,7 @@ from pipeline.report import charts
 from pipeline.report.answer import answer
 from pipeline.report.formats import write_formats
 from pipeline.report.latex import study_table
-from pipeline.report.names import proper
+from pipeline.report.names import features, full_name, proper
 from pipeline.report.study import Run, Study, studies
 from pipeline.report.tables import Rows, as_cell, tables
 from pipeline.store.files import write_text
@@ -23,7 +23,12 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.filters |= {"cell": as_cell, "proper": proper}
+TEMPLATES.filters |= {
+    "cell": as_cell,
+    "proper": proper,
+    "features": features,
+    "full_name": full_name,
+}
 
 
 def write_report(folder: Path, runs: Iterable[Run], failures: Mapping[str, str]) -> list[str]:

@@ -7,6 +7,8 @@ from typing import Any
 from pydantic import BaseModel
 from tabulate import tabulate
 
+from pipeline.evaluation.options import AnswerOptions
+
 BLIND = "cannot score unseen items"
 
 
@@ -62,6 +64,14 @@ class Summary(BaseModel):
     shuffled: list[str] = []
     probe: dict[str, Any] | None = None
     """Empty without features or with too few items, and null where dvc.yaml lacks the stage."""
+    smaller: dict[str, dict[str, Any]] = {}
+    """Like `runs`, with their `metrics`: the models that were fitted with fewer modalities."""
+    choice: str | None = None
+    tolerance: float = AnswerOptions().tolerance
+    new_item_share: float | None = None
+    """Of the validation rows, those whose item has no training row."""
+    to_hold_out_items: dict[str, str] = {}
+    """The settings that would make this run's split `cold_items`."""
     slices: list[dict[str, Any]] = []
     curves: dict[str, list[tuple[int, float]]] = {}
     gallery: Gallery = Gallery()
@@ -80,15 +90,44 @@ class Summary(BaseModel):
         return f"shuffled {name}" if modality in self.shuffled else name
 
     @property
+    def modalities(self) -> list[str]:
+        """Those that had an extractor."""
+        return [m for m, record in self.extractors.items() if record["extractor"] != "none"]
+
+    @property
+    def findings(self) -> dict[str, dict[str, Any]]:
+        """The probe's, by modality and question."""
+        return (self.probe or {}).get("modalities", {})
+
+    @property
+    def options(self) -> dict[str, dict[str, Any]]:
+        """By name, all that was fitted."""
+        found = {}
+        for name, run in self.runs.items():
+            modalities = self.modalities if run["uses_content"] else []
+            about = {"model": name, "modalities": modalities, "metrics": self.metrics[name]}
+            found[name] = run | about
+        return found | self.smaller
+
+    @property
+    def further_metrics(self) -> list[str]:
+        return [key for key in next(iter(self.metrics.values())) if key != self.metric]
+
+    @property
+    def default_option(self) -> str:
+        """Earlier releases stored no choice."""
+        return self.choice or max(self.runs, key=self.validation)
+
+    @property
     def pair(self) -> str:
         return ", ".join(f"{modality} {self.extractor(modality)}" for modality in self.extractors)
 
     @property
     def blind(self) -> list[str]:
-        """The models whose scores under this split are chance."""
+        """The options whose scores under this split are chance."""
         if self.split != "cold_items":
             return []
-        return [name for name, run in self.runs.items() if not run["scores_unseen_items"]]
+        return [name for name, run in self.options.items() if not run["scores_unseen_items"]]
 
     @property
     def heading(self) -> str:
@@ -104,14 +143,11 @@ class Summary(BaseModel):
         return {
             "extractors": extractors,
             "models": {n: run["cost"] for n, run in self.runs.items()},
+            "smaller_options": {n: run["cost"] for n, run in self.smaller.items()},
         }
 
     def validation(self, model: str) -> float:
         return statistics.fmean(self.runs[model]["validation"])
-
-    @property
-    def best_on_validation(self) -> str:
-        return max(self.runs, key=self.validation)
 
     def as_text(self) -> str:
         rows = []

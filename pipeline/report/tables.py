@@ -4,9 +4,12 @@ from typing import Any
 
 from more_itertools import unique_everseen
 
+from pipeline.evaluation.choice import Option
+from pipeline.evaluation.gains import gains
 from pipeline.evaluation.significance import Estimate
 from pipeline.extractors.health import findings
-from pipeline.report.study import Entry, Study
+from pipeline.report.names import features
+from pipeline.report.study import Study
 from pipeline.report.summary import BLIND
 
 Rows = list[dict[str, Any]]
@@ -27,7 +30,7 @@ def tables(study: Study) -> dict[str, Rows]:
         "extractors_by_model": _extractors_by_model(study),
         "probe": _probe(study),
         "gains": _gains(study),
-        "slices": summary.slices,
+        "slices": _slices(study),
         "columns": summary.roles,
         "filters": summary.removed,
         "split": summary.sizes,
@@ -41,33 +44,50 @@ def _interval(name: str, estimate: Estimate) -> dict[str, float]:
 
 
 def _leaderboard(study: Study) -> Rows:
-    def verdict(entry: Entry) -> str:
-        if entry.is_blind:
+    def verdict(option: Option) -> str:
+        if option.is_blind:
             return BLIND
-        return "the choice" if entry is study.choice else study.against_choice[entry].verdict
+        return "the choice" if option is study.choice else study.against_choice[option].verdict
+
+    def further_metrics(option: Option) -> dict[str, float | None]:
+        own = study.run_of[option].summary.options[option.name]["metrics"]
+        return {key: own.get(key) for key in study.summary.further_metrics}
 
     return [
         {
-            "model": entry.model,
-            "features": entry.features,
-            **_interval("test", entry.test),
-            "against the choice": verdict(entry),
-            "validation": entry.validation,
-            "seeds": entry.scores.seeds,
-            "extraction s": float(entry.extraction_seconds),
-            "training s": entry.training_seconds,
+            "model": option.model,
+            "features": features(option),
+            **_interval("test", option.on_test),
+            "against the choice": verdict(option),
+            "validation": option.validation.value,
+            **further_metrics(option),
+            "seeds": option.test.seeds,
+            "extraction s": float(option.encoding_seconds),
+            "training s": option.training_seconds,
         }
-        for entry in sorted(study.entries, key=lambda entry: -entry.test.value)
+        for option in study.ranked
     ]
 
 
 def _extractors_by_model(study: Study) -> Rows:
-    able = [entry for entry in study.entries if not entry.is_blind]
-    models, rows = dict.fromkeys(entry.model for entry in able), dict[str, Any]()
-    for entry in able:
-        row = rows.setdefault(entry.features, {"features": entry.features, **models})
-        row[entry.model] = entry.test.value
+    able = [option for option in study.options if not option.is_blind]
+    models = dict.fromkeys(option.model for option in able)
+    rows: dict[str, Any] = {}
+    for option in able:
+        row = rows.setdefault(features(option), {"features": features(option), **models})
+        row[option.model] = option.test.value
     return list(rows.values())
+
+
+def _slices(study: Study) -> Rows:
+    """Of the listed models and the choice. A score that is chance is not shown."""
+    summary = study.summary
+    names = dict.fromkeys([*summary.runs, study.choice.name])
+    return [
+        {"slice": row["slice"], "users": row["users"]}
+        | {name: BLIND if name in summary.blind else row[name] for name in names}
+        for row in summary.slices
+    ]
 
 
 def _probe(study: Study) -> Rows:
@@ -80,7 +100,7 @@ def _probe(study: Study) -> Rows:
             **{key: finding[key] for key in ("low", "high", "verdict", "detectable")},
         }
         for question in ("new_items", "known_items")
-        for worth in study.worths
+        for worth in study.probed
         for finding in [getattr(worth, question)]
     ]
 
@@ -96,7 +116,7 @@ def _gains(study: Study) -> Rows:
             "verdict": gain.estimate.verdict,
             "detectable": gain.estimate.detectable,
         }
-        for gain in study.gains
+        for gain in gains(study.measured)
     ]
 
 

@@ -65,6 +65,8 @@ class Recommender:
     repeats: bool = False
     details: Details = field(default_factory=dict)
     content: ItemContent | None = None
+    modalities: list[str] | None = None
+    """Those that it was fitted with. Files of version 1 do not say."""
 
     def __repr__(self) -> str:
         users, items = self.history.shape

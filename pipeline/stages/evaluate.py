@@ -3,7 +3,8 @@
 import importlib.metadata
 import platform
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from typing import Any, get_args
 
 import numpy as np
@@ -34,23 +35,36 @@ _PACKAGES = (
 
 def run() -> None:
     plan = EvaluatePlan.read("evaluate")
-    runs = {name: read_json(paths.RUNS / name / "run.json") for name in plan.models}
+    names = [x for model in plan.models for x in (model, *paths.smaller_options(model))]
+    records = {name: read_json(paths.RUNS / name / "run.json") for name in names}
     test = _Test(plan)
-    for name, record in runs.items():
+    for name, record in records.items():
         for repeat in range(len(record["validation"])):
             test.score(name, repeat)
-    summary = _summary(plan, test, runs)
-    seeded = [name for name, record in runs.items() if record["uses_seed"]]
-    about = test.identity, summary.dataset_label, summary.pair, plan.metric, seeded, summary.blind
-    evidence = Evidence(Ranks.of(test.rows, test.hits, seeded), test.user_metrics, *about)
+    summary = _summary(plan, test, records)
+    seeded = [name for name, record in records.items() if record["uses_seed"]]
+    evidence = Evidence(
+        test=Ranks.of(test.rows, test.hits, seeded),
+        metrics=test.user_metrics,
+        split=test.identity,
+        dataset=summary.dataset_label,
+        extractors=summary.pair,
+        metric=plan.metric,
+        seeded=seeded,
+        blind=summary.blind,
+        smaller=list(summary.smaller),
+    )
     evidence.test.write(paths.TEST_RANKS)
     evidence.write_per_user(paths.PER_USER, plan.seeds)
-    validation = Ranks.joined([Ranks.read(paths.validation_ranks(name)) for name in runs])
+    validation = Ranks.joined([Ranks.read(paths.validation_ranks(name)) for name in records])
     validation.write(paths.VALIDATION_RANKS)
-    write_json(paths.ANSWER, as_json(Study([Run(summary, evidence, validation)])))
+    study = Study([Run(summary, evidence, validation)])
+    summary.choice = study.choice.name
+    write_json(paths.ANSWER, as_json(study))
     _write_plots(summary, test)
     write_json(paths.SUMMARY, summary.model_dump(mode="json"))
-    write_csv(paths.EVALUATION / "seeds.csv", pd.DataFrame(test.per_seed).round(5))
+    per_seed = pd.DataFrame([row for row in test.per_seed if row["model"] in plan.models])
+    write_csv(paths.EVALUATION / "seeds.csv", per_seed.round(5))
     write_json(paths.COSTS, summary.costs)
     write_json(paths.METRICS, summary.metrics)
 
@@ -96,9 +110,12 @@ class _Test:
         self.identity = digest(
             [int(pd.util.hash_pandas_object(x, index=False).sum()) for x in counted]
         )
+        first = dataset.window(1)
+        is_known = first.rows("validation")["item_id"].isin(first.rows("train")["item_id"].unique())
+        self.new_item_share = 1 - float(is_known.mean())
         self._keys = list(dict.fromkeys([*plan.evaluation.keys, plan.metric]))
         self.user_metrics = [x for x in self._keys if x.split("@")[0] in get_args(UserMetric)]
-        self.hits: dict[str, list[pd.DataFrame]] = {name: [] for name in plan.models}
+        self.hits: dict[str, list[pd.DataFrame]] = defaultdict(list)
         self.sampled_lists: dict[str, pd.DataFrame] = {}
         self.per_seed: list[dict[str, Any]] = []
         self._per_slice: list[dict[str, Any]] = []
@@ -140,9 +157,14 @@ class _Test:
         return [row[key] for row in self.per_seed if row["model"] == name]
 
 
-def _summary(plan: EvaluatePlan, test: _Test, runs: dict[str, Any]) -> Summary:
-    split, keys = read_json(paths.SPLIT / "split.json"), plan.evaluation.keys
-    values = {name: {key: test.over_seeds(name, key) for key in keys} for name in runs}
+def _summary(plan: EvaluatePlan, test: _Test, records: dict[str, Any]) -> Summary:
+    split = read_json(paths.SPLIT / "split.json")
+    keys = plan.evaluation.keys
+    runs = {name: records[name] for name in plan.models}
+
+    def over_seeds(name: str, statistic: Callable[[list[float]], float]) -> dict[str, float]:
+        return {key: round(statistic(test.over_seeds(name, key)), 5) for key in keys}
+
     extractors = {m: read_json(paths.extraction_record(m)) for m in plan.modalities}
     shuffled = [m for m in extractors if plan.content.shuffles(m) and "items" in extractors[m]]
     return Summary(
@@ -161,21 +183,37 @@ def _summary(plan: EvaluatePlan, test: _Test, runs: dict[str, Any]) -> Summary:
         probe=read_json(paths.PROBE) if plan.has_probe else None,
         runs=runs,
         metric=plan.metric,
-        metrics={
-            name: {key: round(statistics.fmean(found), 5) for key, found in by_key.items()}
-            for name, by_key in values.items()
-        },
+        metrics={name: over_seeds(name, statistics.fmean) for name in runs},
         spreads={
-            name: {key: round(statistics.stdev(found), 5) for key, found in by_key.items()}
-            for name, by_key in values.items()
-            if len(runs[name]["validation"]) > 1
+            name: over_seeds(name, statistics.stdev)
+            for name, record in runs.items()
+            if len(record["validation"]) > 1
         },
+        smaller={
+            name: record | {"metrics": over_seeds(name, statistics.fmean)}
+            for name, record in records.items()
+            if name not in runs
+        },
+        tolerance=plan.answer.tolerance,
+        new_item_share=test.new_item_share,
+        to_hold_out_items=_to_hold_out_items(plan),
         slices=test.slices(),
         curves={name: _curve(name, plan.seeds[0]) for name in runs},
         gallery=_gallery(test, extractors, shuffled),
         versions={"python": platform.python_version()}
         | {package: importlib.metadata.version(package) for package in _PACKAGES.split()},
     )
+
+
+def _to_hold_out_items(plan: EvaluatePlan) -> dict[str, str]:
+    changes = {"split.method": "cold_items"}
+    if plan.split.windows > 1:
+        changes["split.windows"] = "1"
+    if plan.repeats:
+        changes["dataset.keep_repeats"] = "false"
+    if not plan.evaluation.cold_items:
+        changes["evaluation.cold_items"] = "true"
+    return changes
 
 
 def _curve(name: str, seed: int) -> list[tuple[int, float]]:

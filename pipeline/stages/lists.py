@@ -18,8 +18,8 @@ def stored(choice: str | None, users: list[str], k: int) -> tuple[str, Rows] | N
     if (choice and Path(choice).is_file()) or not paths.SUMMARY.exists():
         return None
     summary = Summary.read(paths.SUMMARY)
-    name = choice or summary.best_on_validation
-    if name not in summary.runs or not paths.recommendations(name).exists():
+    name = choice or summary.default_option
+    if name not in summary.options or not paths.recommendations(name).exists():
         return None
     file, found = pq.ParquetFile(paths.recommendations(name)), dict[str, Rows]()
     if "window" in file.schema_arrow.names:

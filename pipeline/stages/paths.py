@@ -1,5 +1,6 @@
 """Where stages put their files, relative to the project."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 DATA = Path("data")
@@ -45,6 +46,15 @@ def extraction_record(modality: str) -> Path:
 
 def content(model: str) -> Path:
     return CONTENT / f"{model}.json"
+
+
+def option(model: str, modalities: Sequence[str]) -> str:
+    """The name of a model with fewer modalities than the run has, and its folder in `RUNS`."""
+    return f"{model}/{','.join(modalities) or 'none'}"
+
+
+def smaller_options(model: str) -> list[str]:
+    return sorted(f"{model}/{x.parent.name}" for x in (RUNS / model).glob("*/run.json"))
 
 
 def model(name: str) -> Path:

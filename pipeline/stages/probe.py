@@ -5,7 +5,7 @@ from typing import Any
 
 from pipeline.stages import paths
 from pipeline.stages.plans import ProbePlan
-from pipeline.store.files import read_json, write_json
+from pipeline.store.files import write_json
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def _measure(plan: ProbePlan) -> dict[str, Any]:
     from pipeline.stages.inputs import read_dataset
     from pipeline.training.content import shuffled
 
-    dataset, seconds = read_dataset(("train", "validation"), plan.modalities), {}
+    dataset = read_dataset(("train", "validation"), plan.modalities)
     try:
         probe = Probe(dataset, plan.metric)
     except TooSmallError as error:
@@ -37,19 +37,12 @@ def _measure(plan: ProbePlan) -> dict[str, Any]:
         return {}
     places = dataset.catalogue.items.get_indexer(probe.items)
     for modality, x in dataset.features.items():
-        is_shuffled, record = (
-            plan.content.shuffles(modality),
-            read_json(paths.extraction_record(modality)),
-        )
-        probe.show(modality, (shuffled(x, modality) if is_shuffled else x)[places])
-        if not is_shuffled and record["extractor"] != "noise":
-            seconds[modality] = record["seconds"]
-    question = "new_items" if plan.ranks_new_items else "known_items"
+        if plan.content.shuffles(modality):
+            x = shuffled(x, modality)
+        probe.show(modality, x[places])
     return {
         "metric": probe.metric,
         "items": len(probe.items),
         "control": {question: probe.scores(question).value for question in QUESTIONS},
         "modalities": {modality: probe.worth(modality).findings for modality in dataset.features},
-        "helpful": probe.helpful(question, list(seconds)),
-        "kept": probe.keep(question, seconds),
     }

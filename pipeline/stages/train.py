@@ -1,15 +1,16 @@
-"""Fit one model for each seed, and write every user's list. No fit sees the rows that test it."""
+"""Fit one model's options, and write every user's list. No fit sees the rows that test it."""
 
 import logging
 import shutil
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import pandas as pd
 
 from pipeline.datasets.catalogue import Catalogue
+from pipeline.errors import UserError
 from pipeline.evaluation.evidence import Ranks
 from pipeline.experiment import Experiment, Fitted
 from pipeline.models.common.fits import Fit
@@ -34,66 +35,101 @@ from pipeline.training.options import ContentOptions
 log = logging.getLogger(__name__)
 
 _NAMED_EXPERTS = 4
+# A user's settings or a user's model may count on every modality.
+_NEEDS_MORE = (UserError, LookupError, ValueError, RuntimeError, AssertionError)
 
 
-def run(name: str) -> None:
-    plan = TrainPlan.read(f"train/{name}")
+def run(model: str) -> None:
+    plan = TrainPlan.read(f"train/{model}")
     if plan.skipped_because:
-        log.info(f"{name} is skipped. {plan.skipped_because}")
-        write_text(paths.RUNS / name / "README", f"{plan.skipped_because}\n")
+        log.info(f"{model} is skipped. {plan.skipped_because}")
+        write_text(paths.RUNS / model / "README", f"{plan.skipped_because}\n")
         return
-    windows = plan.windows
-    parts = ["train", "validation", *["earlier_windows"] * (windows > 1)]
-    whole = planned_experiment(name, parts)
-    inputs = [plan_file(f"train/{name}"), paths.content(name)]
+    parts = ["train", "validation"]
+    if plan.windows > 1:
+        parts.append("earlier_windows")
+    inputs = [plan_file(f"train/{model}"), paths.content(model)]
     inputs += [paths.SPLIT / f"{x}.parquet" for x in (*parts, "users", "items")]
-    identity, costs = digest([name, *map(file_digest, inputs)]), list[Cost]()
+    identity = digest([model, *map(file_digest, inputs)])
     checkpoints = cache_folder() / "training" / identity[:32]
-    whole = replace(whole, checkpoints=None if whole.cluster.address else checkpoints)
-    lists: dict[int, list[pd.DataFrame]] = defaultdict(list)
-
-    def finish(_: Job, experiment: Experiment, fitted: Fitted, window: int) -> None:
-        is_saved = window == windows and fitted.seed == experiment.options.seeds[0]
-        if is_saved:
-            encoders = read_encoders(experiment.dataset.features)
-            fitted = fitted._replace(model=experiment.with_content(fitted.model, encoders))
-        model = experiment.for_test(fitted, name)
-        found = model.recommend(k=experiment.options.list_length).drop(columns="title")
-        lists[fitted.seed].append(found.assign(window=window) if windows > 1 else found)
-        if is_saved:
-            model.save(paths.model(name))
-
-    for window in range(1, windows + 1):
-        experiment, fits = whole.in_window(window), []
-        for fitted in experiment.fit(name, f"{identity} {window}"):
-            costs.append(metered(fitted.job, finish, experiment, fitted, window)[1])
-            fits.append(fitted)
-        costs += fits[-1].costs
-        if window == 1:  # The later ones' validation rows are test rows.
-            first = fits
-            _validation_ranks(name, experiment, fits).write(paths.validation_ranks(name))
-    for repeat, frames in enumerate(lists.values()):
-        write_table(paths.recommendations(name, repeat), pd.concat(frames), "recommendations")
-    _explain(name, first[0].fit)
-    _record(name, whole.options.seeds, first[0].job, [x.fit for x in first], costs[::-1])
+    experiment = planned_experiment(model, parts)
+    if not experiment.cluster.address:
+        experiment = replace(experiment, checkpoints=checkpoints)
+    _Measurement(experiment, model, model, identity).write()
+    for modalities in experiment.smaller_sets(model):
+        name = paths.option(model, modalities)
+        try:
+            smaller = _Measurement(experiment.only(modalities), model, name, f"{identity} {name}")
+        except _NEEDS_MORE as error:
+            log.warning(f"{name} is no option, because it cannot be fitted: {error}")
+        else:
+            smaller.write()
+            del smaller  # Or two fitted models would be in memory at once.
     shutil.rmtree(checkpoints, ignore_errors=True)
 
 
+class _Measurement:
+    """One option, fitted for each window and seed."""
+
+    def __init__(self, whole: Experiment, model: str, name: str, identity: str) -> None:
+        self._whole = whole
+        self._model = model
+        self._name = name
+        self._lists: dict[int, list[pd.DataFrame]] = defaultdict(list)
+        self._costs: list[Cost] = []
+        for window in range(1, whole.options.windows + 1):
+            experiment = whole.in_window(window)
+            fits = []
+            for fitted in experiment.fit(model, f"{identity} {window}", label=name):
+                self._costs.append(metered(fitted.job, self._finish, experiment, fitted, window)[1])
+                fits.append(fitted)
+            self._costs += fits[-1].costs
+            if window == 1:  # The later ones' validation rows are test rows.
+                self._fits = fits
+                self._validation = _validation_ranks(name, experiment, fits)
+
+    def _finish(self, _: Job, experiment: Experiment, fitted: Fitted, window: int) -> None:
+        options = experiment.options
+        is_saved = window == options.windows and fitted.seed == options.seeds[0]
+        if is_saved:
+            encoders = read_encoders(experiment.dataset.features)
+            fitted = fitted._replace(model=experiment.with_content(fitted.model, encoders))
+        model = experiment.for_test(fitted, self._model)
+        found = model.recommend(k=options.list_length).drop(columns="title")
+        if options.windows > 1:
+            found = found.assign(window=window)
+        self._lists[fitted.seed].append(found)
+        if is_saved:
+            self._saved = model
+
+    def write(self) -> None:
+        name = self._name
+        self._saved.save(paths.model(name))
+        self._validation.write(paths.validation_ranks(name))
+        for repeat, frames in enumerate(self._lists.values()):
+            write_table(paths.recommendations(name, repeat), pd.concat(frames), "recommendations")
+        _explain(name, self._fits[0].fit)
+        _write_curve(name, self._fits)
+        modalities = list(self._whole.dataset.features)
+        _record(name, self._model, modalities, self._fits, self._costs)
+
+
 def _validation_ranks(name: str, experiment: Experiment, fits: list[Fitted]) -> Ranks:
-    job, catalogue = fits[0].job, fits[0].model.catalogue
+    job = fits[0].job
+    catalogue = fits[0].model.catalogue
     own = Catalogue(catalogue.users[job.validation.held_out.users], catalogue.items)
     found = (job.validation.lists(x.fit.judged or x.fit.scorer) for x in fits)
     lists = [own.to_frame(x.items, x.scores) for x in found]
     rows = experiment.dataset.rows("validation").drop(columns="window", errors="ignore")
-    return Ranks.of(
-        rows[rows["user_id"].isin(own.users)], {name: lists}, [name] * job.kind.uses_seed
-    )
+    seeded = [name] if job.kind.uses_seed else []
+    return Ranks.of(rows[rows["user_id"].isin(own.users)], {name: lists}, seeded)
 
 
 def read_encoders(modalities: Iterable[str]) -> dict[str, Encoder]:
     found = {}
     for m in modalities:
-        prepare, request = PreparePlan.read("prepare"), ExtractPlan.read(f"extract_{m}").request
+        prepare = PreparePlan.read("prepare")
+        request = ExtractPlan.read(f"extract_{m}").request
         revision = FeatureStore(paths.features(m)).metadata.get("revision", "")
         inputs = read_table(paths.inputs(m))
         if encoder := Encoder.of(request, revision, prepare.modalities[m], prepare.filters, inputs):
@@ -102,10 +138,12 @@ def read_encoders(modalities: Iterable[str]) -> dict[str, Encoder]:
 
 
 def planned_experiment(name: str, parts: Iterable[str]) -> Experiment:
-    plan, content = TrainPlan.read(f"train/{name}"), read_json(paths.content(name))
-    options = ContentOptions.parse(content.get("options", {}))
+    content = read_json(paths.content(name))
     return Experiment(
-        read_dataset(parts, content.get("features", [])), plan, options, read_cluster()
+        dataset=read_dataset(parts, content.get("features", [])),
+        options=TrainPlan.read(f"train/{name}"),
+        content=ContentOptions.parse(content.get("options", {})),
+        cluster=read_cluster(),
     )
 
 
@@ -124,26 +162,35 @@ def _explain(name: str, fitted: Fit) -> None:
         log.info(f"{name} leans on: {'; '.join(f'{x.expert} {x.share:.0f}%' for x in largest)}")
 
 
-def _record(name: str, seeds: list[int], job: Job, fits: list[Fit], costs: list[Cost]) -> None:
+def _write_curve(name: str, fits: list[Fitted]) -> None:
     curve = [
-        (name, seed, epoch.number, epoch.loss, epoch.validation)
-        for seed, fitted in zip(seeds, fits, strict=False)
-        for epoch in fitted.epochs
+        (name, fitted.seed, epoch.number, epoch.loss, epoch.validation)
+        for fitted in fits
+        for epoch in fitted.fit.epochs
     ]
     columns = ["model", "seed", "epoch", "loss", "validation"]
     write_csv(paths.RUNS / name / "curve.csv", pd.DataFrame(curve, columns=columns))
-    times = [epoch.seconds for fitted in fits for epoch in fitted.epochs]
-    reads_content = bool(job.data.content.modalities) and job.kind.reads_content(fits[0].config)
+
+
+def _record(
+    name: str, model: str, modalities: Sequence[str], fits: list[Fitted], costs: list[Cost]
+) -> None:
+    job = fits[0].job
+    config = fits[0].fit.config
+    times = [epoch.cost_seconds for fitted in fits for epoch in fitted.fit.epochs]
+    reads_content = bool(job.data.content.modalities) and job.kind.reads_content(config)
     record = {
-        "settings": fits[0].config.model_dump(mode="json"),
-        "device": costs[0].device,
+        "model": model,
+        "modalities": list(modalities) if reads_content else [],
+        "settings": config.model_dump(mode="json"),
+        "device": costs[-1].device,
         "uses_content": reads_content,
         "needs_content": job.kind.uses_content and job.kind.needs_content,
         "effort": job.kind.effort,
         "uses_seed": job.kind.uses_seed,
         "scores_unseen_items": reads_content and job.kind.scores_unseen_items(job.data),
-        "validation": [fitted.validation for fitted in fits],
-        "best_epoch": [fitted.best_epoch for fitted in fits],
+        "validation": [fitted.fit.validation for fitted in fits],
+        "best_epoch": [fitted.fit.best_epoch for fitted in fits],
         "cost": {
             "seconds": round(sum(cost.seconds for cost in costs), 3),
             "seconds_per_epoch": round(statistics.median(times), 4) if times else 0,

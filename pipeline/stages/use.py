@@ -31,17 +31,17 @@ from pipeline.store.tables import read_table
 
 
 def open_model(choice: str | None) -> Recommender:
-    """A saved file, a model of the last run, or by default that run's best on validation."""
+    """A saved file, an option of the last run, or by default that run's choice."""
     for listed in read_params().get("models") or [] if PARAMS.exists() else []:
         if ":" in str(listed):  # Its scorer's class is known only once it has been imported.
             MODELS.load(listed)
     if choice and Path(choice).is_file():
         return Recommender.load(choice)
     summary = read_summary()
-    name = choice or summary.best_on_validation
-    if name not in summary.runs:
+    name = choice or summary.default_option
+    if name not in summary.options:
         raise UserError(
-            f"{name!r} is neither a file nor in the last run: {', '.join(summary.runs)}"
+            f"{name!r} is neither a file nor in the last run: {', '.join(summary.options)}"
         )
     return _described(Recommender.load(paths.model(name)))
 
@@ -57,7 +57,8 @@ def served(files: list[Path], saved: Path) -> dict[str, Watched]:
         )
     if not found or (files == [saved] and paths.SUMMARY.exists()):
         summary = read_summary()
-        for name in sorted(summary.runs, key=summary.validation, reverse=True):
+        ranked = sorted(summary.runs, key=summary.validation, reverse=True)
+        for name in dict.fromkeys([summary.default_option, *ranked]):
             found[name] = Watched(paths.model(name), partial(open_model, name))
     return found
 
@@ -69,6 +70,8 @@ def refit(model: Recommender) -> Recommender:
     if (name := next((x for x in summary.runs if x == model.name), None)) is None:
         raise UserError(f"The last run has no {model.name}. Add it to models, and run: dvc repro")
     experiment = planned_experiment(name, PARTS)
+    if model.modalities is not None and paths.option(name, model.modalities) in summary.options:
+        return _described(experiment.only(model.modalities).refit(model, name))
     # A model without content is trained without the features, and meets them only here.
     run, features = Recommender.load(paths.model(name)), read_dataset(PARTS, summary.extractors)
     if run.content is None and "probe" in summary.model_fields_set:  # Not in older results.

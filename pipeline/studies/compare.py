@@ -50,12 +50,12 @@ def compare(a: str, b: str, metric: str | None = None) -> dict[str, Any]:
 
 
 def _side(name: str) -> tuple[Evidence, str]:
-    """A run, a model of the workspace, or RUN:MODEL."""
+    """A run, a model or an option of the workspace, or RUN:MODEL."""
     run, _, model = name.partition(":")
     try:
         evidence = read_evidence(run)
     except UnknownRevisionError:
-        if name not in MODELS:
+        if name.partition("/")[0] not in MODELS:
             raise
         evidence, model = read_evidence(WORKSPACE), name
     return evidence, model

@@ -60,12 +60,13 @@ def _row(revision: str, baseline: Row) -> Row:
         json.loads(_text(revision, x) or "{}") for x in (paths.ANSWER, paths.METRICS)
     )
     choice = answer.get("choice", {})
+    as_it_ran = metrics.get(choice.get("model"), {}).get(answer.get("metric"))
     return {
         "name": revision.rpartition("/")[2],
         "changes": {k: x for k, x in _params(revision).items() if x != baseline.get(k)},
         **{key: choice.get(key) for key in ("model", "modalities")},
         **{key: answer.get(key) for key in ("dataset", "metric")},
-        "test": metrics.get(choice.get("model"), {}).get(answer.get("metric")),
+        "test": choice.get("test", as_it_ran),
     }
 
 
