@@ -1,4 +1,5 @@
 import re
+from datetime import date
 
 import pandas as pd
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.options import FilterOptions, SplitOptions
 from pipeline.datasets.preparing.filtering import core_mask, prepare
-from pipeline.datasets.preparing.splitting import split
+from pipeline.datasets.preparing.splitting import hold_out, split
 from pipeline.datasets.raw import RawData
 from pipeline.errors import UserError
 
@@ -63,6 +64,54 @@ def test_given_split():
         split(rows.assign(split=["train", "test", "test"]), SplitOptions(method="given"))
     parts = split(rows.assign(split=["test", "train", "validation"]), SplitOptions(method="given"))
     assert [part["item_id"].item() for part in parts.values()] == ["1", "2", "0"]
+
+
+def january():
+    """One row at the start of each of the first twenty days of 2024."""
+    rows = frame((day % 3, day) for day in range(1, 21))
+    return rows.assign(timestamp=1_704_067_200 + 86_400 * rows.index)
+
+
+@pytest.mark.parametrize(
+    ("dates", "sizes"),
+    [
+        ({"validation_from": "2024-01-06", "test_from": date(2024, 1, 11)}, [5, 5, 10]),
+        ({"test_from": "2024-01-11"}, [8, 2, 10]),
+        ({"validation_from": "2024-01-06"}, [5, 11, 4]),
+        ({"test_from": "2024-01-11 00:00:01"}, [9, 2, 9]),
+        ({"test_from": "2024-01-11T01:00+02:00"}, [8, 2, 10]),
+        ({"test_from": pd.Timestamp("2024-01-20")}, [17, 2, 1]),
+    ],
+)
+def test_a_date_takes_the_place_of_its_share(dates, sizes):
+    parts = split(january()[::-1], SplitOptions.parse({"method": "temporal", **dates})).values()
+    assert [len(part) for part in parts] == sizes
+    assert [row for part in parts for row in sorted(part.index)] == list(range(20))
+
+
+def test_windows_divide_the_rows_after_the_date():
+    test = split(january(), SplitOptions(method="temporal", test_from="2024-01-15", windows=3))
+    assert test["test"]["window"].tolist() == [1, 1, 2, 2, 3, 3]
+
+
+@pytest.mark.parametrize(
+    ("dates", "message"),
+    [
+        ({"test_from": "2024-02-01"}, "split.test_from is 2024-02-01, which leaves no rows"),
+        ({"validation_from": "2024-01-01"}, "split.validation_from is 2024-01-01, which"),
+        ({"validation_from": "2024-01-18"}, "no validation rows .* start at 2024-01-17"),
+        ({"test_from": "2024-01-03"}, "validation_share takes all 2 rows before"),
+    ],
+)
+def test_a_date_that_empties_a_part_gets_the_logs_span(dates, message):
+    with pytest.raises(UserError, match=f"{message}.* runs from 2024-01-01 to 2024-01-20"):
+        split(january(), SplitOptions(method="temporal", **dates))
+
+
+@pytest.mark.parametrize(("start", "sizes"), [("2024-01-11", [8, 2]), ("2024-03-01", [18, 2])])
+def test_a_fit_never_sees_the_rows_after_the_test_date(start, sizes):
+    parts = hold_out(january(), SplitOptions(method="temporal", test_from=start)).values()
+    assert [len(part) for part in parts] == sizes
 
 
 @given(pairs, st.integers(2, 5))

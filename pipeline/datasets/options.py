@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from more_itertools import always_iterable
@@ -19,6 +20,20 @@ Role = Literal[
 
 # One may stand without brackets, and YAML reads a sheet called 2024 as a number.
 Names = Annotated[list[str], BeforeValidator(lambda x: [*map(str, always_iterable(x))])]
+
+
+def _in_utc(given: object) -> datetime:
+    """YAML gives a date or a text. Without a zone it is in UTC, like the log's times."""
+    try:
+        moment = datetime.fromisoformat(str(given))
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise ValueError(
+            f"{given!r} is not a date. Write it as in '2024-11-30' or '2024-11-30 18:00'"
+        ) from None
+
+
+Moment = Annotated[datetime, BeforeValidator(_in_utc)]
 
 
 class TableOptions(NamedTuple):
@@ -139,20 +154,51 @@ class SplitOptions(Settings):
     validation_share: float = Field(0.1, gt=0, lt=0.5)
     test_share: float = Field(0.2, gt=0, lt=0.5)
     """Both are shares of the rows for `temporal`, and of the items for `cold_items`."""
+    validation_from: Moment | None = None
+    test_from: Moment | None = None
+    """Under `temporal`, each takes the place of its part's share."""
     windows: int = Field(1, ge=1, le=50)
     """Into how many periods `temporal` divides the test rows."""
     catch_up: bool = True
     """Under `temporal`, fit again on the validation rows too, before the test."""
 
     @model_validator(mode="after")
-    def _windows_are_temporal(self) -> Self:
-        if self.windows > 1 and not (self.method == "temporal" and self.catch_up):
+    def _keys_agree(self) -> Self:
+        if self.validation_from and self.test_from and self.validation_from >= self.test_from:
+            raise ValueError("validation_from must lie before test_from")
+        if self.windows > 1 and not self.catch_up:
             raise ValueError("windows needs the method temporal, with catch_up")
+        # A method that is left open may still become temporal. `Params` knows whether it can.
+        if "method" in self.model_fields_set:
+            self.require_suitable_method()
         return self
+
+    def require_suitable_method(self) -> None:
+        if self.temporal_keys and self.method != "temporal":
+            raise ValueError(
+                f"{self.temporal_keys[0]} needs the method temporal, not {self.method}. Set "
+                f"split.method to temporal, or leave split.{self.temporal_keys[0]} out"
+            )
+
+    @property
+    def dates(self) -> dict[str, datetime]:
+        """Those that are set, by key."""
+        both = {"validation_from": self.validation_from, "test_from": self.test_from}
+        return {key: moment for key, moment in both.items() if moment}
+
+    @property
+    def temporal_keys(self) -> list[str]:
+        """The keys in use that no other method has."""
+        return [*self.dates, "windows"] if self.windows > 1 else [*self.dates]
 
     @property
     def is_by_time(self) -> bool:
         return self.method in ("temporal", "leave_one_out")
+
+    @property
+    def allows_repeats(self) -> bool:
+        """Under the others, a repeat could be tested before its first purchase."""
+        return self.is_by_time or self.method == "given"
 
     @property
     def catches_up(self) -> bool:

@@ -1,6 +1,7 @@
 """Ways to divide interactions into train, validation and test."""
 
 from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -25,11 +26,21 @@ def split(rows: pd.DataFrame, options: SplitOptions) -> dict[str, pd.DataFrame]:
 
 
 def hold_out(rows: pd.DataFrame, options: SplitOptions) -> dict[str, pd.DataFrame]:
-    """Validation rows alone are set aside. Rows that are labelled `test` are left out."""
+    """Validation rows alone are set aside. Test rows, by label or by date, are left out."""
     method, remedy = _METHODS[options.method]
     labels = method(rows, options.model_copy(update={"test_share": 0}))
-    labels = labels if options.method == "given" else np.where(labels == TEST, TRAIN, labels)
+    if options.method not in ("given", "temporal"):
+        labels = np.where(labels == TEST, TRAIN, labels)
     return _parts(rows, labels, PARTS[:2], options, remedy)
+
+
+def as_date(seconds: float) -> str:
+    """In UTC, with the time of day unless that is midnight."""
+    try:
+        moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=float(seconds))
+    except OverflowError:
+        return f"{seconds:.0f} seconds"
+    return f"{moment:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
 
 
 def _parts(
@@ -89,9 +100,45 @@ def _labels_by_place(places: np.ndarray, count: int, options: SplitOptions) -> n
     return np.digitize(places, [test - round(options.validation_share * count), test])
 
 
-def _temporal(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
+def temporal(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
     """Two cuts in time for all users, so that no model learns from anyone's future."""
-    return _labels_by_place(_places_in_time(rows, options), len(rows), options)
+    places = _places_in_time(rows, options)
+    if not options.dates:
+        return _labels_by_place(places, len(rows), options)
+    times = rows["timestamp"].to_numpy(float)
+    test = len(rows) - round(options.test_share * len(rows))
+    if options.test_from:
+        test = int((times < options.test_from.timestamp()).sum())
+    validation = test - round(options.validation_share * len(rows))
+    if options.validation_from:
+        validation = int((times < options.validation_from.timestamp()).sum())
+    labels = np.digitize(places, [min(validation, test), test])
+    _require_fitting_dates(times, labels, options)
+    return labels
+
+
+def _require_fitting_dates(times: np.ndarray, labels: np.ndarray, options: SplitOptions) -> None:
+    span = f"The log runs from {as_date(times.min())} to {as_date(times.max())}, in UTC."
+    for key, moment in options.dates.items():
+        # A fit that tests nothing may be given only the rows before the test.
+        may_be_later = key == "test_from" and not options.test_share
+        seconds = moment.timestamp()
+        if seconds <= times.min() or (seconds > times.max() and not may_be_later):
+            raise UserError(
+                f"split.{key} is {as_date(seconds)}, which leaves no rows on one side of it. "
+                f"{span} Choose a date in between."
+            )
+    if not (labels == TRAIN).any():
+        raise UserError(
+            f"split.validation_share takes all {(labels != TEST).sum():,} rows before "
+            f"split.test_from. {span} Choose a later date, or set split.validation_from too."
+        )
+    if not (labels == VALIDATION).any():
+        starts = as_date(times[labels == TEST].min(initial=times.max()))
+        raise UserError(
+            f"The dates leave no validation rows before the test rows, which start at {starts}. "
+            f"{span} Set split.validation_from to an earlier date, or split.test_from to a later."
+        )
 
 
 def _leave_one_out(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
@@ -132,7 +179,7 @@ _MORE_ROWS = "Users need more rows each: raise dataset.min_interactions, or add 
 _METHODS: dict[str, tuple[Callable[[pd.DataFrame, SplitOptions], np.ndarray], str]] = {
     "paper": (_paper, _MORE_ROWS),
     "mmrec": (_mmrec, _MORE_ROWS),
-    "temporal": (_temporal, "Too many rows share one timestamp. Choose another method."),
+    "temporal": (temporal, "Too many rows share one timestamp. Choose another method."),
     "leave_one_out": (_leave_one_out, _MORE_ROWS),
     "cold_items": (_cold_items, "There are too few items. Choose another method."),
     "given": (_given, "Label some rows {part} in the split column."),
