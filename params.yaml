@@ -1,15 +1,15 @@
-# Most people change only the next ten settings, the two encoders under `extractor`, and split.method.
+# Most people change only the next ten settings and the two encoders under `extractor`.
 models: [pop, itemknn, bprmf, lightgcn, vbpr, freedom, blend]  # `receval models` lists them
 seeds: null               # how many seeds to average: 3 by default. One gives no verdict
-protocol: default         # default, or paper or mmrec for those papers' rules
+protocol: auto            # auto fills null keys from your own data; default, paper and mmrec have fixed rules
 dataset:
   name: demo              # demo (synthetic), local for your own tables, or a public dataset such as baby
   interactions: null      # for local: a table with user_id and item_id, or another tool's folder
   items: null             # for local: a table with item_id, title, description, image, audio
   columns: {}             # for local: other column names, as in {user_id: shopper}
-  min_interactions: null  # users and items with fewer rows are dropped: 5 by default, 0 for none
-  missing: null           # items without picture or text: drop (default), impute
-  keep_repeats: null      # true lets an item be taken, and recommended, again; needs a split by time
+  min_interactions: null  # users and items with fewer rows are dropped: 5 by default, 0 (none) under auto
+  missing: null           # items without picture or text: drop (default), or impute as auto does
+  keep_repeats: null      # true lets an item be taken, and recommended, again; auto keeps frequent repeats
 
   # A key that is null has the protocol's value, or else its default.
   header: null            # for local: the columns of a file without a header, as in [user, item]
@@ -27,7 +27,7 @@ dataset:
   strip_html: null        # true by default: tags and entities in titles and text are resolved
   text_fields: null       # such as [title, description]; by default the description, else the title
   attributes: []          # the columns that extractor.attributes reads, such as [brand, tags, price]
-  keep_untaken: null      # true keeps the items that nobody has taken; false by default
+  keep_untaken: null      # true keeps the items that nobody has taken; false by default, and auto decides
   drop_nan_substrings: null  # the paper's faulty filter: false by default
 
 extractor:
@@ -50,10 +50,12 @@ extractor:
   pca: null               # models project features reduced to this width: 128 by default, 0 for all
 
 split:
-  method: null            # paper (default), mmrec, temporal, leave_one_out, cold_items, given
+  method: null            # paper (default), mmrec, temporal, leave_one_out, cold_items, given; auto chooses one
   seed: 42                # for the random splits
   validation_share: 0.1   # of the rows for temporal, of the items for cold_items
   test_share: 0.2         # the same for the test part
+  validation_from: null   # for temporal: a date in quotes, such as '2024-10-01', in place of the share
+  test_from: null         # the same for the test part
   windows: null           # for temporal: how many test periods, 1 by default
   catch_up: null          # for temporal: true by default, to fit again with the validation rows
 

@@ -34,7 +34,8 @@ class Release:
 
     def project(self, name: str, **params: object) -> Path:
         self.run(self.code, "python", "-m", "pipeline", "init", folder := self.scratch / name)
-        self.set(folder, **params)
+        # An earlier release has no `auto`, and both must do the same work.
+        self.set(folder, **{"protocol": "default", **params})
         return folder
 
     def set(self, folder: Path, **params: object) -> None:

@@ -23,8 +23,10 @@ from pipeline.datasets.options import FilterOptions, SourceOptions, SplitOptions
 from pipeline.datasets.preparing import splitting
 from pipeline.datasets.preparing.describing import modality_inputs, require_columns
 from pipeline.datasets.preparing.filtering import prepare
+from pipeline.datasets.preparing.shape import measure
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.reading.frames import read_frames, read_interactions, read_items
+from pipeline.decisions import applied, decide_split, measured_filters
 from pipeline.errors import UserError
 from pipeline.evaluation.options import UserMetrics
 from pipeline.evaluation.significance import difference
@@ -38,7 +40,7 @@ from pipeline.extractors.precomputed import checked
 from pipeline.kernels.backend import own_random_state
 from pipeline.modalities import BUILT_IN_MODALITIES, MAIN_COLUMNS
 from pipeline.models import MODELS
-from pipeline.overrides import ENCODING, FITTING, ParamsSource, call_params, is_whole
+from pipeline.overrides import DATES, ENCODING, FITTING, ParamsSource, call_params, is_whole
 from pipeline.serving.encoders import Encoder
 from pipeline.serving.growing import with_details
 from pipeline.serving.recommender import Recommender
@@ -120,23 +122,30 @@ def fit(
 ) -> Recommender:
     """Make every choice on validation rows, then (with `refit`) fit again on all rows.
 
-    Without `validation`, some rows are set aside. `features` holds the items' vectors by
-    modality; other items get their mean. `items` supplies titles, and items that nobody has taken.
+    Without `validation`, some rows are set aside, and rows from `split.test_from` on are left out.
+    `protocol="auto"` chooses the split, and whether repeats count, from the rows. `features` holds
+    the items' vectors by modality; other items get their mean. `items` supplies titles, and items
+    that nobody has taken.
     """
     kind, name = MODELS.load(model), MODELS.name_of(model)
     tables = _by_modality(features, visual=visual, textual=textual)
     params, sections = (sections, {}) if is_whole(sections) else (params, sections)
     sections = merged(sections, {"model_settings": {name: dict(settings or {})}})
     defaults = _defaults(tables) | ({} if validation is None else {"split": {"method": "given"}})
-    given, named = call_params("fit", params, sections, FITTING, defaults)
-    raw, method = read_frames(interactions, items, given.dataset), given.split
+    honoured = [*FITTING, *DATES] if validation is None else FITTING
+    given, named = call_params("fit", params, sections, honoured, defaults)
+    if validation is None and given.protocol != "auto" and "method" not in named.get("split", {}):
+        given = given.changed({"split.method": "mmrec"})
+    raw = read_frames(interactions, items, given.dataset)
     if validation is not None:
         held_out = read_interactions(validation, "validation", given.dataset, items)
         labelled = [raw.interactions.assign(split="train"), held_out.assign(split="validation")]
         raw = replace(raw, interactions=pd.concat(labelled, ignore_index=True))
-        method = SplitOptions(method="given")
         if sections.get("split"):
             raise UserError("Give api.fit either validation rows or a split, and not both.")
+    if given.protocol == "auto":
+        given = _decided(given, raw)
+    method = given.split if validation is None else SplitOptions(method="given")
     _require_used(method, sections.get("split") or {})
     keeps_all = "keep_untaken" in named.get("dataset", {})
     dataset = _dataset(raw, tables, given, method, kind.uses_content, keeps_all)
@@ -223,9 +232,18 @@ def _defaults(modalities: Iterable[str]) -> dict[str, Any]:
     filters = {"min_interactions": 0, "missing": "impute", "drop_nan_substrings": False}
     return {
         "dataset": filters | {"keep_untaken": True},
-        "split": {"method": "mmrec"},
         "modalities": {name: {"kind": "text"} for name in further},
     }
+
+
+def _decided(params: Params, raw: RawData) -> Params:
+    """The split and the repeats. The other keys of `protocol: auto` are a fit's defaults anyway."""
+    without_test = params.split.model_copy(update={"test_share": 0})
+    shape = measure(raw, measured_filters(params), without_test, modalities={})
+    decisions = decide_split(params, shape)
+    for decision in decisions:
+        log.info("{key}: {value}. {reason}".format(**decision.as_record()))
+    return applied(params, decisions)
 
 
 def _require_used(split: SplitOptions, given: Mapping[str, Any]) -> None:

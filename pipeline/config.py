@@ -80,7 +80,7 @@ class TuningParams(TuningOptions):
 
 
 class Params(Settings):
-    protocol: Literal["default", "paper", "mmrec"] = "default"
+    protocol: Literal["default", "auto", "paper", "mmrec"] = "default"
     dataset: DatasetOptions = DatasetOptions()
     download: DownloadOptions = DownloadOptions()
     split: SplitOptions = SplitOptions()
@@ -156,14 +156,28 @@ class Params(Settings):
     def _split_suits(self) -> Self:
         if self.split.method == "cold_items" and not self.evaluation.cold_items:
             raise ValueError("the cold_items split needs evaluation.cold_items to be true")
-        if self.dataset.keep_repeats and not (
-            self.split.is_by_time or self.split.method == "given"
-        ):
+        if self.protocol == "auto" and self.is_open("split.method"):
+            return self  # The rest is checked once the method is decided.
+        self.split.require_suitable_method()
+        if self.dataset.keep_repeats and not self.split.allows_repeats:
             raise ValueError(
                 "dataset.keep_repeats needs a split by time, or a repeat could be tested before "
                 "its first purchase. Set split.method to temporal or leave_one_out"
             )
         return self
+
+    def is_open(self, key: str) -> bool:
+        """Whether a key such as `split.method` was left null."""
+        section, name = key.split(".")
+        return name not in getattr(self, section).model_fields_set
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """With these dotted keys set, and validated again. Other open keys stay open."""
+        given = self.model_dump(exclude_unset=True)
+        for key, value in changes.items():
+            section, _, name = key.partition(".")
+            given = merged(given, {section: {name: value} if name else value})
+        return self.parse(given)
 
     @property
     def content(self) -> ContentOptions:

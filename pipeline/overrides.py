@@ -27,6 +27,8 @@ FITTING = _keys(
     extractor="fusion pca shuffle",
     evaluation="mask_validation cold_users cold_items",
 )
+# A fit that is given no validation rows also takes these.
+DATES = _keys(split="validation_from test_from")
 
 
 def is_whole(sections: Mapping[str, Any]) -> bool:
@@ -58,11 +60,14 @@ def call_params(
                 f"it takes are: {', '.join(honoured)}."
             )
     given: dict[str, Any] = {}
-    for key, value in _leaves(merged(whole, sections)):
+    written = dict(_leaves(merged(whole, sections)))
+    for key, value in written.items():
         if is_honoured(key):
             for name in reversed(key):
                 value = {name: value}
             given = merged(given, value)
+    if given.get("protocol") == "auto" and written.get(("dataset", "name"), "local") != "local":
+        given["protocol"] = "default"  # As in that project's own runs.
     return parse_params(merged(defaults, given)), given
 
 

@@ -55,7 +55,7 @@ def upgrade(folder: Path) -> list[str]:
     ignored = [line for line in old[".gitignore"].splitlines() if line != "/data/"]
     ignored += [line for line in template[".gitignore"].splitlines() if line not in ignored]
     new[".gitignore"] = "\n".join(ignored) + "\n"
-    for name, merge in (("params.yaml", _add_keys), ("dvc.yaml", _renew_stages)):
+    for name, merge in (("params.yaml", _renew_params), ("dvc.yaml", _renew_stages)):
         own, fresh = _parsed(old[name], name), _parsed(template[name], name)
         merge(own, fresh)
         if own != _parsed(old[name], name):
@@ -100,6 +100,12 @@ def _parsed(text: str, name: str) -> Any:
         return _yaml().load(text) or _yaml().map()
     except YAMLError as error:
         raise UserError(f"{name} is not valid YAML: {error}") from None
+
+
+def _renew_params(own: Any, fresh: Any) -> None:
+    """A project without a protocol has been under `default`, and must keep its split."""
+    fresh["protocol"] = "default"
+    _add_keys(own, fresh)
 
 
 def _add_keys(own: Any, fresh: Any) -> None:

@@ -71,7 +71,7 @@ class Project:
         self.folder = folder
         if not (folder / "dvc.yaml").exists():
             project.create(folder)
-            params = {"seeds": 1} | params
+            params = {"seeds": 1, "protocol": "default"} | params
         if params:
             self.set(**params)
 

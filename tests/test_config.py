@@ -22,6 +22,17 @@ from tests.projects import REPOSITORY, Project, write_shop
         ({"extractor": {"visual": "clpi"}}, "'clpi' is no visual extractor. Valid: resnet50.*clip"),
         ({"extractor": {"visual": "sbert"}}, "'sbert' is no visual extractor"),
         ({"split": {"method": "random"}}, "split.method: .*'paper'"),
+        ({"split": {"windows": 2}}, "windows needs the method temporal"),
+        ({"split": {"test_from": "2024-01-05"}}, "test_from needs the method temporal"),
+        ({"split": {"test_from": "05/01/2024"}}, "split.test_from: '05/01/2024' is not a date"),
+        (
+            {"protocol": "auto", "split": {"method": "cold_items", "test_from": "2024-01-05"}},
+            "test_from needs the method temporal, not cold_items",
+        ),
+        (
+            {"split": {"validation_from": "2024-01-05", "test_from": "2024-01-05"}},
+            "validation_from must lie before test_from",
+        ),
         ({"models": ["fredom"]}, "'fredom'. Valid: .*freedom"),
         ({"models": "pop"}, "models: .*list"),
         (
@@ -36,7 +47,7 @@ def test_a_mistake_names_the_key_and_what_is_valid(given, message):
 
 
 def test_the_template_states_the_defaults():
-    assert load_params(project.TEMPLATE / "defaults.yaml") == parse_params({})
+    assert load_params(project.TEMPLATE / "defaults.yaml") == parse_params({"protocol": "auto"})
 
 
 def test_this_repository_is_a_project_from_the_template():
@@ -63,6 +74,19 @@ def test_init_makes_a_committed_project_and_overwrites_nothing(tmp_path):
     assert {"core.analytics=false", "core.check_update=false"} <= set(settings.split())
     with pytest.raises(UserError, match="already has dvc.yaml"):
         project.create(tmp_path / "new")
+
+
+@pytest.mark.parametrize(
+    ("written", "protocol"),
+    [("", "default"), ("protocol: null\n", "default"), ("protocol: mmrec\n", "mmrec")],
+)
+def test_an_upgrade_leaves_the_protocol_alone(tmp_path, written, protocol):
+    project.create(tmp_path)
+    assert load_params(tmp_path / "params.yaml").protocol == "auto"
+    assert not project.upgrade(tmp_path)
+    (tmp_path / "params.yaml").write_text(f"{written}models: [pop]\n")
+    project.upgrade(tmp_path)
+    assert load_params(tmp_path / "params.yaml").protocol == protocol
 
 
 def test_check_imports_nothing_heavy(tmp_path):

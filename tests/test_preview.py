@@ -1,6 +1,7 @@
 """`receval check`, and the page that takes a new user from spreadsheets to a report."""
 
 import re
+from datetime import date
 
 import pandas as pd
 import pytest
@@ -62,6 +63,25 @@ def test_shopifys_exports_go_from_init_to_a_report(tmp_path, monkeypatch, checkp
     assert project.json("data/split/split.json")["sizes"][0]["rows"] == 600
     report = (project.folder / "report/index.html").read_text()
     assert "Handle + Variant SKU" in report and "96 rows give 48 items" in report
+
+
+def test_check_lists_what_auto_decided(tmp_path, monkeypatch, capsys):
+    dataset = write_shop(tmp_path / "shop")
+    del dataset["items"]
+    project = Project(tmp_path / "p", protocol="auto", dataset=dataset, models=["pop", "vbpr"])
+    monkeypatch.chdir(project.folder)
+    preview()
+    output = " ".join(capsys.readouterr().out.split())
+    assert "To override one, set it in params.yaml" in output
+    assert "split.method: temporal Every row has a time, so the 120 rows from" in output
+    assert "extractor.visual: none None of the log's 48 items has any image" in output
+    assert "models: [pop] No modality is left" in output
+    assert "The temporal split: 420 train, 60 validation, 120 test" in output
+
+    project.set(split={"test_from": date(1995, 1, 1)})
+    preview()
+    output = capsys.readouterr().out
+    assert "DVC cannot read split.test_from without quotes. Write test_from: '1995-01-01'" in output
 
 
 def test_check_stops_at_a_wrong_picture_folder(tmp_path, monkeypatch):

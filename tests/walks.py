@@ -56,6 +56,8 @@ def walk_the_shop(project, checkpoints):
     project.set(extractors=tiny, models=["pop", "blend"])
     outputs = walk(project, "your-own-data.md", "## 2.")
     assert "600 rows of 60 users" in outputs["receval check"]
+    assert "split.method: temporal" in outputs["receval check"]
+    assert project.json("data/split/split.json")["method"] == "temporal"
     assert "Use blend" in outputs["dvc repro"] and "\r" not in outputs["dvc repro"]
     assert "Added 0 rows" in outputs["receval update"]
     served = outputs["receval serve"]

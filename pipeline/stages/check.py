@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING
 
 from pipeline.cluster.connection import require_ray
 from pipeline.config import Params, load_params
+from pipeline.decisions import Resolution, models_needing_content
 from pipeline.errors import UserError
 from pipeline.extractors.catalogue import WITHOUT_ENCODER
-from pipeline.models import model_class
 from pipeline.project import require_stages
 from pipeline.stages import planning
 from pipeline.stages.plans import plan_file
+from pipeline.stages.resolving import resolve
 from pipeline.store.files import write_json
 
 if TYPE_CHECKING:
@@ -19,12 +20,13 @@ if TYPE_CHECKING:
 def run() -> None:
     params = load_params()
     require_stages(params.used_modalities, params.split.windows)
-    for stage, plan in checked_plans(params).items():
+    for stage, plan in checked_plans(resolve(params)).items():
         write_json(plan_file(stage), plan)
     write_json(plan_file("cluster"), params.cluster.model_dump())
 
 
-def checked_plans(params: Params) -> planning.Plans:
+def checked_plans(resolution: Resolution) -> planning.Plans:
+    params = resolution.params
     if params.cluster.address:
         require_ray()
     # `dvc repro ratings` needs no content. If the other stages run too, they name what they lack.
@@ -34,9 +36,11 @@ def checked_plans(params: Params) -> planning.Plans:
 
         inputs = checked_inputs(params, *load_catalogue(params.dataset), is_strict)
     if is_strict:
-        _require_content_for_models(params)
+        _require_content_for_models(resolution)
     plans = planning.data_plans(params, inputs) | planning.extraction_plans(params, inputs)
-    return plans | planning.model_plans(params) | planning.rating_plans(params, plans)
+    # The rating track has its own rows and split, so `auto` must not change its items either.
+    for_ratings = params.model_copy(update={"dataset": resolution.written.dataset})
+    return plans | planning.model_plans(resolution) | planning.rating_plans(for_ratings, plans)
 
 
 def checked_inputs(
@@ -59,12 +63,17 @@ def checked_inputs(
     return found
 
 
-def _require_content_for_models(params: Params) -> None:
-    if not params.used_modalities:
-        kinds = {name: model_class(name) for name in params.models}
-        needy = [name for name, kind in kinds.items() if kind.uses_content and kind.needs_content]
-        if needy:
-            raise UserError(
-                f"Every extractor is none, but these models need item features: "
-                f"{', '.join(needy)}. Choose an extractor, or take them out of models."
-            )
+def _require_content_for_models(resolution: Resolution) -> None:
+    params = resolution.params
+    if params.used_modalities or not (needy := models_needing_content(params)):
+        return
+    if skipped := resolution.written.used_modalities:
+        raise UserError(
+            f"No item has {' or '.join(skipped)} input, but every listed model needs item "
+            f"features: {', '.join(needy)}. Give dataset.items a table with content, or add a "
+            "model such as blend to models."
+        )
+    raise UserError(
+        f"Every extractor is none, but these models need item features: "
+        f"{', '.join(needy)}. Choose an extractor, or take them out of models."
+    )

@@ -8,6 +8,7 @@ from pipeline.config import Params
 from pipeline.datasets.options import FilterOptions, SourceOptions, is_url
 from pipeline.datasets.sources import SOURCES
 from pipeline.datasets.sources.folders import locate
+from pipeline.decisions import Resolution
 from pipeline.errors import UserError
 from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.checkpoints import local_path
@@ -47,7 +48,7 @@ def data_plans(params: Params, inputs: Inputs) -> Plans:
     download = plans.DownloadPlan(source=source, download=params.download)
     images = plans.ImagesPlan(download=params.download)
     return {
-        **_plan("download", download, _source_files(source), SOURCES.file(source.family)),
+        **_plan("download", download, source_files(source), SOURCES.file(source.family)),
         **_plan("prepare", prepare),
         **_plan("images", images, _item_files(inputs, "visual"), without=other_decoders("image")),
         **_plan("split", plans.SplitPlan(filters=prepare.filters, split=params.split)),
@@ -89,8 +90,11 @@ def extraction_plans(params: Params, inputs: Inputs) -> Plans:
     return found
 
 
-def model_plans(params: Params) -> Plans:
+def model_plans(resolution: Resolution) -> Plans:
+    params = resolution.params
     found: Plans = {}
+    for name, cause in resolution.skipped_models.items():
+        found |= _plan(f"train/{name}", plans.TrainPlan(skipped_because=cause), without=_SERVING)
     for name in params.models:
         plan = plans.TrainPlan(**dict(params.fitting(name)))
         words = set(_words([plan.settings, plan.search_space]))
@@ -99,8 +103,11 @@ def model_plans(params: Params) -> Plans:
         )
         inputs = fingerprints.contents(sorted(named))
         found |= _plan(f"train/{name}", plan, inputs, *_model_files(name, words), without=_SERVING)
-    shared: dict[str, Any] = {"models": params.models, "content": params.content}
-    content = plans.ContentPlan(modalities=params.used_modalities, **shared)
+    content = plans.ContentPlan(
+        models=resolution.written.models,  # DVC looks for a digest for a skipped one too.
+        modalities=params.used_modalities,
+        content=params.content,
+    )
     masks_both = params.evaluation.mask_validation or params.split.catches_up
     masked = "training and validation" if masks_both else "training"
     evaluate = plans.EvaluatePlan(
@@ -115,7 +122,9 @@ def model_plans(params: Params) -> Plans:
         masked=f"their {masked} items" * (not params.dataset.keep_repeats),
         repeats=params.dataset.keep_repeats,
         answer=params.answer,
-        **shared,
+        models=params.models,
+        content=params.content,
+        decisions=[decision.as_record() for decision in resolution.decisions],
     )
     probe = plans.ProbePlan(
         modalities=params.used_modalities,
@@ -124,7 +133,7 @@ def model_plans(params: Params) -> Plans:
         ranks_new_items=params.split.method == "cold_items",
     )
     found |= _plan("probe", probe)
-    found |= _plan("content", content, None, *map(MODELS.file, params.models))
+    found |= _plan("content", content, None, *map(MODELS.file, content.models))
     return found | _plan("evaluate", evaluate) | _plan("report", plans.Plan(), None, *_TEMPLATES)
 
 
@@ -133,7 +142,7 @@ def rating_plans(params: Params, others: Plans) -> Plans:
     if not options.algorithms:
         return _plan("ratings", plans.RatingsPlan(), without=[PACKAGE / "stages/rating_study.py"])
     sources = [params.dataset.part(SourceOptions), *options.more_datasets]
-    inputs, content = [_source_files(source) for source in sources], dict[str, Any]()
+    inputs, content = [source_files(source) for source in sources], dict[str, Any]()
     if options.features and "auto" in options.algorithms:
         requests = [params.request(modality) for modality in params.used_modalities]
         content = {"prepare": prepare_plan(params), "requests": requests}
@@ -186,7 +195,7 @@ def _item_files(inputs: Inputs, modality: str) -> str:
     return fingerprints.contents(item_file(x) for x in locations if not is_url(x))
 
 
-def _source_files(source: SourceOptions) -> Any:
+def source_files(source: SourceOptions) -> Any:
     if source.name == "local":
         return _named_contents(locate(source).files)
     if source.source and not is_url(source.source):

@@ -14,6 +14,7 @@ from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.preparing.describing import prepared_inputs
 from pipeline.datasets.preparing.filtering import prepare
 from pipeline.datasets.sources.base import Source, open_source
+from pipeline.errors import UserError
 from pipeline.extractors.features import Features
 from pipeline.ratings import ranks
 from pipeline.ratings.problem import Problem
@@ -91,11 +92,17 @@ def _vectors(source: Source, problem: Problem, plan: RatingsPlan) -> dict[str, p
         problem.notes.append(f"auto uses no vectors: {paths.FEATURES} was made from other data.")
         return {}
     raw, found = source.load(), {}
-    items = prepare(raw, plan.prepare.filters)[1]
+    try:
+        items = prepare(raw, plan.prepare.filters)[1]
+    except UserError as error:  # Under `protocol: auto`, the other stages have looser filters.
+        problem.notes.append(f"auto uses no vectors. {error}")
+        return {}
     inputs = prepared_inputs(raw, items, plan.prepare.modalities, plan.prepare.filters)
     ids, row_ids = pd.Index(items["item_id"]), pd.Index(raw.item_order()["item_id"])
     for request in plan.requests:
-        modality, impute = request.modality, plan.prepare.filters.missing == "impute"
+        modality = request.modality
+        # For the same reason, a file may lack items that these filters keep.
+        impute = plan.prepare.filters.missing == "impute" or bool(request.file)
         how = impute, plan.download, read_cluster()
         found[modality] = x = Features(request, ids, inputs[modality], row_ids, *how).frame()
         problem.notes.append(f"auto uses {request.name}'s {modality} vectors of {len(x):,} items.")

@@ -84,6 +84,7 @@ def update(model: Recommender) -> tuple[Recommender, str]:
     with tempfile.TemporaryDirectory() as folder:
         raw = open_source(params.dataset, params.download, Path(folder)).load()
         loose = {"min_interactions": 0, "missing": "impute", "keep_untaken": True}
+        loose["keep_repeats"] = model.repeats  # params.yaml may have left it to the protocol.
         sieve, items = prepare(raw, params.dataset.model_copy(update=loose))
         new, grown = pd.Index(items["item_id"]).difference(model.catalogue.items), model
         if model.content and len(new):

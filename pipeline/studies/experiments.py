@@ -80,4 +80,4 @@ def _text(revision: str, path: Path) -> str:
 
 
 def _spelled(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value).replace('"', "")
+    return value if isinstance(value, str) else json.dumps(value, default=str).replace('"', "")

@@ -3,13 +3,16 @@
 import logging
 import os
 import tempfile
+import textwrap
+from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 
 import pandas as pd
 from more_itertools import ilen
 from tabulate import tabulate
 
-from pipeline.config import Params, load_params
+from pipeline.config import Params, load_params, read_params
 from pipeline.datasets.fetching.collector import Collector, why_absent
 from pipeline.datasets.options import is_url
 from pipeline.datasets.preparing.describing import prepared_inputs
@@ -19,10 +22,12 @@ from pipeline.datasets.raw import RawData
 from pipeline.datasets.sieve import counts
 from pipeline.datasets.sources import SOURCES
 from pipeline.datasets.sources.base import open_source
+from pipeline.decisions import Decision
 from pipeline.errors import UserError
 from pipeline.extractors.features import Features
 from pipeline.stages.check import checked_inputs, checked_plans
 from pipeline.stages.planning import extract_plan, prepare_plan
+from pipeline.stages.resolving import resolve
 from pipeline.store.files import item_file
 from pipeline.studies.durations import describe_durations
 
@@ -32,24 +37,32 @@ OPENED_FILES = 40
 
 
 def preview() -> None:
-    params = load_params()
-    checked_plans(params)
-    log.info("params.yaml is valid.")
-    dataset, plan = params.dataset, prepare_plan(params)
+    written = load_params()
+    _warn_of_bare_dates()
+    dataset = written.dataset
     is_public = dataset.family in SOURCES.built_in and dataset.name not in ("demo", "local")
     if is_public and (not dataset.source or is_url(dataset.source)):
+        checked_plans(resolve(written))
+        log.info("params.yaml is valid.")
         log.info(f"{dataset.name} is a download. `dvc repro prepare` fetches and filters it.")
         return
     with tempfile.TemporaryDirectory() as folder:
-        raw = open_source(dataset, params.download, Path(folder)).load()
+        raw = open_source(dataset, written.download, Path(folder)).load()
         if raw.account.roles:
             log.info(f"\n{tabulate(raw.account.roles, 'keys', disable_numparse=True)}\n")
         log.info(_found(raw))
+        resolution = resolve(written, raw)
+        checked_plans(resolution)
+        log.info("params.yaml is valid.")
+        if resolution.decisions:
+            log.info(_decided(resolution.decisions))
+        params = resolution.params
+        plan = prepare_plan(params)
         checked_inputs(params, raw.items, raw.folder)
-        sieve, items = prepare(raw, dataset)
+        sieve, items = prepare(raw, params.dataset)
         inputs = prepared_inputs(raw, items, plan.modalities, plan.filters)
         absent = {m: _check_files(params, m, x) for m, x in inputs.items()}
-    catalogue_of(sieve, items["item_id"], absent["visual"], dataset)
+    catalogue_of(sieve, items["item_id"], absent["visual"], params.dataset)
     log.info(f"\n{sieve.as_text()}\n")
     ids, row_ids = pd.Index(items["item_id"]), pd.Index(raw.item_order()["item_id"])
     for modality in params.used_modalities:
@@ -63,13 +76,32 @@ def preview() -> None:
     parts = split(sieve.rows, params.split)
     sizes = ", ".join(f"{len(part):,} {name}" for name, part in parts.items())
     log.info(f"The {params.split.method} split: {sizes}")
-    if "timestamp" in sieve.rows and params.split.method in ("paper", "mmrec", "cold_items"):
+    is_decided = any(x.key == "split.method" for x in resolution.decisions)
+    is_random = params.split.method in ("paper", "mmrec", "cold_items")
+    if "timestamp" in sieve.rows and is_random and not is_decided:
         log.info(
             "The rows have times, which this split ignores. To respect them: split.method: temporal"
         )
-    if dataset.keep_repeats and "buy_again" not in params.models:
+    if params.dataset.keep_repeats and "buy_again" not in params.models:
         log.info("Repeats count, so add their baseline to models: buy_again")
     log.info(describe_durations(params, inputs, counts("train", parts["train"])))
+
+
+def _warn_of_bare_dates() -> None:
+    """DVC stops at one before any stage of ours has run, and names no remedy."""
+    for key, value in (read_params().get("split") or {}).items():
+        if isinstance(value, date):
+            log.warning(
+                f"Warning: DVC cannot read split.{key} without quotes. Write {key}: '{value}'"
+            )
+
+
+def _decided(decisions: Sequence[Decision]) -> str:
+    lines = ["", "protocol: auto decided these keys. To override one, set it in params.yaml."]
+    for decision in decisions:
+        lines.append("  {key}: {value}".format(**decision.as_record()))
+        lines.append(textwrap.indent(textwrap.fill(decision.reason, 92), "      "))
+    return "\n".join([*lines, ""])
 
 
 def _found(raw: RawData) -> str:

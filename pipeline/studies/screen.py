@@ -16,6 +16,7 @@ from pipeline.report.summary import dataset_label
 from pipeline.stages.extract import features_of
 from pipeline.stages.inputs import read_dataset
 from pipeline.stages.planning import extract_plan
+from pipeline.stages.resolving import resolve
 from pipeline.training.stopwatch import stopwatch
 
 Row = dict[str, Any]
@@ -24,9 +25,9 @@ _CONTROLS = ("noise", "none")
 
 def screen(candidates: dict[str, list[str]], sample: int | None = None) -> dict[str, Any]:
     """Brings the workspace's split up to date first."""
-    base = load_params()
+    base = resolve(load_params()).params
     settings = {
-        (modality, name): load_params(changes={"extractor": {modality: name}})
+        (modality, name): base.changed({f"extractor.{modality}": name})
         for modality, given in candidates.items()
         for name in (["noise", *given] if given else [])
     }

@@ -19,11 +19,13 @@ from dvc.utils.hydra import apply_overrides
 from more_itertools import unique_everseen
 
 from pipeline.config import PARAMS, load_params
+from pipeline.decisions import Resolution
 from pipeline.errors import UserError
 from pipeline.project import dvc_command, environment, git
 from pipeline.report.page import write_report
 from pipeline.report.study import Run
 from pipeline.stages.check import checked_plans
+from pipeline.stages.resolving import resolve
 from pipeline.stages.results import read_run
 from pipeline.store.files import digest
 from pipeline.studies.grid import Cell, Grid
@@ -95,8 +97,10 @@ def add_controls(grid: Grid) -> None:
     params, cells = load_params(), []
     for cell in grid.cells():
         given = grid.fixed | cell
+        absent = _absent_modalities(given)
         shown = [m for m in params.every_modality if f"extractor.{m}" in given]
         keys = {f"extractor.{m}": params.chosen(m) for m in [*params.shown_modalities, *shown]}
+        keys |= dict.fromkeys(absent, "none")
         chosen = {key: given.get(key, name) for key, name in keys.items()}
         used = [key for key, name in chosen.items() if name != "none"]
         for noisy in ([], *([key] for key in reversed(used)), used):
@@ -104,30 +108,51 @@ def add_controls(grid: Grid) -> None:
     grid.axes = [list(unique_everseen(cells, describe))]
 
 
+def _absent_modalities(settings: Cell) -> list[str]:
+    """The keys of those that `protocol: auto` skips. They need no control."""
+    try:
+        return [*_resolved(_overrides(settings)).skipped_extractors]
+    except UserError:  # The cell fails with this error when it runs, and the others go on.
+        return []
+
+
 def describe(cell: Cell) -> str:
     return " ".join(f"{key}={value}" for key, value in cell.items()) or "params.yaml"
 
 
-def _name(cell: Cell, overrides: list[str]) -> str:
-    """It ends in a digest of the commit and of all plans: settings, code and local data."""
+def _overrides(settings: Cell) -> list[str]:
+    # params.yaml need not have a modality's key yet, and `check` refuses a mistyped one.
+    return [
+        f"++{key}={value}" if key.startswith("extractor.") else f"{key}={value}"
+        for key, value in settings.items()
+    ]
+
+
+def _resolved(overrides: list[str]) -> Resolution:
     with tempfile.TemporaryDirectory() as folder:
         changed = Path(shutil.copy(PARAMS, folder))
         try:
             apply_overrides(changed, overrides)
-            plans = checked_plans(load_params(changed))
+            return resolve(load_params(changed))
         except (DvcException, UserError) as error:
             raise UserError(
                 f"{error} {error.__cause__ or ''}".replace(f"{folder}/", "").strip()
             ) from None
-    identity = digest([git(Path(), "rev-parse", "HEAD").stdout, plans])
+
+
+def _name(cell: Cell, overrides: list[str]) -> str:
+    """It ends in a digest of the commit and of all plans: settings, code and local data."""
+    resolution = _resolved(overrides)
+    for key, reason in resolution.skipped_extractors.items():
+        if key in cell:  # The run would be reported under an encoder that it did not use.
+            raise UserError(reason)
+    identity = digest([git(Path(), "rev-parse", "HEAD").stdout, checked_plans(resolution)])
     words = re.findall(r"[A-Za-z0-9_]+", " ".join(cell.values()))
     return f"{'-'.join(['sweep', *words])[:80]}-{identity[:8]}"
 
 
 def _result(fixed: Cell, cell: Cell, logs: Path, threads: int | None) -> tuple[Run, str]:
-    # params.yaml need not have a modality's key yet, and `check` refuses a mistyped one.
-    settings = (fixed | cell).items()
-    overrides = [f"{'++' * key.startswith('extractor.')}{key}={value}" for key, value in settings]
+    overrides = _overrides(fixed | cell)
     with _READING:
         name = _name(cell, overrides)
         with suppress(UserError):

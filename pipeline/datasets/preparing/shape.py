@@ -1,0 +1,124 @@
+"""The counts of a whole log from which `protocol: auto` decides. None of them is a score."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from pipeline.datasets.dataset import PARTS
+from pipeline.datasets.options import FilterOptions, SplitOptions
+from pipeline.datasets.preparing import splitting
+from pipeline.datasets.preparing.describing import prepared_inputs
+from pipeline.datasets.preparing.filtering import core_mask, prepare
+from pipeline.datasets.raw import RawData
+from pipeline.datasets.reading.columns import item_column
+from pipeline.datasets.sieve import is_repeat
+from pipeline.modalities import Modality
+from pipeline.settings import Settings
+
+USUAL_CORE = FilterOptions().min_interactions
+
+
+class Period(Settings):
+    """The validation or the test part of a temporal split."""
+
+    name: str
+    start: str
+    rows: int
+    users: int
+    returning: int
+    """Its users who have a row before it."""
+
+
+class Content(Settings):
+    """What the items have of one modality."""
+
+    has_columns: bool
+    taken: int
+    untaken: int
+
+
+class Shape(Settings):
+    rows: int
+    users: int
+    items: int
+    """Those that someone has taken."""
+    untaken: int
+    shares_no_item: bool
+    """Whether there is an items table that names none of the log's items."""
+    repeats: int
+    """Rows whose user has taken the item at an earlier moment."""
+    untimed: int
+    moments: int
+    labelled: dict[str, int]
+    """If there is a split column: its rows for each part that is needed."""
+    periods: list[Period]
+    periods_without_repeats: list[Period]
+    long_users: int
+    """Those with a row for each of the three parts."""
+    ordered_users: int
+    """Those of them whose rows are not all of one moment."""
+    core_items: int
+    """How many the usual k-core would keep."""
+    content: dict[str, Content]
+
+
+def measure(
+    raw: RawData, filters: FilterOptions, split: SplitOptions, modalities: Mapping[str, Modality]
+) -> Shape:
+    """Of the rows that pass the filters. A `test_share` of 0 stands for a fit without a test."""
+    sieve, items = prepare(raw, filters)
+    rows = sieve.rows
+    firsts = rows[~is_repeat(rows)]
+    taken = pd.Index(rows["item_id"].unique())
+    times = rows.get("timestamp", pd.Series(None, rows.index, float))
+    is_long = firsts["user_id"].value_counts() >= len(PARTS)
+    is_ordered = times.groupby(rows["user_id"]).nunique() > 1
+    parts = PARTS if split.test_share else PARTS[:2]
+    content = {}
+    for name, inputs in prepared_inputs(raw, items, modalities, filters).items():
+        is_taken = taken.get_indexer(pd.Index(inputs["item_id"].unique())) >= 0
+        content[name] = Content(
+            has_columns=all(item_column(x, list(raw.items)) for x in modalities[name].columns),
+            taken=int(is_taken.sum()),
+            untaken=int((~is_taken).sum()),
+        )
+    return Shape(
+        rows=len(rows),
+        users=len(is_long),
+        items=len(taken),
+        untaken=len(items) - len(taken),
+        shares_no_item=len(raw.items) > 0 and not raw.items["item_id"].isin(taken).any(),
+        repeats=len(rows) - len(firsts),
+        untimed=int(times.isna().sum()),
+        moments=times.nunique(),
+        labelled={x: int((rows["split"] == x).sum()) for x in parts} if "split" in rows else {},
+        periods=_periods(rows, split),
+        periods_without_repeats=_periods(firsts, split),
+        long_users=int(is_long.sum()),
+        ordered_users=int((is_long & is_ordered).sum()),
+        core_items=firsts.loc[core_mask(firsts, USUAL_CORE), "item_id"].nunique(),
+        content=content,
+    )
+
+
+def _periods(rows: pd.DataFrame, split: SplitOptions) -> list[Period]:
+    """By the shares alone: dates decide for a temporal split whatever these hold."""
+    if "timestamp" not in rows or rows["timestamp"].isna().any():
+        return []
+    by_shares = split.model_copy(update=dict.fromkeys(split.dates))
+    labels = splitting.temporal(rows, by_shares)
+    last = splitting.TEST if split.test_share else splitting.VALIDATION
+    periods = []
+    for label in range(splitting.VALIDATION, last + 1):
+        own = rows[labels == label]
+        users = own["user_id"].drop_duplicates()
+        earlier = rows.loc[labels < label, "user_id"].unique()
+        period = Period(
+            name=PARTS[label],
+            start=splitting.as_date(own["timestamp"].min()) if len(own) else "",
+            rows=len(own),
+            users=len(users),
+            returning=int((pd.Index(earlier).get_indexer(pd.Index(users)) >= 0).sum()),
+        )
+        periods.append(period)
+    return periods
