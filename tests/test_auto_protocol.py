@@ -139,7 +139,8 @@ def test_a_key_that_needs_times_steers_the_split(resolved, given, method):
 def test_rare_bare_and_untaken_items_stay(resolved):
     rows = pd.concat([orders(), orders()[-1:].assign(item_id="i30")])
     resolution = resolved(rows, products(34, title=["", "", *["mug"] * 32]))
-    dataset, said = resolution.params.dataset, reasons(resolution)
+    dataset = resolution.params.dataset
+    said = reasons(resolution)
     assert (dataset.min_interactions, dataset.missing, dataset.keep_untaken) == (0, "impute", True)
     assert "would remove 1 of 31 items" in said["dataset.min_interactions"]
     assert "Of the log's 31 items, 2 have no text" in said["dataset.missing"]
@@ -184,7 +185,8 @@ def test_on_other_data_it_is_the_default(tmp_path, monkeypatch):
 
 
 def test_the_log_is_read_again_only_after_a_change(resolved, monkeypatch):
-    readings, load = [], local.load
+    readings = []
+    load = local.load
     monkeypatch.setattr(local, "load", lambda source: readings.append(source) or load(source))
     first = resolved(orders())
     assert resolved(orders(), seeds=2).decisions == first.decisions
@@ -202,6 +204,17 @@ def test_the_rating_track_keeps_its_plan(resolved):
     )
     assert auto["ratings"]["settings"] == default["ratings"]["settings"]
     assert auto["prepare"] != default["prepare"]
+
+
+def test_the_rating_track_runs_where_its_own_filters_leave_no_item(tmp_path, monkeypatch):
+    dataset = write_shop(tmp_path / "shop", users=20, items=200)
+    chosen = {"visual": "none", "textual": "noise"}
+    shop = Project(tmp_path / "p", protocol="auto", dataset=dataset, extractor=chosen)
+    shop.set(ratings={"algorithms": ["auto"], "budget_seconds": 1})
+    shop.run_stages(monkeypatch, until="ratings")
+    page = (shop.folder / "report/ratings/index.html").read_text()
+    assert "auto uses no vectors" in page
+    assert "5-core" in page
 
 
 def test_a_log_without_content_runs_and_reruns_what_changed(tmp_path, monkeypatch):
