@@ -131,8 +131,8 @@ def test_zero_ratings_and_unknown_items_are_counted_and_a_threshold_is_optional(
     raw, options = RawData(rows, shop().items), {"min_interactions": 0, "missing": "impute"}
     sieve = prepare(raw, FilterOptions(**options))[0]
     assert len(sieve.rows) == 3
-    assert [re.search(r": (\d+)\.", note)[1] for note in sieve.notes[::2]] == ["1", "1"]
-    assert "4 items, 2 were left out because nobody has taken them, and 0 by" in sieve.notes[1]
+    assert [re.search(r": (\d+)\.", note)[1] for note in sieve.notes] == ["1", "1"]
+    assert [change["items"] for change in sieve.item_changes] == [4, -2, 1]
     assert Catalogue.of(sieve.rows).held_out(sieve.rows).nnz == 3
     sieve = prepare(raw, FilterOptions(min_rating=3, **options))[0]
     assert sieve.rows.index.tolist() == [2, 3]

@@ -12,9 +12,14 @@ class Account:
     """How the files were read."""
 
     roles: list[dict[str, str]] = field(default_factory=list)
-    """Each with its table, its column and examples."""
+    """Each with its table, its column, examples and its use."""
     removed: list[Counts] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    removed_items: list[str] = field(default_factory=list)
+    """The items that only removed rows name."""
+    unnamed_item_rows: int = 0
+    merged_item_rows: int = 0
+    """Like the unnamed ones, these rows of the items table gave no item of their own."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Remove rows step by step, and keep count."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -18,11 +19,21 @@ class Counts(TypedDict):
     rows: int
 
 
+class ItemChange(TypedDict):
+    """A line of the account that leads from the items table to the catalogue."""
+
+    step: str
+    items: int
+    """Negative where items go."""
+
+
 @dataclass
 class Sieve:
     rows: pd.DataFrame
     removed: list[Counts] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    item_changes: list[ItemChange] = field(default_factory=list)
+    """It starts with the rows of the items table, and stays empty without one."""
 
     def keep(self, step: str, mask: pd.Series | np.ndarray, remedy: str = "") -> None:
         before, self.rows = counts(step, self.rows), self.rows[mask]
@@ -42,6 +53,11 @@ class Sieve:
                 rows=before["rows"] - after["rows"],
             )
         )
+        self.count_items(step, after["items"] - before["items"])
+
+    def count_items(self, step: str, change: int) -> None:
+        if self.item_changes and change:
+            self.item_changes.append(ItemChange(step=step, items=change))
 
     def drop(self, step: str, mask: pd.Series, remedy: str = "") -> None:
         """A step that removes nothing is not listed. `mask` may cover earlier rows too."""
@@ -52,10 +68,29 @@ class Sieve:
         removed = [
             {**row, "step": f"removed: {row['step']}"} for row in self.removed if row["rows"]
         ]
-        left = counts("left", self.rows)
-        read = pd.DataFrame([*self.removed, left]).sum(numeric_only=True).to_dict()
-        table = tabulate([{"step": "read", **read}, *removed, left], "keys", intfmt=",")
-        return "\n".join([table, *self.notes])
+        lines = from_read_to_left(removed, left=counts("left", self.rows))
+        blocks = [tabulate(lines, "keys", intfmt=",")]
+        if self.item_changes:
+            blocks.append(tabulate(up_to_catalogue(self.item_changes), "keys", intfmt=","))
+        if self.notes:
+            blocks.append("\n".join(self.notes))
+        return "\n\n".join(blocks)
+
+
+def from_read_to_left(
+    removed: Sequence[Mapping[str, Any]], left: Mapping[str, Any]
+) -> list[dict[str, Any]]:
+    """The steps, between a first line that they are taken from and a last one that remains."""
+    read = {key: sum(x[key] for x in [*removed, left]) for key in ("users", "items", "rows")}
+    return [{"step": "read", **read}, *map(dict, removed), {**left, "step": "left"}]
+
+
+def up_to_catalogue(changes: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """The changes, and a last line with their sum."""
+    if not changes:
+        return []
+    total = sum(change["items"] for change in changes)
+    return [*map(dict, changes), {"step": "catalogue", "items": total}]
 
 
 def counts(step: str, rows: pd.DataFrame) -> Counts:

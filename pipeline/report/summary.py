@@ -2,12 +2,19 @@
 
 import statistics
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 from tabulate import tabulate
 
+from pipeline.datasets.masking import masked_message, masked_role, masked_step
+
 BLIND = "cannot score unseen items"
+
+# Customers' ids are masked on the way in, so no page or table can show one, whoever stored it.
+_Note = Annotated[str, AfterValidator(masked_message)]
+_Role = Annotated[dict[str, str], AfterValidator(masked_role)]
+_Step = Annotated[dict[str, Any], AfterValidator(masked_step)]
 
 
 def dataset_label(name: str) -> str:
@@ -43,7 +50,7 @@ class Summary(BaseModel):
     dataset: str
     split: str
     sizes: list[dict[str, Any]]
-    removed: list[dict[str, Any]]
+    removed: list[_Step]
     seeds: list[int]
     extractors: dict[str, dict[str, Any]]
     runs: dict[str, dict[str, Any]]
@@ -55,8 +62,10 @@ class Summary(BaseModel):
     protocol: str = ""
     masked: str = ""
     """What no list holds, in words."""
-    notes: list[str] = []
-    roles: list[dict[str, str]] = []
+    item_changes: list[dict[str, Any]] = []
+    """From the items table's rows to the catalogue. Earlier releases kept none."""
+    notes: list[_Note] = []
+    roles: list[_Role] = []
     decisions: list[dict[str, str]] = []
     """What `protocol: auto` settled."""
     shuffled: list[str] = []

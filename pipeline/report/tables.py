@@ -6,6 +6,7 @@ from more_itertools import unique_everseen
 
 from pipeline.evaluation.significance import Estimate
 from pipeline.extractors.health import findings
+from pipeline.report.accounts import accounts
 from pipeline.report.study import Entry, Study
 from pipeline.report.summary import BLIND
 
@@ -28,9 +29,7 @@ def tables(study: Study) -> dict[str, Rows]:
         "probe": _probe(study),
         "gains": _gains(study),
         "slices": summary.slices,
-        "columns": summary.roles,
-        "filters": summary.removed,
-        "split": summary.sizes,
+        **accounts(summary),
         "extractors": _extractors(study),
         "versions": _versions(study),
     }

@@ -152,6 +152,7 @@ def _summary(plan: EvaluatePlan, test: _Test, runs: dict[str, Any]) -> Summary:
         masked=plan.masked,
         sizes=split["sizes"],
         removed=read_json(paths.PREPARED / "filters.json") + split["removed"],
+        item_changes=read_json(paths.PREPARED / "item_changes.json") + split["item_changes"],
         notes=read_json(paths.PREPARED / "notes.json"),
         roles=read_json(paths.PREPARED / "roles.json"),
         decisions=plan.decisions,

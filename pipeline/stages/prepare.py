@@ -6,6 +6,9 @@ import logging
 from pipeline.datasets.preparing.describing import prepared_inputs
 from pipeline.datasets.preparing.filtering import prepare
 from pipeline.datasets.raw import Account, RawData
+from pipeline.datasets.reading.columns import ITEMS, item_column
+from pipeline.datasets.reading.table import examples
+from pipeline.modalities import MAIN_COLUMNS
 from pipeline.stages import paths
 from pipeline.stages.plans import PreparePlan
 from pipeline.store.files import write_json
@@ -30,5 +33,28 @@ def run() -> None:
     for name, inputs in prepared_inputs(raw, items, plan.modalities, plan.filters).items():
         write_table(paths.inputs(name), inputs, "inputs")
     write_json(paths.PREPARED / "filters.json", sieve.removed)
-    write_json(paths.PREPARED / "roles.json", account.roles)
+    write_json(paths.PREPARED / "item_changes.json", sieve.item_changes)
+    write_json(paths.PREPARED / "roles.json", account.roles + _named_columns(raw, plan))
     write_json(paths.PREPARED / "notes.json", sieve.notes)
+
+
+def _named_columns(raw: RawData, plan: PreparePlan) -> list[dict[str, str]]:
+    """The columns of the items table that the settings make a modality's input."""
+    if not raw.account.roles:
+        return []
+    named = {name: x.columns for name, x in plan.modalities.items() if name not in MAIN_COLUMNS}
+    named["textual"] = plan.filters.text_fields or []
+    return [
+        {
+            "table": raw.account.roles[-1]["table"],  # The items table is read last.
+            "role": modality,
+            "column": name,
+            "examples": examples(raw.items[column]),
+            "use": f"It is input for the modality {modality}.",
+        }
+        for modality, names in named.items()
+        for name in names
+        # A modality's own role, such as audio, is listed already.
+        if name != modality or modality not in ITEMS.roles
+        if (column := item_column(name, list(raw.items)))
+    ]

@@ -9,7 +9,7 @@ from pipeline.datasets.preparing.splitting import split
 from pipeline.datasets.sieve import Sieve, counts
 from pipeline.stages import paths
 from pipeline.stages.plans import SplitPlan
-from pipeline.store.files import write_json
+from pipeline.store.files import read_json, write_json
 from pipeline.store.pictures import packed_ids
 from pipeline.store.tables import read_table, write_table
 
@@ -18,11 +18,20 @@ log = logging.getLogger(__name__)
 
 def run() -> None:
     plan = SplitPlan.read("split")
-    sieve = Sieve(read_table(paths.PREPARED / "interactions.parquet"))
+    # These only let the printed account start at "read". No output holds them, so the stage
+    # need not depend on them.
+    earlier_steps = read_json(paths.PREPARED / "filters.json")
+    earlier_changes = read_json(paths.PREPARED / "item_changes.json")
+    sieve = Sieve(
+        rows=read_table(paths.PREPARED / "interactions.parquet"),
+        removed=[*earlier_steps],
+        item_changes=[*earlier_changes],
+    )
     failed = set(read_table(paths.inputs("visual"))["item_id"]) - set(packed_ids(paths.IMAGES))
     catalogue = catalogue_of(sieve, read_table(paths.ITEM_IDS)["item_id"], failed, plan.filters)
-    if sieve.removed:
-        log.info(sieve.as_text())
+    removed = sieve.removed[len(earlier_steps) :]
+    if removed:
+        log.info(f"The counts again, without the items whose picture failed:\n{sieve.as_text()}")
     parts = split(sieve.rows, plan.split)
     for name, part in parts.items():
         write_table(paths.SPLIT / f"{name}.parquet", part, "interactions")
@@ -34,6 +43,11 @@ def run() -> None:
     write_table(paths.SPLIT / "users.parquet", pd.DataFrame({"user_id": catalogue.users}), "users")
     write_table(paths.SPLIT / "items.parquet", pd.DataFrame({"item_id": catalogue.items}), "items")
     sizes = [counts("all", sieve.rows), *(counts(name, part) for name, part in parts.items())]
-    record = {"method": plan.split.method, "removed": sieve.removed, "sizes": sizes}
+    record = {
+        "method": plan.split.method,
+        "removed": removed,
+        "item_changes": sieve.item_changes[len(earlier_changes) :],
+        "sizes": sizes,
+    }
     write_json(paths.SPLIT / "split.json", record)
     log.info("Rows: " + ", ".join(f"{len(part):,} {name}" for name, part in parts.items()))

@@ -10,7 +10,7 @@ from pipeline.datasets.options import FilterOptions
 from pipeline.datasets.preparing.describing import describe_items
 from pipeline.datasets.preparing.doubts import doubts
 from pipeline.datasets.raw import RawData
-from pipeline.datasets.sieve import Sieve, is_repeat
+from pipeline.datasets.sieve import ItemChange, Sieve, is_repeat
 from pipeline.errors import UserError
 
 _NAN_SUBSTRINGS = "nan|Nan|NaN|naN|n/a|N/A"
@@ -31,6 +31,7 @@ def prepare(raw: RawData, options: FilterOptions) -> tuple[Sieve, pd.DataFrame]:
     """The filtered interactions, and `item_id, title, text, image` for their items."""
     items = describe_items(raw.items, options.text_fields, options.strip_html)
     sieve = Sieve(raw.interactions, [*raw.account.removed], [*raw.account.notes, *doubts(raw)])
+    _open_item_account(sieve, raw)
     if options.min_rating is not None:
         _keep_rated(sieve, options.min_rating)
     is_dropped = is_repeat(sieve.rows, at_one_moment=options.keep_repeats)
@@ -49,17 +50,15 @@ def prepare(raw: RawData, options: FilterOptions) -> tuple[Sieve, pd.DataFrame]:
     # `isin` walks through its argument in Python, so that must be short.
     is_untaken = ~items["item_id"].isin(raw.interactions["item_id"].unique())
     untaken = items[is_untaken & options.keep_untaken]
+    sieve.count_items("untaken items, kept by dataset.keep_untaken", len(untaken))
     if options.missing == "drop":
-        untaken = untaken[(untaken[list(present)] != "").all(axis=1)]
+        for column in present:
+            is_lacking = untaken[column] == ""
+            sieve.count_items(f"untaken items without {column}", -int(is_lacking.sum()))
+            untaken = untaken[~is_lacking]
     ids = Catalogue.of(sieve.rows, untaken["item_id"]).items.rename("item_id")
     if len(items) and (unknown := len(ids.difference(pd.Index(items["item_id"])))):
         sieve.notes.append(f"Items that are not in the items table, and were kept: {unknown:,}.")
-    if left_out := len(items) - int(items["item_id"].isin(ids).sum()):
-        never = int(is_untaken.sum()) - len(untaken)
-        sieve.notes.append(
-            f"Of the items table's {len(items):,} items, {never:,} were left out because nobody "
-            f"has taken them, and {left_out - never:,} by the filters."
-        )
     if "rating" in sieve.rows and (zeros := int((sieve.rows["rating"] == 0).sum())):
         sieve.notes.append(
             f"Rows with a rating of 0, which count as interactions: {zeros:,}. "
@@ -77,8 +76,28 @@ def catalogue_of(
         remedy = "Mend the pictures, or set dataset.missing to impute."
         sieve.keep("items whose picture failed", ~sieve.rows["item_id"].isin(failed), remedy)
         _keep_core(sieve, options.min_interactions)
-        untaken = untaken[~untaken.isin(failed)]
+        has_failed = untaken.isin(failed)
+        sieve.count_items("untaken items whose picture failed", -int(has_failed.sum()))
+        untaken = untaken[~has_failed]
     return Catalogue.of(sieve.rows, untaken)
+
+
+def _open_item_account(sieve: Sieve, raw: RawData) -> None:
+    """It leads to the items that were read, so that each step removes as many in both accounts."""
+    if raw.items.empty:
+        return
+    account = raw.account
+    listed = pd.Index(raw.items["item_id"])
+    taken = pd.Index(raw.interactions["item_id"].unique())
+    read = taken.append(pd.Index(account.removed_items, dtype="str"))
+    rows = len(listed) + account.unnamed_item_rows + account.merged_item_rows
+    sieve.item_changes.append(ItemChange(step="read from the items table", items=rows))
+    sieve.count_items("rows that name no item", -account.unnamed_item_rows)
+    sieve.count_items("variants and repeated rows", -account.merged_item_rows)
+    sieve.count_items("items that nobody has taken", -len(listed.difference(read)))
+    sieve.count_items("items that only the interactions name", len(read.difference(listed)))
+    for step in account.removed:
+        sieve.count_items(step["step"], -step["items"])
 
 
 def _keep_items(sieve: Sieve, step: str, ids: pd.Series) -> None:

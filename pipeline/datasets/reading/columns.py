@@ -23,6 +23,24 @@ _USUAL_NAMES = {
     "/ photo / poster / imagesrc / productimageurl / variantimage",
     "audio": "audio / audiourl / audiopath / audiofile / sound / soundfile",
 }
+USES = {
+    "user_id": "It names the customer.",
+    "item_id": "It names the item.",
+    "rating": "It rates the item.",
+    "timestamp": "It puts the rows in order of time.",
+    "split": "It gives each row's part under split.method: given.",
+    "order_id": "An order's lines share its customer, its time and its status.",
+    "quantity": "A row is removed if this is zero or less.",
+    "status": "A row is removed if this says cancelled, refunded, returned or failed.",
+    "cancelled": "A row is removed if this is set.",
+    "item_name": "It finds the product of a line whose SKU is unknown.",
+    "variant": "It puts a variant under its product.",
+    "title": "It labels the item, and is the default text if no item has a description.",
+    "description": "It is the item's default text.",
+    "features": "It stands in for a missing description.",
+    "image": "It locates the item's picture.",
+    "audio": "It locates the item's sound.",
+}
 
 
 @dataclass(frozen=True)

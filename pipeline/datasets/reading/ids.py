@@ -11,6 +11,7 @@ from pipeline.errors import UserError
 _NOTHING = r"|null|none|nan|#?n/a|#(ref|value|name)[!?]|undefined|\\n|\(?(blank|not set)\)?|[-?]+"
 _GUESTS = r"guest( checkout| user| customer)?|anonymous|unknown|walk.?in( customer)?|gast"
 _TOTALS = r"(grand |sub-?)?totals?\s*(:|\(.*\))?|sum:?|summe:?|gesamt:?"
+_DOUBTFUL = ("0", "-1", "NA")
 _WHOLE_FLOAT = r"^(-?(?:0|[1-9]\d*))\.0+$"
 
 
@@ -46,6 +47,11 @@ def is_total(cells: pd.Series) -> pd.Series:
     return cells.str.fullmatch(_TOTALS, case=False)
 
 
+def stands_for_nobody(user: str) -> bool:
+    """Whether this is one of the usual words for a guest, which give no person away."""
+    return user in _DOUBTFUL or bool(re.fullmatch(f"{_NOTHING}|{_GUESTS}", user, re.IGNORECASE))
+
+
 def guest_ids(users: pd.Series, given: Sequence[str] | None, table: str) -> list[str]:
     """The ids that many people share."""
     counts = users.value_counts()
@@ -53,7 +59,7 @@ def guest_ids(users: pd.Series, given: Sequence[str] | None, table: str) -> list
     if given is not None:
         return ids[ids.str.lower().isin([x.lower() for x in given])].tolist()
     named = ids[is_nothing(ids) | ids.str.fullmatch(_GUESTS, case=False)].tolist()
-    doubtful = [x for x in ("0", "-1", "NA") if x in counts]
+    doubtful = [x for x in _DOUBTFUL if x in counts]
     others = counts.drop(named + doubtful)
     return named + [x for x in doubtful if len(others) and _is_shared(x, counts[x], others, table)]
 

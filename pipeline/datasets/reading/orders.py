@@ -1,7 +1,10 @@
 """Which rows of a shop's table are purchases, and whose."""
 
+from typing import NamedTuple
+
 import pandas as pd
 
+from pipeline.datasets.masking import guests_step
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.raw import Account
 from pipeline.datasets.reading.ids import checked_ids, guest_ids, is_nothing, is_total
@@ -25,16 +28,21 @@ _FLAGS = (
 _CLOCKS = "time ordertime purchasetime transactiontime timeofday hour"
 
 
+class Orders(NamedTuple):
+    rows: pd.DataFrame
+    """`user_id, item_id`, and `rating, timestamp, split` where known."""
+    removed: pd.DataFrame
+    """`user_id, item_id, step` of the other rows, step by step. What is no id is missing."""
+
+
 def read_orders(
     table: Table, options: SourceOptions, account: Account, products: Products | None = None
-) -> pd.DataFrame:
-    """`user_id, item_id`, and `rating, timestamp, split` where known."""
+) -> Orders:
     users, items = _ids(table, "user_id"), _ids(table, "item_id", products)
     cells = pd.DataFrame({"user_id": users, "item_id": items, **_times(table)})
     for role in ("rating", "split"):
         if (column := table.choose(role)) is not None:
             cells[role] = column
-    table.tell(account)
     if cells.empty:
         raise UserError(f"{table.name} has no rows under its header. Add interactions to it.")
     is_header, totals = table.is_header([users, items]), _totals(table, users, items)
@@ -45,19 +53,31 @@ def read_orders(
         cells[role] = checked_ids(cells[role], table.name)
     if products:
         cells["item_id"] = products.resolve(cells["item_id"], table, account)
-    sieve, remedy = Sieve(cells), f"Check the columns of {table.name} with: receval check"
-    sieve.drop("repeated header rows", is_header, remedy)
-    sieve.drop("totals", totals, remedy)
-    sieve.drop("rows without an item", is_nothing(cells["item_id"]), remedy)
-    sieve.drop("rows without a user", cells["user_id"] == "", remedy)
+    sieve = Sieve(cells)
+    removed: list[pd.DataFrame] = []
+
+    def drop(step: str, mask: pd.Series, remedy: str) -> None:
+        going = sieve.rows.loc[mask.loc[sieve.rows.index], ["user_id", "item_id"]]
+        is_no_record = (is_header | totals).loc[going.index]
+        ids = {role: going[role].mask(is_no_record | is_nothing(going[role])) for role in going}
+        removed.append(pd.DataFrame(ids).assign(step=step))
+        sieve.drop(step, mask, remedy)
+
+    remedy = f"Check the columns of {table.name} with: receval check"
+    drop("repeated header rows", is_header, remedy)
+    drop("totals", totals, remedy)
+    drop("rows without an item", is_nothing(cells["item_id"]), remedy)
+    drop("rows without a user", cells["user_id"] == "", remedy)
     guests = guest_ids(sieve.rows["user_id"], options.guests, table.name)
-    label = f"guests ({', '.join(sorted(guests)[:5])})"
-    sieve.drop(label, cells["user_id"].isin(guests), "Set dataset.guests to [].")
+    drop(
+        guests_step(sorted(guests)[:5]), cells["user_id"].isin(guests), "Set dataset.guests to []."
+    )
     if not options.keep_returns:
         remedy = "Set dataset.keep_returns to true."
-        sieve.drop("returns and cancelled orders", _undone(table, orders), remedy)
-    account.removed += sieve.removed
-    return interactions_from(sieve.rows, table.name, options.date_format)
+        drop("returns and cancelled orders", _undone(table, orders), remedy)
+    table.tell(account)
+    rows = interactions_from(sieve.rows, table.name, options.date_format)
+    return Orders(rows=rows, removed=pd.concat(removed))
 
 
 def _ids(table: Table, role: str, products: Products | None = None) -> pd.Series:
@@ -104,8 +124,9 @@ def _totals(table: Table, users: pd.Series, items: pd.Series) -> pd.Series:
 def _orders(table: Table, users: pd.Series) -> pd.Series | None:
     """Each row's order. Shopify calls its number Name. A later line may lack even that."""
     is_shopify = table.place("Lineitem quantity", "Lineitem sku", "Lineitem name") is not None
-    if not (columns := table.named(_ORDER + " name" * is_shopify)):
+    if not (columns := table.named(f"{_ORDER} name" if is_shopify else _ORDER)):
         return None
+    table.consulted[int(str(columns[0].name))] = "order_id"
     numbers = columns[0].mask(columns[0] == "")
     return numbers.fillna(numbers.ffill().where(users == ""))
 
@@ -121,11 +142,11 @@ def _over_orders(cells: pd.Series, orders: pd.Series | None) -> pd.Series:
 
 def _undone(table: Table, orders: pd.Series | None) -> pd.Series:
     found = pd.Series(False, table.cells.index)
-    for cells in table.named(_QUANTITY):
+    for cells in table.consult("quantity", _QUANTITY):
         found |= cells.str.fullmatch(r"[-−]\s?[\d.,]+|\([\d.,]+\)|[\d.,]+-|0([.,]0*)?")
-    for cells in table.named(_STATUS):
+    for cells in table.consult("status", _STATUS):
         found |= _over_orders(cells, orders).str.fullmatch(_UNDONE, case=False)
-    for cells in table.named(_FLAGS):
+    for cells in table.consult("cancelled", _FLAGS):
         # Only a date is an order's own. A flag may be a single line's.
         is_set = ~is_nothing(cells) & ~cells.str.fullmatch(r"0([.,]0*)?|false|no?|f|na", case=False)
         dates = _over_orders(cells.where(is_set & cells.str.contains(r"\d[-/]\d"), ""), orders)

@@ -41,6 +41,7 @@ class Products:
         found = ids.map(self._lookup(self._key, self._ids))
         title, name = self._table.place("Title"), orders.place("Lineitem name")
         if title is not None and name is not None:  # Shopify does not require a SKU.
+            orders.consulted[name] = "item_name"
             by_title, names = self._lookup(title, self._ids), orders.cells[name]
             for text in (names, names.str.replace(r"(.*) - .*", r"\1", regex=True)):
                 found = found.fillna(text.map(by_title))
@@ -57,6 +58,11 @@ class Products:
         for place, name in enumerate(map(plain_name, table.header)):
             if name and place not in taken and name not in ITEMS.optional:
                 items.setdefault(name, table.cells[place])
+        has_features = table.place("parent_asin") is not None and "features" in items
+        if has_features:
+            table.consult("features", "features")
+        if self._has_variants and self._handle is None:
+            table.consult("variant", "type parent")
         table.tell(account)
         is_last = np.arange(len(ids)) == len(ids) - 1
         is_item = ~(is_nothing(ids) | table.is_header([ids]) | (is_total(ids) & is_last))
@@ -64,15 +70,17 @@ class Products:
         found = self._merged(rows) if self._has_variants else rows.drop_duplicates()
         ids = found["item_id"]
         refuse(ids.duplicated(), ids, table.name, "has a different row above. Keep only one.")
+        account.unnamed_item_rows = len(is_item) - len(rows)
+        account.merged_item_rows = len(rows) - len(found)
         account.notes.append(
             f"{table.label}: {len(is_item):,} rows give {len(found):,} items. "
-            f"{len(rows) - len(found):,} were merged as variants or repeats, and "
-            f"{(~is_item).sum():,} name no item."
+            f"{account.merged_item_rows:,} were merged as variants or repeats, and "
+            f"{account.unnamed_item_rows:,} name no item."
         )
         if "image" in found:
             first = found["image"].str.replace(_LATER_PICTURES, r"\1", regex=True)
             found["image"] = locations(first, folder)
-        if table.place("parent_asin") is not None and "features" in found:
+        if has_features:
             found["description"] = first_filled(found, ["description", "features", "title"])
         return found.reset_index(drop=True)
 

@@ -10,6 +10,7 @@ from pipeline.datasets.raw import Account, RawData
 from pipeline.datasets.reading.orders import read_orders
 from pipeline.datasets.reading.products import Products
 from pipeline.datasets.reading.table import Table
+from pipeline.datasets.sieve import Sieve
 
 
 def read_shop(
@@ -23,12 +24,27 @@ def read_shop(
         for table in tables if naming else []:
             forget_absent(table, options)
     products = Products(items) if items else None
+    removed = []
     for part, table in orders.items():
-        rows = read_orders(table, options, account, products)
+        rows, others = read_orders(table, options, account, products)
+        removed.append(others)
         parts.append(rows.assign(split=part) if part else rows)
     found = products.frame(folder, account) if products else no_items()
     rows = pd.concat(parts, ignore_index=True)
+    _count_removed(rows, pd.concat(removed), account)
     return RawData(rows, found, folder=folder.as_posix() if items else None, account=account)
+
+
+def _count_removed(kept: pd.DataFrame, removed: pd.DataFrame, account: Account) -> None:
+    """Over all tables at once, because the parts of a split share their users and items."""
+    if removed.empty:
+        return
+    sieve = Sieve(pd.concat([kept[["user_id", "item_id"]], removed], ignore_index=True))
+    for step in removed["step"].unique():
+        sieve.keep(step, sieve.rows["step"] != step)
+    account.removed += sieve.removed
+    named = pd.Index(removed["item_id"].dropna().unique())
+    account.removed_items = named.difference(pd.Index(kept["item_id"].unique())).tolist()
 
 
 def read_items_alone(items: Table | None, options: SourceOptions, folder: Path) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import pandas as pd
 from more_itertools import chunked
 
 from pipeline.datasets.raw import Account
-from pipeline.datasets.reading.columns import Layout, plain_name
+from pipeline.datasets.reading.columns import USES, Layout, plain_name
 from pipeline.errors import UserError
 
 HEADER_WITHIN = 30
@@ -27,6 +27,8 @@ class Table:
     mapped: Mapped
     """The user's own names for roles."""
     taken: dict[str, list[int]] = field(default_factory=dict)
+    consulted: dict[int, str] = field(default_factory=dict)
+    """By position, the roles of further columns that were used. They stay free for others."""
 
     def __post_init__(self) -> None:
         self.header = [str(x).strip() for x in self.cells.columns]
@@ -43,6 +45,12 @@ class Table:
     def named(self, names: str) -> list[pd.Series]:
         """The columns that have one of these plain names."""
         return [self.cells[n] for n, name in enumerate(self._names) if name in names.split()]
+
+    def consult(self, role: str, names: str) -> list[pd.Series]:
+        """As `named`, and the account will list them."""
+        columns = self.named(names)
+        self.consulted |= {int(str(cells.name)): role for cells in columns}
+        return columns
 
     def candidates(self, role: str) -> dict[int, int]:
         """By position, with their ranks. A setting leaves only the column that it names."""
@@ -78,10 +86,7 @@ class Table:
         return self.cells[first].rename(role)
 
     def examples(self, place: int) -> str:
-        cells = self.cells[place].head(1000)
-        return ", ".join(
-            repr(x[:24] + "…" * (len(x) > 24)) for x in cells[cells != ""].unique()[:3]
-        )
+        return examples(self.cells[place])
 
     def lacks(self, role: str, name: str | None = None) -> UserError:
         setting, columns = self.layout.setting("columns"), ", ".join(self.header)[:300] or "none"
@@ -99,15 +104,17 @@ class Table:
         )
 
     def tell(self, account: Account) -> None:
+        used = [(role, self.taken[role]) for role in self.layout.roles if role in self.taken]
+        used += [(role, [place]) for place, role in self.consulted.items()]
         account.roles += [
             {
                 "table": self.label,
                 "role": role,
-                "column": " + ".join(self.header[n] for n in self.taken[role]),
-                "examples": " + ".join(map(self.examples, self.taken[role])),
+                "column": " + ".join(self.header[n] for n in places),
+                "examples": " + ".join(map(self.examples, places)),
+                "use": USES[role],
             }
-            for role in self.layout.roles
-            if role in self.taken
+            for role, places in used
         ]
 
     def is_header(self, id_columns: Sequence[pd.Series]) -> pd.Series:
@@ -123,6 +130,12 @@ class Table:
         ):
             found.iloc[0] = True
         return found
+
+
+def examples(cells: pd.Series) -> str:
+    first = cells.head(1000)
+    shown = [f"{x[:24]}…" if len(x) > 24 else x for x in first[first != ""].unique()[:3]]
+    return ", ".join(map(repr, shown))
 
 
 def as_cells(header: Sequence[str], rows: Rows, name: str) -> pd.DataFrame:
