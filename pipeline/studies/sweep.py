@@ -19,13 +19,14 @@ from dvc.utils.hydra import apply_overrides
 from more_itertools import unique_everseen
 
 from pipeline.config import PARAMS, load_params
+from pipeline.datasets.masking import masked_message
 from pipeline.errors import UserError
 from pipeline.project import dvc_command, environment, git
 from pipeline.report.page import write_report
 from pipeline.report.study import Run
 from pipeline.stages.check import checked_plans
 from pipeline.stages.results import read_run
-from pipeline.store.files import digest
+from pipeline.store.files import digest, write_text
 from pipeline.studies.grid import Cell, Grid
 from pipeline.warm import OWNER
 
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 
 # The report shows these by itself, and each modality's extractor.
 _SHOWN = {"dataset.name", "split.method", "extractor.shuffle"}
+_GUESTS = "dataset.guests"
 _SHARED, _FREE = ("dataset.", "split.", "extractor"), ("noise", "none")
 # Libraries that read params.yaml and DVC's records are not safe in threads.
 _READING = threading.Lock()
@@ -65,7 +67,7 @@ def sweep(grid: Grid, folder: Path, jobs: int | None = None) -> None:
         list(pool.map(partial(run, threads=max(1, _cores() // jobs) if jobs > 1 else None), later))
     order = [*map(describe, cells)]
     runs = [found[x] for x in order if x in found]
-    failures = {x: failures[x] for x in order if x in failures}
+    failures = {x: masked_message(failures[x]) for x in order if x in failures}
     if runs:
         log.info("\n\n".join(["", *write_report(folder, runs, failures)]))
         log.info(f"\nReport: {folder / 'index.html'}")
@@ -105,7 +107,14 @@ def add_controls(grid: Grid) -> None:
 
 
 def describe(cell: Cell) -> str:
-    return " ".join(f"{key}={value}" for key, value in cell.items()) or "params.yaml"
+    return " ".join(f"{key}={value}" for key, value in _public(cell).items()) or "params.yaml"
+
+
+def _public(cell: Cell) -> Cell:
+    """As the report and its files may name it. A list of guests can hold customers' ids."""
+    if cell.get(_GUESTS, "null") in ("null", "[]"):
+        return cell
+    return cell | {_GUESTS: f"<your list {digest(cell[_GUESTS])[:6]}>"}
 
 
 def _name(cell: Cell, overrides: list[str]) -> str:
@@ -120,7 +129,7 @@ def _name(cell: Cell, overrides: list[str]) -> str:
                 f"{error} {error.__cause__ or ''}".replace(f"{folder}/", "").strip()
             ) from None
     identity = digest([git(Path(), "rev-parse", "HEAD").stdout, plans])
-    words = re.findall(r"[A-Za-z0-9_]+", " ".join(cell.values()))
+    words = re.findall(r"[A-Za-z0-9_]+", " ".join(_public(cell).values()))
     return f"{'-'.join(['sweep', *words])[:80]}-{identity[:8]}"
 
 
@@ -140,7 +149,7 @@ def _result(fixed: Cell, cell: Cell, logs: Path, threads: int | None) -> tuple[R
 def _read(name: str, fixed: Cell, cell: Cell) -> Run:
     shown = _SHOWN | {f"extractor.{modality}" for modality in load_params().every_modality}
     variant = describe(rest) if (rest := {k: v for k, v in cell.items() if k not in shown}) else ""
-    return read_run(name, variant)._replace(settings=fixed | cell)
+    return read_run(name, variant)._replace(settings=_public(fixed | cell))
 
 
 def _experiment(name: str, overrides: list[str], output: Path, threads: int | None) -> None:
@@ -149,9 +158,14 @@ def _experiment(name: str, overrides: list[str], output: Path, threads: int | No
     command = dvc_command("exp", "run", "--temp", "--force", "--name", name, "evaluate")
     command += [f"--set-param={override}" for override in overrides]
     output.parent.mkdir(parents=True, exist_ok=True)
-    with output.open("wb") as file:
-        status = subprocess.run(command, stdout=file, stderr=file, env=variables, check=False)
+    try:
+        with output.open("wb") as file:
+            status = subprocess.run(command, stdout=file, stderr=file, env=variables, check=False)
+    finally:
+        # The log lies beside the report, and is passed around with it.
+        printed = output.read_text(errors="replace")
+        write_text(output, masked_message(printed))
     if status.returncode:
-        said = re.search(r"(?im)^error: (.*)", output.read_text(errors="replace"))
+        said = re.search(r"(?im)^error: (.*)", printed)
         cause = said[1] if said else f"DVC ended with status {status.returncode}."
         raise UserError(f"{cause} See {output}")
