@@ -10,6 +10,7 @@ from pipeline.evaluation.significance import Estimate
 from pipeline.extractors.health import findings
 from pipeline.report.names import features
 from pipeline.report.study import Study
+from pipeline.report.accounts import accounts
 from pipeline.report.summary import BLIND
 
 Rows = list[dict[str, Any]]
@@ -31,9 +32,7 @@ def tables(study: Study) -> dict[str, Rows]:
         "probe": _probe(study),
         "gains": _gains(study),
         "slices": _slices(study),
-        "columns": summary.roles,
-        "filters": summary.removed,
-        "split": summary.sizes,
+        **accounts(summary),
         "extractors": _extractors(study),
         "versions": _versions(study),
     }
