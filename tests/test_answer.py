@@ -100,7 +100,7 @@ def test_a_split_without_new_items_says_what_a_growing_catalogue_needs(project, 
     run.summary.tolerance = 1
     study = Study([run])
     first, _ = answer(study).reasons["Growth"]
-    assert study.choice.name == "pop" and "no content to rank them by" in first.text
+    assert not study.choice.extractors and "no content to rank them by" in first.text
     assert first.command == "receval refit --model content_knn/textual"
 
 

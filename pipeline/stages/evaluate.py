@@ -208,8 +208,7 @@ def _summary(plan: EvaluatePlan, test: _Test, records: dict[str, Any]) -> Summar
 
 def _to_hold_out_items(plan: EvaluatePlan) -> dict[str, str]:
     changes = {"split.method": "cold_items"}
-    if plan.split.windows > 1:
-        changes["split.windows"] = "1"
+    changes |= {f"split.{key}": "null" for key in plan.split.temporal_keys}
     if plan.repeats:
         changes["dataset.keep_repeats"] = "false"
     if not plan.evaluation.cold_items:

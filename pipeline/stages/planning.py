@@ -130,7 +130,6 @@ def model_plans(resolution: Resolution) -> Plans:
         modalities=params.used_modalities,
         content=ContentOptions(shuffle=params.content.shuffle),
         metric=params.training.metric,
-        ranks_new_items=params.split.method == "cold_items",
     )
     found |= _plan("probe", probe)
     found |= _plan("content", content, None, *map(MODELS.file, content.models))

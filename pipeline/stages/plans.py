@@ -75,7 +75,6 @@ class ProbePlan(Plan):
     modalities: list[str]
     content: ContentOptions
     metric: str
-    ranks_new_items: bool
 
 
 class TrainPlan(Plan, FitOptions):
