@@ -41,10 +41,10 @@ from pipeline.kernels.backend import own_random_state
 from pipeline.modalities import BUILT_IN_MODALITIES, MAIN_COLUMNS
 from pipeline.models import MODELS
 from pipeline.overrides import DATES, ENCODING, FITTING, ParamsSource, call_params, is_whole
-from pipeline.serving.encoders import Encoder
-from pipeline.serving.growing import with_details
-from pipeline.serving.recommender import Recommender
-from pipeline.serving.scoring import ranks_of
+from pipeline.saved.encoders import Encoder
+from pipeline.saved.growing import with_details
+from pipeline.saved.recommender import Recommender
+from pipeline.saved.scoring import ranks_of
 
 log = logging.getLogger(__name__)
 

@@ -113,7 +113,7 @@ def results() -> None:
     """Print the last run's scores and its answer."""
     from pipeline.report.answer import answer
     from pipeline.report.study import Study
-    from pipeline.stages.results import read_run, read_summary
+    from pipeline.results import read_run, read_summary
 
     print(read_summary().as_text())
     with suppress(UserError):  # The first release kept too little for an answer.
@@ -265,10 +265,10 @@ def recommend(
         raise UserError(
             "Give either --user ID for a known user, or --item ID for a new user's items."
         )
-    from pipeline.stages import lists
+    from pipeline.commands import lists
 
     if not (found := user and lists.stored(model, user, k)):
-        from pipeline.stages.use import open_model
+        from pipeline.commands.use import open_model
 
         chosen = open_model(model)
         frame = chosen.recommend_for_items(item, k) if item else chosen.recommend(user, k)
@@ -281,8 +281,8 @@ def similar(
     item: Annotated[str, typer.Argument(help="Its id.")], model: ModelChoice = None, k: Count = 10
 ) -> None:
     """Print an item's nearest neighbours."""
-    from pipeline.stages import lists
-    from pipeline.stages.use import open_model
+    from pipeline.commands import lists
+    from pipeline.commands.use import open_model
 
     chosen = open_model(model)
     print(lists.as_text(chosen.name, chosen.similar(item, k).to_dict("records")))
@@ -303,9 +303,9 @@ def export(
             "Name a file for the lists, such as lists.csv, or give a folder to --embeddings, "
             "--mmrec or --elliot."
         )
-    from pipeline.serving.export import write_embeddings, write_lists
-    from pipeline.serving.layouts import write_elliot, write_mmrec
-    from pipeline.stages.use import export_data, open_model
+    from pipeline.exports.lists import write_embeddings, write_lists
+    from pipeline.exports.layouts import write_elliot, write_mmrec
+    from pipeline.commands.use import export_data, open_model
 
     for folder, write in ((mmrec, write_mmrec), (elliot, write_elliot)):
         if folder:
@@ -322,7 +322,7 @@ def export(
 @app.command()
 def refit(file: SavedFile = SAVED, model: ModelChoice = None) -> None:
     """Fit a model again on all rows, and save it as one file."""
-    from pipeline.stages import use
+    from pipeline.commands import use
 
     refitted = use.refit(use.open_model(model))
     refitted.save(file)
@@ -334,7 +334,7 @@ def update(file: SavedFile = SAVED) -> None:
     """Give a saved model the tables' new rows, users and items."""
     if not file.is_file():
         raise UserError(f"There is no {file}. Save a model first: receval refit")
-    from pipeline.stages import use
+    from pipeline.commands import use
 
     updated, said = use.update(use.open_model(str(file)))
     updated.save(file)
@@ -359,8 +359,8 @@ def serve(
     """Answer over HTTP, with an explorer as the front page."""
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
         raise UserError("Install the server first: pip install 'multimodal-rec-eval[serve]'")
-    from pipeline.serving.web import server
-    from pipeline.stages import use
+    from pipeline.serving import server
+    from pipeline.commands import use
 
     server.require_guard(host, token, no_token)
     server.serve(use.served(files or [], SAVED), host, port, token, no_token)

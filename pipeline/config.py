@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, field_validator, model_validator
 from ruamel.yaml import YAML, YAMLError
 
-from pipeline.cluster.pool import ClusterOptions
+from pipeline.cluster.options import ClusterOptions
 from pipeline.datasets.options import DownloadOptions, FilterOptions, SourceOptions, SplitOptions
 from pipeline.errors import UserError
 from pipeline.evaluation.options import AnswerOptions, EvaluationOptions

@@ -13,7 +13,7 @@ import torch
 from scipy import sparse
 from tqdm import tqdm
 
-from pipeline.cluster.pool import LOCAL, ClusterOptions
+from pipeline.cluster.options import LOCAL, ClusterOptions
 from pipeline.datasets.dataset import PARTS, Dataset
 from pipeline.kernels.backend import choose_device
 from pipeline.models import MODELS
@@ -22,14 +22,15 @@ from pipeline.models.common.data import TrainingData
 from pipeline.models.common.fits import Epoch, Fit, Trial
 from pipeline.models.common.scorers import ones_like
 from pipeline.progress import progress
-from pipeline.serving.content import ItemContent
-from pipeline.serving.encoders import Encoder
-from pipeline.serving.growing import with_users
-from pipeline.serving.newcomers import calibrated
-from pipeline.serving.recommender import Recommender
+from pipeline.saved.content import ItemContent
+from pipeline.saved.encoders import Encoder
+from pipeline.saved.growing import with_users
+from pipeline.models.common.newcomers import calibrated
+from pipeline.saved.recommender import Recommender
 from pipeline.training.content import build_content
 from pipeline.training.costs import Cost, MeteredPool
-from pipeline.training.job import Job, fit_seeds, ignore
+from pipeline.training.job import Job, ignore
+from pipeline.training.seeds import fit_seeds
 from pipeline.training.options import ContentOptions, FitOptions
 from pipeline.training.validation import Validation
 

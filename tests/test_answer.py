@@ -18,8 +18,8 @@ from pipeline.evaluation.evidence import Ranks
 from pipeline.probe.probe import Probe
 from pipeline.report.answer import answer
 from pipeline.report.study import Study
-from pipeline.stages import paths
-from pipeline.stages.results import read_run
+from pipeline import paths
+from pipeline.results import read_run
 from tests.projects import Project
 
 USERS, ITEMS, KINDS = 500, 400, 20

@@ -10,7 +10,7 @@ from pipeline import api
 from pipeline.config import load_params, parse_params
 from pipeline.datasets.sources import local
 from pipeline.errors import UserError
-from pipeline.stages import use
+from pipeline.commands import use
 from pipeline.stages.check import checked_plans
 from pipeline.stages.resolving import resolve
 from pipeline.studies import sweep

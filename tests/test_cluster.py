@@ -91,7 +91,7 @@ def test_a_cluster_that_loses_nodes_gives_the_local_result(
 
 PRIVATE_CLUSTER = """
 import json, os, psutil
-from pipeline.cluster.pool import ClusterOptions
+from pipeline.cluster.options import ClusterOptions
 from pipeline.errors import UserError
 
 def refuse(state):

@@ -15,7 +15,7 @@ from pipeline.kernels.adam import Adam
 from pipeline.models import model_class
 from pipeline.models.common.content import Content
 from pipeline.models.common.sampler import BatchSampler
-from pipeline.serving.recommender import Recommender
+from pipeline.saved.recommender import Recommender
 from pipeline.stages.content import uses_content
 from pipeline.training.job import Job
 from pipeline.training.loop import run_epoch

@@ -15,9 +15,9 @@ from pipeline.config import load_params
 from pipeline.errors import UserError
 from pipeline.extractors.recipes import SAME_AS_FIRST_RELEASE, network_code
 from pipeline.project import git, upgrade
-from pipeline.stages import paths
-from pipeline.stages.results import read_summary
-from pipeline.stages.use import open_model, refit
+from pipeline import paths
+from pipeline.results import read_summary
+from pipeline.commands.use import open_model, refit
 from pipeline.store.cache import Cache, Entry
 from pipeline.store.features import FeatureStore
 from pipeline.store.pictures import read_shards

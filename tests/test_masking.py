@@ -8,7 +8,7 @@ import pytest
 from pipeline import cli
 from pipeline.datasets.masking import masked_message
 from pipeline.errors import UserError
-from pipeline.stages import paths
+from pipeline import paths
 from pipeline.studies.grid import Grid
 from pipeline.studies.sweep import sweep
 from tests.projects import Project, write_shop

@@ -15,7 +15,7 @@ from pipeline.config import parse_params
 from pipeline.errors import BadFileError, UserError
 from pipeline.models.common.content import Content
 from pipeline.report.study import Study
-from pipeline.stages.results import read_run
+from pipeline.results import read_run
 from pipeline.store import sounds
 from tests.checkpoints import picture, require_hub, sound
 from tests.planted import FIVE, WITH_CONTENT

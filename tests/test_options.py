@@ -16,8 +16,8 @@ from pipeline.evaluation.choice import Option, choose
 from pipeline.evaluation.significance import Scores
 from pipeline.report.answer import answer
 from pipeline.report.study import Study
-from pipeline.stages import use
-from pipeline.stages.results import read_run
+from pipeline.commands import use
+from pipeline.results import read_run
 from pipeline.training.stopwatch import stopwatch
 from tests.projects import Project
 

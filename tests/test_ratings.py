@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from pydantic import ValidationError
 
-from pipeline.cluster.pool import LOCAL
+from pipeline.cluster.options import LOCAL
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.sources import local

@@ -18,7 +18,7 @@ from pipeline.report.formats import write_formats
 from pipeline.report.names import NAMES
 from pipeline.report.page import write_report
 from pipeline.report.study import Study
-from pipeline.stages.results import read_run
+from pipeline.results import read_run
 from tests.projects import Project, write_kinds, write_shop
 
 TITLE = '<img src=x onerror="document.title=1"></figure><script>document.title=1</script> & co'

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pipeline.report.page import TEMPLATES, write_report
-from pipeline.stages.results import read_run
+from pipeline.results import read_run
 from tests.projects import Project, write_shop
 
 # A4 less its margins, in pixels.

@@ -18,7 +18,7 @@ from pipeline import api
 from pipeline.cli import app
 from pipeline.errors import UserError
 from pipeline.serving.watching import Watched
-from pipeline.serving.web.server import application
+from pipeline.serving.server import application
 from tests.projects import REPOSITORY, write_shop
 from tests.test_formats import V1
 

@@ -9,24 +9,11 @@ from pydantic import Field
 
 from pipeline.settings import Settings
 
-State = TypeVar("State")
+State = TypeVar("State", covariant=True)
 T = TypeVar("T")
 
 # Call it, once, for the result.
 Pending = Callable[[], T]
-
-
-class ClusterOptions(Settings):
-    address: str | None = None
-    """Null for no Ray, `local` for a private Ray on this machine, or a running cluster's."""
-    cpus_per_task: int = Field(1, ge=1)
-
-    def pool(self, build: Callable[[], State], wants_gpu: bool = False) -> "Pool[State]":
-        if self.address is None:
-            return Pool(build)
-        from pipeline.cluster.tasks import RayPool
-
-        return RayPool(build, self, wants_gpu)
 
 
 class Pool(Generic[State]):
@@ -62,6 +49,3 @@ class Pool(Generic[State]):
             while len(waiting) >= self.width:
                 yield waiting.popleft()
         yield from waiting
-
-
-LOCAL = ClusterOptions()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.cluster.connection import connect
-from pipeline.cluster.pool import ClusterOptions, Pending, Pool, State, T
+from pipeline.cluster.pool import Pending, Pool, State, T
 from pipeline.errors import UserError
 from pipeline.store.files import digest, file_digest
 
@@ -23,9 +23,12 @@ class RayPool(Pool[State]):
 
     is_remote = True
 
-    def __init__(self, build: Callable[[], State], options: ClusterOptions, wants_gpu: bool):
+    def __init__(self, build: Callable[[], State], address: str, cpus: int, wants_gpu: bool):
         super().__init__(build)
-        self._options, self._wants_gpu, self._slots = options, wants_gpu, 0
+        self._address = address
+        self._cpus = cpus
+        self._wants_gpu = wants_gpu
+        self._slots = 0
 
     @property
     def width(self) -> int:
@@ -36,10 +39,11 @@ class RayPool(Pool[State]):
 
     @cached_property
     def _launch(self) -> Callable[..., Any]:
-        connect(self._options.address or "local")
+        connect(self._address)
         import ray  # Only now: it reads its environment on import.
 
-        have, cpus = ray.cluster_resources(), self._options.cpus_per_task
+        have = ray.cluster_resources()
+        cpus = self._cpus
         largest = max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])
         if 0 < largest < cpus:
             raise UserError(

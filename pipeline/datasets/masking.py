@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from pipeline.datasets.reading.ids import stands_for_nobody
+from pipeline.datasets.ids import stands_for_nobody
 
 # An order's number leads to its customer.
 _PERSONAL_ROLES = ("user_id", "order_id")

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from more_itertools import always_iterable
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from pipeline.datasets.reading.columns import INTERACTIONS, ITEMS
-from pipeline.datasets.sources import AMAZON_EDITIONS, COPIES, SOURCES
+from pipeline.datasets.columns import INTERACTIONS, ITEMS
+from pipeline.datasets.names import AMAZON_EDITIONS, COPIES, SOURCES
 from pipeline.settings import Settings
 
 COMPRESSED = (".gz", ".bz2", ".xz")

@@ -10,7 +10,8 @@ import numpy as np
 from more_itertools import chunked, constrained_batches
 
 from pipeline.clocks import cost_clock
-from pipeline.cluster.pool import LOCAL, ClusterOptions, Pool
+from pipeline.cluster.options import LOCAL, ClusterOptions
+from pipeline.cluster.pool import Pool
 from pipeline.cluster.shards import through_cache
 from pipeline.errors import UserError
 from pipeline.extractors import EXTRACTORS

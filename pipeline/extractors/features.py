@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from more_itertools import chunked
 
-from pipeline.cluster.pool import LOCAL, ClusterOptions
+from pipeline.cluster.options import LOCAL, ClusterOptions
 from pipeline.datasets.fetching.collector import Collector, Failure
 from pipeline.datasets.options import DownloadOptions
 from pipeline.errors import UserError

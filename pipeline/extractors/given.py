@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pipeline.datasets.reading.columns import ITEMS
+from pipeline.datasets.columns import ITEMS
 from pipeline.datasets.reading.frames import as_frame
-from pipeline.datasets.reading.ids import checked_ids
+from pipeline.datasets.ids import checked_ids
 from pipeline.datasets.reading.records import frame_text
 from pipeline.errors import UserError
 from pipeline.extractors.precomputed import matrix_rows

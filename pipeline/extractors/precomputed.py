@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from more_itertools import chunked
 
-from pipeline.datasets.reading.ids import canonical_id, checked_ids
+from pipeline.datasets.ids import canonical_id, checked_ids
 from pipeline.datasets.reading.records import frame_text
 from pipeline.errors import UserError
 from pipeline.store.features import CHUNK_ITEMS, Chunk

@@ -11,11 +11,11 @@ from pydantic import Field
 from pipeline.errors import UserError
 from pipeline.models import model_class
 from pipeline.models.blend import BlendConfig
-from pipeline.models.common.base import SearchingModel
+from pipeline.models.common.base import SearchingModel, Trainer
 from pipeline.models.common.blending.experts import EASE_ITEMS
 from pipeline.models.common.blending.mixture import Mixer, Term
 from pipeline.models.common.data import TrainingData
-from pipeline.models.common.fits import Announcer, Fit, Trainer, Trial
+from pipeline.models.common.fits import Announcer, Fit, Trial
 from pipeline.models.common.scorers import Scorer, WeightedSum
 from pipeline.settings import Settings
 

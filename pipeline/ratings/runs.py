@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from pipeline.cluster.pool import ClusterOptions, Pending
+from pipeline.cluster.options import ClusterOptions
+from pipeline.cluster.pool import Pending
 from pipeline.ratings import process
 from pipeline.ratings.algorithms import ALGORITHMS
 from pipeline.ratings.limits import Usage, supervise

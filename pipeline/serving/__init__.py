@@ -1,1 +1,1 @@
-"""Fitted models in use: saved, loaded, asked and exported."""
+"""The HTTP server and its explorer."""

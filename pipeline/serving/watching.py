@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.errors import UserError
-from pipeline.serving.recommender import Recommender
+from pipeline.saved.recommender import Recommender
 
 log = logging.getLogger(__name__)
 

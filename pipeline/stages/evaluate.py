@@ -20,7 +20,7 @@ from pipeline.report.answer import as_json
 from pipeline.report.gallery import build_gallery, customers, sample_customers
 from pipeline.report.study import Run, Study
 from pipeline.report.summary import Gallery, Summary
-from pipeline.stages import paths
+from pipeline import paths
 from pipeline.stages.inputs import read_dataset
 from pipeline.stages.plans import EvaluatePlan
 from pipeline.store.features import FeatureStore

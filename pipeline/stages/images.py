@@ -5,7 +5,7 @@ import logging
 import pandas as pd
 
 from pipeline.datasets.fetching.collector import Collector
-from pipeline.stages import paths
+from pipeline import paths
 from pipeline.stages.plans import ImagesPlan, read_cluster
 from pipeline.store.pictures import write_shards
 from pipeline.store.tables import read_table, write_csv

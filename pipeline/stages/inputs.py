@@ -7,7 +7,7 @@ import pandas as pd
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.dataset import Dataset
 from pipeline.errors import UserError
-from pipeline.stages import paths
+from pipeline import paths
 from pipeline.store.features import FeatureStore
 from pipeline.store.tables import read_table
 

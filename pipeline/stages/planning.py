@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.config import Params
 from pipeline.datasets.options import FilterOptions, SourceOptions, is_url
-from pipeline.datasets.sources import SOURCES
+from pipeline.datasets.names import SOURCES
 from pipeline.datasets.sources.folders import locate
 from pipeline.decisions import Resolution
 from pipeline.errors import UserError
@@ -17,7 +17,8 @@ from pipeline.modalities import MAIN_COLUMNS
 from pipeline.models import MODELS
 from pipeline.project import has_stage
 from pipeline.ratings.process import installed_versions
-from pipeline.stages import paths, plans
+from pipeline import paths
+from pipeline.stages import plans
 from pipeline.store import fingerprints
 from pipeline.store.files import digest, files_under, item_file, read_json, user_path
 from pipeline.store.fingerprints import PACKAGE
@@ -38,6 +39,7 @@ _SERVING = [
     for name in ("extractors/features", "extractors/extraction", "extractors/given")
 ]
 _SERVING += [*PACKAGE.glob("datasets/reading/*.py"), *PACKAGE.glob("datasets/preparing/*.py")]
+_SERVING += [PACKAGE / f"datasets/{name}.py" for name in ("columns", "ids", "values")]
 
 Plans = dict[str, dict[str, Any]]
 Inputs = dict[str, "pd.DataFrame"]

@@ -9,7 +9,7 @@ from typing import Self
 
 from pydantic import Field
 
-from pipeline.cluster.pool import LOCAL, ClusterOptions
+from pipeline.cluster.options import LOCAL, ClusterOptions
 from pipeline.datasets.options import DownloadOptions, FilterOptions, SourceOptions, SplitOptions
 from pipeline.errors import UserError
 from pipeline.evaluation.options import AnswerOptions, EvaluationOptions
@@ -17,7 +17,7 @@ from pipeline.extractors.request import Request
 from pipeline.modalities import Modality
 from pipeline.ratings.options import RatingOptions
 from pipeline.settings import Settings
-from pipeline.stages import paths
+from pipeline import paths
 from pipeline.store.files import read_json
 from pipeline.training.options import ContentOptions, FitOptions
 

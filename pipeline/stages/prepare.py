@@ -6,10 +6,10 @@ import logging
 from pipeline.datasets.preparing.describing import prepared_inputs
 from pipeline.datasets.preparing.filtering import prepare
 from pipeline.datasets.raw import Account, RawData
-from pipeline.datasets.reading.columns import ITEMS, item_column
+from pipeline.datasets.columns import ITEMS, item_column
 from pipeline.datasets.reading.table import examples
 from pipeline.modalities import MAIN_COLUMNS
-from pipeline.stages import paths
+from pipeline import paths
 from pipeline.stages.plans import PreparePlan
 from pipeline.store.files import write_json
 from pipeline.store.tables import read_metadata, read_table, write_table

@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from pipeline.stages import paths
+from pipeline import paths
 from pipeline.stages.plans import ProbePlan
 from pipeline.store.files import write_json
 

@@ -21,7 +21,7 @@ from pipeline.ratings.problem import Problem
 from pipeline.ratings.runs import Outcome, run_all
 from pipeline.report.formats import as_cell
 from pipeline.report.ratings import as_rows, write_rating_report
-from pipeline.stages import paths
+from pipeline import paths
 from pipeline.stages.plans import RatingsPlan, read_cluster
 from pipeline.store.files import write_json, write_text
 from pipeline.store.tables import read_table

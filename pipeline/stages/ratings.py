@@ -1,6 +1,6 @@
 """The rating track. With no algorithm listed, it writes an empty result and reads no data."""
 
-from pipeline.stages import paths
+from pipeline import paths
 from pipeline.stages.plans import RatingsPlan
 from pipeline.store.files import write_json, write_text
 

@@ -4,8 +4,8 @@ import logging
 
 from pipeline.project import has_baseline
 from pipeline.report.page import write_report
-from pipeline.stages import paths
-from pipeline.stages.results import read_run
+from pipeline import paths
+from pipeline.results import read_run
 from pipeline.store.files import user_path
 
 log = logging.getLogger(__name__)

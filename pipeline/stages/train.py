@@ -14,8 +14,8 @@ from pipeline.errors import UserError
 from pipeline.evaluation.evidence import Ranks
 from pipeline.experiment import Experiment, Fitted
 from pipeline.models.common.fits import Fit
-from pipeline.serving.encoders import Encoder
-from pipeline.stages import paths
+from pipeline.saved.encoders import Encoder
+from pipeline import paths
 from pipeline.stages.inputs import read_dataset
 from pipeline.stages.plans import ExtractPlan, PreparePlan, TrainPlan, plan_file, read_cluster
 from pipeline.store.features import FeatureStore

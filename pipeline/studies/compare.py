@@ -9,7 +9,7 @@ from pipeline.evaluation import significance
 from pipeline.evaluation.evidence import Evidence
 from pipeline.models import MODELS
 from pipeline.report.summary import BLIND
-from pipeline.stages.results import WORKSPACE, UnknownRevisionError, read_evidence
+from pipeline.results import WORKSPACE, UnknownRevisionError, read_evidence
 
 
 def compare(a: str, b: str, metric: str | None = None) -> dict[str, Any]:

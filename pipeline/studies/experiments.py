@@ -12,8 +12,8 @@ from tabulate import tabulate
 from pipeline.config import PARAMS, load_params
 from pipeline.project import git
 from pipeline.report.names import content_name, listed
-from pipeline.stages import paths
-from pipeline.stages.results import WORKSPACE
+from pipeline import paths
+from pipeline.results import WORKSPACE
 
 Row = dict[str, Any]
 # DVC files an experiment under its commit's hash. Its own records lie beside them.

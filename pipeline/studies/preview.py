@@ -20,7 +20,7 @@ from pipeline.datasets.preparing.filtering import catalogue_of, prepare
 from pipeline.datasets.preparing.splitting import split
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.sieve import counts
-from pipeline.datasets.sources import SOURCES
+from pipeline.datasets.names import SOURCES
 from pipeline.datasets.sources.base import open_source
 from pipeline.decisions import Decision
 from pipeline.errors import UserError

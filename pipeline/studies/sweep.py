@@ -27,7 +27,7 @@ from pipeline.report.page import write_report
 from pipeline.report.study import Run
 from pipeline.stages.check import checked_plans
 from pipeline.stages.resolving import resolve
-from pipeline.stages.results import read_run
+from pipeline.results import read_run
 from pipeline.store.files import digest, write_text
 from pipeline.studies.grid import Cell, Grid
 from pipeline.warm import OWNER

@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.errors import UserError
 from pipeline.models.common.fits import Fit, Trial
-
-if TYPE_CHECKING:
-    from pipeline.training.job import Job
+from pipeline.training.job import Job
 
 
-def climb(job: "Job", fixed: dict[str, Any], seed: int) -> Fit:
+def climb(job: Job, fixed: dict[str, Any], seed: int) -> Fit:
     """One setting after another, and then the first again, because the others may have moved."""
     axes = {
         key: x for key, x in job.kind.choices(job.data).items() if key.split(".")[0] not in fixed

@@ -1,4 +1,4 @@
-"""Fit one kind of model: as it is, tuned, or for several seeds."""
+"""Fit one kind of model, as it is or tuned."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -98,31 +98,3 @@ class Job:
         return {k: v for k, v in self.kind.config_class().space.items() if k not in fixed}
 
 
-def fit_seeds(
-    jobs: Pool[Job],
-    settings: dict[str, Any],
-    seeds: Sequence[int],
-    tuning: TuningOptions,
-    space: Space | None = None,
-    identity: str | None = None,
-    watch: Watcher = ignore,
-    announce: Announcer = ignore,
-) -> Iterator[Fit]:
-    """One fit for each seed. If the first seed searches, the others keep what it chose.
-
-    `identity` names the data and code, so that trials can be journalled and resumed.
-    """
-    job, searched = jobs.state, None
-    space = job.space(settings) if space is None else space
-    if issubclass(job.kind, SearchingModel):
-        settings = {"seconds": tuning.seconds} | settings
-        searched = jobs.submit(Job.fit, settings, seeds[0], watch, announce)()
-    elif tuning.method != "none" and space:
-        searched = Study(jobs, settings, tuning, seeds[0], identity, announce).run(space)
-    elif tuning.quick and job.kind.choices(job.data):
-        searched = jobs.submit(climb, settings, seeds[0])()
-    if searched:
-        yield searched
-        settings, seeds = searched.config.model_dump(), seeds[1:]
-    for pending in jobs.ahead(jobs.submit(Job.fit, settings, seed, watch) for seed in seeds):
-        yield pending()

@@ -8,20 +8,18 @@ from copy import deepcopy
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import count, islice, product
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from pipeline.cluster.pool import Pending, Pool
 from pipeline.errors import UserError
+from pipeline.models.common.base import Model
 from pipeline.models.common.fits import Epoch, Fit, Trial
 from pipeline.settings import Range, Space
 from pipeline.store.cache import Cache, Entry
 from pipeline.store.files import digest
-from pipeline.training.loop import DivergedError
+from pipeline.training.loop import DivergedError, Watcher
 from pipeline.training.memory import TooLargeError
 from pipeline.training.options import TuningOptions
-
-if TYPE_CHECKING:
-    from pipeline.training.job import Job
 
 # Optuna's number of trials where neither trials nor seconds are given.
 DEFAULT_TRIALS = 20
@@ -31,12 +29,21 @@ _OUT_OF_MEMORY = "out of memory"
 Pruner = Callable[[int, float], bool]
 
 
+class Tunable(Protocol):
+    """What a search needs of a job."""
+
+    @property
+    def kind(self) -> type[Model]: ...
+
+    def fit(self, settings: dict[str, Any], seed: int, watch: Watcher) -> Fit: ...
+
+
 class Study:
     """Trials are journalled under `identity`, so an interrupted study replays them and goes on."""
 
     def __init__(
         self,
-        jobs: "Pool[Job]",
+        jobs: Pool[Tunable],
         fixed: dict[str, Any],
         options: TuningOptions,
         seed: int,
@@ -140,7 +147,7 @@ class Study:
 
 
 def _train(
-    job: "Job",
+    job: Tunable,
     fixed: dict[str, Any],
     point: dict[str, Any],
     seed: int,

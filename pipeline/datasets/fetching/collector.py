@@ -13,7 +13,7 @@ import httpx
 import pandas as pd
 from more_itertools import chunked, consume
 
-from pipeline.cluster.pool import LOCAL, ClusterOptions
+from pipeline.cluster.options import LOCAL, ClusterOptions
 from pipeline.cluster.shards import through_cache
 from pipeline.datasets.fetching.http import fetch, open_client
 from pipeline.datasets.options import DownloadOptions, is_url

@@ -9,7 +9,7 @@ import pandas as pd
 from pipeline.datasets.options import FilterOptions
 from pipeline.datasets.preparing.markup import without_html
 from pipeline.datasets.raw import RawData
-from pipeline.datasets.reading.columns import item_column
+from pipeline.datasets.columns import item_column
 from pipeline.datasets.reading.records import LIST_SEPARATOR
 from pipeline.datasets.reading.rows import locations
 from pipeline.errors import UserError

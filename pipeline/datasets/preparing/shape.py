@@ -10,7 +10,7 @@ from pipeline.datasets.preparing import splitting
 from pipeline.datasets.preparing.describing import prepared_inputs
 from pipeline.datasets.preparing.filtering import core_mask, prepare
 from pipeline.datasets.raw import RawData
-from pipeline.datasets.reading.columns import item_column
+from pipeline.datasets.columns import item_column
 from pipeline.datasets.sieve import is_repeat
 from pipeline.modalities import Modality
 from pipeline.settings import Settings

@@ -7,7 +7,7 @@ import pandas as pd
 from pipeline.datasets.masking import guests_step
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.raw import Account
-from pipeline.datasets.reading.ids import checked_ids, guest_ids, is_nothing, is_total
+from pipeline.datasets.ids import checked_ids, guest_ids, is_nothing, is_total
 from pipeline.datasets.reading.products import Products
 from pipeline.datasets.reading.rows import interactions_from
 from pipeline.datasets.reading.table import Table

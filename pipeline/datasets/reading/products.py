@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from pipeline.datasets.raw import Account
-from pipeline.datasets.reading.columns import ITEMS, plain_name
-from pipeline.datasets.reading.ids import canonical, checked_ids, is_nothing, is_total
+from pipeline.datasets.columns import ITEMS, plain_name
+from pipeline.datasets.ids import canonical, checked_ids, is_nothing, is_total
 from pipeline.datasets.reading.rows import locations
 from pipeline.datasets.reading.table import Table
-from pipeline.datasets.reading.values import refuse
+from pipeline.datasets.values import refuse
 
 # Addresses may hold commas themselves, so only one before an address or after an ending counts.
 _LATER_PICTURES = r"(?is)(?:[\s,;|]+https?://|(\.(?:jpe?g|png|webp|gif|avif|tiff?|bmp))\s*[,;|]).*"

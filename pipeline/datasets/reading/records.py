@@ -17,7 +17,7 @@ import pandas as pd
 from xopen import xopen
 
 from pipeline.datasets.options import COMPRESSED
-from pipeline.datasets.reading.columns import is_picture_column
+from pipeline.datasets.columns import is_picture_column
 from pipeline.errors import UserError
 
 MAX_LINE_CHARACTERS, MAX_NESTING = 4_000_000, 50

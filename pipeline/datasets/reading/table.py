@@ -7,7 +7,7 @@ import pandas as pd
 from more_itertools import chunked
 
 from pipeline.datasets.raw import Account
-from pipeline.datasets.reading.columns import USES, Layout, plain_name
+from pipeline.datasets.columns import USES, Layout, plain_name
 from pipeline.errors import UserError
 
 HEADER_WITHIN = 30

@@ -4,7 +4,7 @@ import warnings
 
 import pandas as pd
 
-from pipeline.datasets.reading.values import ABSENT, refuse
+from pipeline.datasets.values import ABSENT, refuse
 
 # As seconds, larger numbers would lie past the year 5000, so they are a finer unit.
 _MAX_SECONDS = 10**11

@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.datasets.reading.columns import INTERACTIONS, ITEMS, Layout, plain_name
+from pipeline.datasets.columns import INTERACTIONS, ITEMS, Layout, plain_name
 from pipeline.datasets.reading.records import as_text, open_bytes
 from pipeline.datasets.reading.table import HEADER_WITHIN, as_cells
 from pipeline.errors import UserError

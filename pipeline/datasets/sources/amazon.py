@@ -17,7 +17,7 @@ from pipeline.datasets.raw import Account, RawData
 from pipeline.datasets.reading.products import first_filled
 from pipeline.datasets.reading.records import as_text, first_picture, read_records
 from pipeline.datasets.reading.rows import interactions_from
-from pipeline.datasets.sources import PAPER_CATEGORIES
+from pipeline.datasets.names import PAPER_CATEGORIES
 from pipeline.datasets.sources.base import Source
 from pipeline.errors import UserError
 from pipeline.progress import progress

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.datasets.options import DownloadOptions, SourceOptions
 from pipeline.datasets.raw import RawData
-from pipeline.datasets.sources import SOURCES
+from pipeline.datasets.names import SOURCES
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import torch
 from pydantic import Field
@@ -16,13 +16,10 @@ from torch import Tensor, nn
 from pipeline.errors import UserError
 from pipeline.models.common.batches import Batch, Nodes
 from pipeline.models.common.data import TrainingData
-from pipeline.models.common.fits import Announcer, Fit, Trainer
+from pipeline.models.common.fits import Announcer, Contribution, Fit, Judge
 from pipeline.models.common.sampler import BatchSampler, Sampler
 from pipeline.models.common.scorers import Embeddings, Scorer
 from pipeline.settings import Settings, Space, log_range
-
-if TYPE_CHECKING:
-    from pipeline.models.common.blending.mixture import Contribution
 
 # By setting, or `setting.key`: values in ascending order, among which is the default, or else 1.
 Choices = dict[str, Sequence[float]]
@@ -93,7 +90,7 @@ class Blended(NamedTuple):
     config: Settings
     """With all that was fitted, so that fitting with it again chooses nothing."""
     scorer: Scorer
-    contributions: Sequence["Contribution"] = ()
+    contributions: Sequence[Contribution] = ()
     judged: Scorer | None = None
     """What stands in for it on validation, if it was fitted there."""
 
@@ -104,6 +101,24 @@ class BlendedModel(Model, ABC):
     @abstractmethod
     def fit(self, validation: sparse.csr_array, deadline: float) -> Blended:
         """`deadline` is a time on `time.perf_counter`, or infinity."""
+
+
+class Trainer(Protocol):
+    """Fits one kind of model, on fixed data."""
+
+    @property
+    def validation(self) -> Judge: ...
+
+    def of(self, kind: type[Model], deadline: float = ..., **options: Any) -> "Trainer":
+        """The same for another kind. `options` are keys of the `training` section."""
+
+    def for_epochs(self, epochs: int) -> "Trainer": ...
+
+    def fit(self, settings: dict[str, Any], seed: int) -> Fit: ...
+
+    def tune(
+        self, fixed: dict[str, Any], seed: int, announce: Announcer, **budget: float | None
+    ) -> Fit: ...
 
 
 class SearchingModel(Model, ABC):

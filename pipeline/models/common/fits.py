@@ -1,18 +1,13 @@
-"""What a fit gives, and what a model that searches among others may ask for."""
+"""What a fit gives."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from scipy import sparse
 
 from pipeline.models.common.scorers import Scorer
 from pipeline.settings import Settings
-
-if TYPE_CHECKING:
-    from pipeline.models.common.base import Model
-    from pipeline.models.common.blending.mixture import Contribution
-
 
 @dataclass(frozen=True)
 class Epoch:
@@ -35,6 +30,14 @@ class Trial:
     curve: list[tuple[int, float]]
 
 
+class Contribution(NamedTuple):
+    expert: str
+    share: float
+    """Percent of the variance of the blended scores among a user's candidates."""
+    ndcg_lost_without: float
+    """Points of validation nDCG@20, with the other terms left as they are."""
+
+
 @dataclass(frozen=True)
 class Fit:
     config: Settings
@@ -43,7 +46,7 @@ class Fit:
     best_epoch: int = 0
     epochs: list[Epoch] = field(default_factory=list)
     trials: Sequence[Trial] = ()
-    contributions: Sequence["Contribution"] = ()
+    contributions: Sequence[Contribution] = ()
     judged: Scorer | None = None
     """What stood in for `scorer` on validation, if that was fitted there."""
 
@@ -57,19 +60,3 @@ class Judge(Protocol):
     def __call__(self, scorer: Scorer) -> float: ...
 
 
-class Trainer(Protocol):
-    """Fits one kind of model, on fixed data."""
-
-    @property
-    def validation(self) -> Judge: ...
-
-    def of(self, kind: "type[Model]", deadline: float = ..., **options: Any) -> "Trainer":
-        """The same for another kind. `options` are keys of the `training` section."""
-
-    def for_epochs(self, epochs: int) -> "Trainer": ...
-
-    def fit(self, settings: dict[str, Any], seed: int) -> Fit: ...
-
-    def tune(
-        self, fixed: dict[str, Any], seed: int, announce: Announcer, **budget: float | None
-    ) -> Fit: ...

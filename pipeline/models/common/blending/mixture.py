@@ -20,6 +20,7 @@ from pipeline.kernels.cpu.mixture import CUTOFF, gradients
 from pipeline.kernels.item_weights import product_at
 from pipeline.kernels.ranking import row_blocks, top_k
 from pipeline.models.common.data import TrainingData
+from pipeline.models.common.fits import Contribution
 from pipeline.models.common.scorers import Scorer, WeightedSum, ones_like
 from pipeline.settings import Settings
 
@@ -40,14 +41,6 @@ class Term(Settings):
     weight: float = Field(1, ge=0)
     user_exponent: float = -0.5
     item_exponent: float = 0
-
-
-class Contribution(NamedTuple):
-    expert: str
-    share: float
-    """Percent of the variance of the blended scores among a user's candidates."""
-    ndcg_lost_without: float
-    """Points of validation nDCG@20, with the other terms left as they are."""
 
 
 @dataclass(frozen=True)

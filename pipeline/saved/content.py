@@ -14,7 +14,7 @@ from pipeline.kernels.dense import linear
 from pipeline.kernels.rows import normalize
 from pipeline.models.common.closed_forms import KernelMap, ridge_factors
 from pipeline.models.common.scorers import LowRank
-from pipeline.serving.encoders import Encoder
+from pipeline.saved.encoders import Encoder
 from pipeline.store.arrays import Savable
 
 RANK, PENALTY, USUAL_SCALE = 256, 3, 0.7

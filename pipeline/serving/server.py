@@ -11,9 +11,9 @@ from fastapi.responses import JSONResponse
 
 from pipeline.datasets.reading.records import as_text
 from pipeline.errors import UnknownIdError, UserError
-from pipeline.serving.web.explorer import explorer
-from pipeline.serving.web.guards import Guard, is_loopback
-from pipeline.serving.web.routes import Models, pick, routes
+from pipeline.serving.explorer import explorer
+from pipeline.serving.guards import Guard, is_loopback
+from pipeline.serving.routes import Models, pick, routes
 
 log = logging.getLogger(__name__)
 

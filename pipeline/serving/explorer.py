@@ -12,8 +12,8 @@ from scipy import sparse
 
 from pipeline.datasets.options import DownloadOptions, is_url
 from pipeline.errors import BadFileError, UnknownIdError
-from pipeline.serving.recommender import Recommender
-from pipeline.serving.web.routes import MOST_CHARACTERS, Filters, Id, Models, pick, rank
+from pipeline.saved.recommender import Recommender
+from pipeline.serving.routes import MOST_CHARACTERS, Filters, Id, Models, pick, rank
 from pipeline.store.cache import Cache
 from pipeline.store.thumbnails import thumbnail
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from pipeline.datasets.reading.records import as_text
 from pipeline.errors import UnknownIdError
 from pipeline.models.common.scorers import Lists, rows_of
-from pipeline.serving.recommender import Recommender
+from pipeline.saved.recommender import Recommender
 from pipeline.serving.watching import Watched
 
 MOST_ITEMS, MOST_HISTORY, MOST_CHARACTERS = 1000, 1000, 1000

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 from tabulate import tabulate
 
 from pipeline.report.summary import Summary
-from pipeline.stages import paths
+from pipeline import paths
 
 Rows = list[dict[str, Any]]
 

@@ -18,12 +18,12 @@ from pipeline.extractors.given import given_vectors
 from pipeline.extractors.precomputed import checked
 from pipeline.models.common.data import HALF_LIFE, in_order
 from pipeline.models.common.scorers import ones_like
-from pipeline.serving.content import ItemContent, Vectors
-from pipeline.serving.filters import details_of
-from pipeline.serving.newcomers import WithNewItems
+from pipeline.saved.content import ItemContent, Vectors
+from pipeline.saved.filters import details_of
+from pipeline.models.common.newcomers import WithNewItems
 
 if TYPE_CHECKING:
-    from pipeline.serving.recommender import Recommender
+    from pipeline.saved.recommender import Recommender
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from pipeline.evaluation.metrics import HeldOut
 from pipeline.kernels.ranking import top_k
 from pipeline.kernels.rows import normalize
 from pipeline.models.common.scorers import LowRank, Scorer
-from pipeline.serving.content import USUAL_SCALE, ItemContent
+from pipeline.saved.content import USUAL_SCALE, ItemContent
 
 TOP, METRIC = 20, "ndcg@20"
 SCALES = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.2)

@@ -18,7 +18,7 @@ from torch import Tensor
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.options import DownloadOptions
 from pipeline.datasets.reading.frames import read_interactions, read_items
-from pipeline.datasets.reading.ids import canonical_id
+from pipeline.datasets.ids import canonical_id
 from pipeline.errors import UnknownIdError, UserError
 from pipeline.kernels.ranking import top_k
 from pipeline.kernels.rows import normalize
@@ -32,10 +32,10 @@ from pipeline.models.common.scorers import (
     ones_like,
     rows_of,
 )
-from pipeline.serving import growing
-from pipeline.serving.content import ItemContent
-from pipeline.serving.filters import Details, Shelves, id_texts
-from pipeline.serving.newcomers import WithNewItems
+from pipeline.saved import growing
+from pipeline.saved.content import ItemContent
+from pipeline.saved.filters import Details, Shelves, id_texts
+from pipeline.models.common.newcomers import WithNewItems
 from pipeline.store.arrays import load_tree, save_tree
 
 Ids = str | int | Iterable[str | int]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.errors import UserError
-from pipeline.serving.recommender import Recommender
+from pipeline.saved.recommender import Recommender
 from pipeline.store.features import write_features
 from pipeline.store.files import write_text
 from pipeline.store.tables import write_csv, write_table

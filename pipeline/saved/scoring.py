@@ -10,7 +10,7 @@ import pandas as pd
 from pipeline.errors import UserError
 from pipeline.evaluation.evidence import Ranks
 from pipeline.models import MODELS
-from pipeline.serving.recommender import Recommender
+from pipeline.saved.recommender import Recommender
 
 
 def ranks_of(

@@ -18,13 +18,13 @@ from pipeline.datasets.sources.base import open_source
 from pipeline.errors import UserError
 from pipeline.extractors.precomputed import precomputed
 from pipeline.models import MODELS
-from pipeline.serving.growing import new_vectors, with_details, with_items, with_rows
-from pipeline.serving.layouts import Features, Parts
-from pipeline.serving.recommender import Recommender
+from pipeline.saved.growing import new_vectors, with_details, with_items, with_rows
+from pipeline.exports.layouts import Features, Parts
+from pipeline.saved.recommender import Recommender
 from pipeline.serving.watching import Watched
-from pipeline.stages import paths
+from pipeline import paths
 from pipeline.stages.inputs import read_dataset, read_part
-from pipeline.stages.results import read_summary
+from pipeline.results import read_summary
 from pipeline.stages.train import planned_experiment, read_encoders
 from pipeline.store.files import user_path
 from pipeline.store.tables import read_table

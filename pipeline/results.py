@@ -10,7 +10,7 @@ from pipeline.errors import UserError
 from pipeline.evaluation.evidence import Evidence, Ranks
 from pipeline.report.study import Run
 from pipeline.report.summary import Summary
-from pipeline.stages import paths
+from pipeline import paths
 from pipeline.store.tables import read_table
 
 WORKSPACE = "workspace"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from pipeline.datasets.reading.values import refuse
+from pipeline.datasets.values import refuse
 from pipeline.errors import UserError
 
 _NOTHING = r"|null|none|nan|#?n/a|#(ref|value|name)[!?]|undefined|\\n|\(?(blank|not set)\)?|[-?]+"

@@ -10,8 +10,8 @@ import pandas as pd
 from more_itertools import always_iterable
 
 from pipeline.datasets.options import is_url
-from pipeline.datasets.reading.columns import item_column
-from pipeline.datasets.reading.ids import canonical_id
+from pipeline.datasets.columns import item_column
+from pipeline.datasets.ids import canonical_id
 from pipeline.datasets.reading.records import LIST_SEPARATOR, as_text
 from pipeline.errors import UserError
 from pipeline.store.files import item_file

@@ -1,0 +1,24 @@
+"""Where work runs."""
+
+from collections.abc import Callable
+
+from pydantic import Field
+
+from pipeline.cluster.pool import Pool, State
+from pipeline.settings import Settings
+
+
+class ClusterOptions(Settings):
+    address: str | None = None
+    """Null for no Ray, `local` for a private Ray on this machine, or a running cluster's."""
+    cpus_per_task: int = Field(1, ge=1)
+
+    def pool(self, build: Callable[[], State], wants_gpu: bool = False) -> Pool[State]:
+        if self.address is None:
+            return Pool(build)
+        from pipeline.cluster.tasks import RayPool
+
+        return RayPool(build, self.address, self.cpus_per_task, wants_gpu)
+
+
+LOCAL = ClusterOptions()

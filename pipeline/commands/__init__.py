@@ -1,0 +1,1 @@
+"""What the commands do with a run's models and data."""

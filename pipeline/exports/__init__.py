@@ -1,0 +1,1 @@
+"""Lists, embeddings and data in the formats of other tools."""

@@ -1,0 +1,1 @@
+"""A fitted model as it is saved, asked and kept up to date."""

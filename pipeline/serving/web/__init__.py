@@ -1,1 +1,0 @@
-"""`receval serve`: its routes, its guards and the explorer."""
