@@ -4,9 +4,7 @@ Tables come from pandas, polars or Arrow. `params` is a project's params.yaml, a
 mapping, and further keywords are sections of that file, such as `training` or `device`.
 """
 
-import json
 import logging
-import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -19,18 +17,19 @@ import torch
 from pipeline.config import PARAMS, Params, merged, require_modality_name
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.dataset import Dataset
-from pipeline.datasets.options import FilterOptions, SourceOptions, SplitOptions
+from pipeline.datasets.options import SourceOptions, SplitOptions
 from pipeline.datasets.preparing import splitting
 from pipeline.datasets.preparing.describing import modality_inputs, require_columns
 from pipeline.datasets.preparing.filtering import prepare
 from pipeline.datasets.preparing.shape import measure
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.reading.frames import read_frames, read_interactions, read_items
+from pipeline.datasets.sieve import is_repeat
 from pipeline.decisions import applied, decide_split, measured_filters
 from pipeline.errors import UserError
 from pipeline.evaluation.options import UserMetrics
 from pipeline.evaluation.significance import difference
-from pipeline.experiment import Experiment, ModelChoice
+from pipeline.experiment import Experiment, ModelChoice, Shop
 from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.catalogue import BUILT_IN, WITHOUT_ENCODER
 from pipeline.extractors.features import Features
@@ -42,7 +41,8 @@ from pipeline.modalities import BUILT_IN_MODALITIES, MAIN_COLUMNS
 from pipeline.models import MODELS
 from pipeline.overrides import DATES, ENCODING, FITTING, ParamsSource, call_params, is_whole
 from pipeline.saved.encoders import Encoder
-from pipeline.saved.growing import with_details
+from pipeline.saved.provenance import encoder_of, sign
+from pipeline.saved.reading import remembered
 from pipeline.saved.recommender import Recommender
 from pipeline.saved.scoring import ranks_of
 
@@ -51,7 +51,6 @@ log = logging.getLogger(__name__)
 __all__ = ["Recommender", "UserError", "compare", "encode", "evaluate", "fit", "load", "split"]
 
 load = Recommender.load
-_MARKED = 50
 # A model does not know the guests, so their test rows are counted among those that it cannot score.
 _EVERY_USER = SourceOptions(guests=[])
 
@@ -94,16 +93,38 @@ def encode(
         warnings.warn(f"Item {item}, {location}: {cause}", stacklevel=2)
     revision = features.record.get("revision", "")
     if encoder := Encoder.of(request, revision, declared, settings.dataset, inputs):
-        frame.attrs["encoder"] = json.dumps([vars(encoder), _marks(frame[:_MARKED])])
+        sign(frame, encoder)
     return frame
 
 
-def split(interactions: Any, method: str = "paper", **options: Any) -> dict[str, pd.DataFrame]:
-    """`train`, `validation` and `test`. `options` are keys of the `split` section."""
+def split(
+    interactions: Any,
+    method: str = "paper",
+    *,
+    keep_repeats: bool | None = None,
+    dataset: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> dict[str, pd.DataFrame]:
+    """`train`, `validation` and `test`. `options` are keys of the `split` section.
+
+    Only a user's first row with an item stays, unless `keep_repeats` is true. `dataset` takes the
+    keys that it takes in `fit`.
+    """
     chosen = SplitOptions.parse({"method": method, **options}, "split")
     _require_used(chosen, options)
-    rows = prepare(read_frames(interactions), FilterOptions(min_interactions=0))[0].rows
-    return splitting.split(rows, chosen)
+    keys = dict(dataset or {})
+    if keep_repeats is not None:
+        keys["keep_repeats"] = keep_repeats
+    sections = {"dataset": keys, "split": {"method": method}}
+    given = call_params("split", None, sections, FITTING, _defaults([]))[0].dataset
+    raw = read_frames(interactions, options=given)
+    if "keep_repeats" not in keys and (repeats := int(is_repeat(raw.interactions).sum())):
+        warnings.warn(
+            f"{repeats:,} rows repeat a user's item, and were left out. To keep them, pass "
+            "keep_repeats=True and split by time.",
+            stacklevel=2,
+        )
+    return splitting.split(prepare(raw, given)[0].rows, chosen)
 
 
 def fit(
@@ -151,12 +172,14 @@ def fit(
     dataset = _dataset(raw, tables, given, method, kind.uses_content, keeps_all)
     options = given.fitting(name).model_copy(update={"catches_up": False})
     experiment = Experiment(dataset, options, given.content, given.cluster)
-    fitted = replace(next(experiment.fit(model)).model, unlisted=None)
-    encoders = {m: encoder for m, table in tables.items() if (encoder := _encoder(table))}
-    fitted = experiment.with_content(fitted, encoders)
-    return with_details(
-        experiment.refit(fitted, model) if refit else fitted, raw.items, given.dataset.strip_html
+    shop = Shop(
+        products=raw.items,
+        encoders={m: encoder for m, table in tables.items() if (encoder := encoder_of(table))},
+        reading=remembered(given.dataset, given.dataset),
+        tables=_without_test_rows(raw, method),
     )
+    fitted = next(experiment.fit(model)).model
+    return experiment.to_save(fitted, model, shop, "all" if refit else "training")
 
 
 @overload
@@ -200,20 +223,6 @@ def compare(
     return difference(ranks.scores("a", metric), ranks.scores("b", metric)).finding
 
 
-def _marks(vectors: pd.DataFrame) -> dict[str, float]:
-    return {str(item): float(x) for item, x in vectors.astype(float).abs().sum(axis=1).items()}
-
-
-def _encoder(vectors: Any) -> Encoder | None:
-    """What `encode` left on its result, unless the vectors have been changed since."""
-    if not isinstance(vectors, pd.DataFrame) or "encoder" not in vectors.attrs:
-        return None
-    record, marks = json.loads(vectors.attrs["encoder"])
-    now = _marks(vectors[vectors.index.isin(marks)].select_dtypes("number"))
-    is_same = all(math.isclose(x, marks[item], rel_tol=1e-5) for item, x in now.items())
-    return Encoder(**record) if is_same else None
-
-
 def _by_modality(features: Mapping[str, Any] | None, **named: Any) -> dict[str, Any]:
     """The built-in modalities come first, as in the pipeline."""
     if not isinstance(features := {} if features is None else features, Mapping):
@@ -244,6 +253,15 @@ def _decided(params: Params, raw: RawData) -> Params:
     for decision in decisions:
         log.info("{key}: {value}. {reason}".format(**decision.as_record()))
     return applied(params, decisions)
+
+
+def _without_test_rows(raw: RawData, split: SplitOptions) -> RawData:
+    rows = raw.interactions
+    if split.method == "given":
+        rows = rows[rows["split"] != "test"]
+    if split.test_from:
+        rows = rows[rows["timestamp"] < split.test_from.timestamp()]
+    return replace(raw, interactions=rows)
 
 
 def _require_used(split: SplitOptions, given: Mapping[str, Any]) -> None:

@@ -16,7 +16,7 @@ import typer
 from typer.core import TyperGroup
 
 from pipeline.clocks import limit_spinning
-from pipeline.errors import UserError
+from pipeline.errors import LargeRemovalError, UserError
 
 JOBS = {
     "Set up a project": "init check",
@@ -56,6 +56,7 @@ ModelChoice = Annotated[
         help="A model of the last run, or a saved file. Default: the answer's choice.",
     ),
 ]
+Yes = Annotated[bool, typer.Option("--yes", help="Go on even if the tables lack a large part.")]
 SavedFile = Annotated[Path, typer.Argument(help="The saved model.")]
 Count = Annotated[int, typer.Option("-k", "--k", min=1, help="How many items.")]
 Names = Annotated[list[str] | None, typer.Option(metavar="A,B,...", help="The values to try.")]
@@ -303,9 +304,9 @@ def export(
             "Name a file for the lists, such as lists.csv, or give a folder to --embeddings, "
             "--mmrec or --elliot."
         )
-    from pipeline.exports.lists import write_embeddings, write_lists
-    from pipeline.exports.layouts import write_elliot, write_mmrec
     from pipeline.commands.use import export_data, open_model
+    from pipeline.exports.layouts import write_elliot, write_mmrec
+    from pipeline.exports.lists import write_embeddings, write_lists
 
     for folder, write in ((mmrec, write_mmrec), (elliot, write_elliot)):
         if folder:
@@ -320,25 +321,64 @@ def export(
 
 
 @app.command()
-def refit(file: SavedFile = SAVED, model: ModelChoice = None) -> None:
-    """Fit a model again on all rows, and save it as one file."""
-    from pipeline.commands import use
+def refit(
+    file: SavedFile = SAVED,
+    model: ModelChoice = None,
+    yes: Yes = False,
+    as_run: Annotated[
+        bool, typer.Option("--as-run", help="Take the last run's copy of the tables.")
+    ] = False,
+) -> None:
+    """Fit the last run's choice on today's tables, and save it as one file."""
+    from pipeline.commands.refit import refit
+    from pipeline.commands.update import turn_at
+    from pipeline.commands.use import open_model
 
-    refitted = use.refit(use.open_model(model))
-    refitted.save(file)
-    print(f"Saved {refitted.name}, fitted on {refitted.history.nnz:,} interactions, to {file}")
+    show_log()
+    with turn_at(file):
+        chosen = open_model(model)
+        try:
+            refitted = refit(chosen, as_run=as_run, asks=not yes)
+        except LargeRemovalError as error:
+            _confirm(error, "If it is right, add --yes. For the last run's rows, add --as-run.")
+            refitted = refit(chosen, asks=False)
+        refitted.save(file)
+    print(f"Saved {refitted.name}, fitted on {len(refitted.events):,} interactions, to {file}")
 
 
 @app.command()
-def update(file: SavedFile = SAVED) -> None:
-    """Give a saved model the tables' new rows, users and items."""
+def update(
+    file: SavedFile = SAVED,
+    yes: Yes = False,
+    add_only: Annotated[
+        bool, typer.Option("--add-only", help="Keep the rows and products that the tables lack.")
+    ] = False,
+) -> None:
+    """Make a saved model agree with today's tables."""
     if not file.is_file():
         raise UserError(f"There is no {file}. Save a model first: receval refit")
-    from pipeline.commands import use
+    if yes and add_only:
+        raise UserError("Give --yes to remove, or --add-only to keep, and not both.")
+    from pipeline.commands.update import turn_at, update
+    from pipeline.commands.use import open_model
+    from pipeline.saved.files import write_model
 
-    updated, said = use.update(use.open_model(str(file)))
-    updated.save(file)
-    print(f"{said} Saved {file}")
+    show_log()
+    with turn_at(file):
+        model = open_model(str(file))
+        try:
+            changes = update(model, "always" if yes else "never" if add_only else "ask")
+        except LargeRemovalError as error:
+            _confirm(error, "If it is right, add --yes. To remove nothing, add --add-only.")
+            changes = update(model, "always")
+        write_model(file, changes.after)
+    print(f"{changes.as_text()}\nSaved {file}")
+
+
+def _confirm(doubt: LargeRemovalError, remedy: str) -> None:
+    """A nightly job has nobody to ask, and stops."""
+    if not sys.stdin.isatty() or not typer.confirm(f"{doubt} Go on all the same?"):
+        raise UserError(f"{doubt} Nothing was changed. {remedy}") from None
 
 
 @app.command()
@@ -359,8 +399,8 @@ def serve(
     """Answer over HTTP, with an explorer as the front page."""
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
         raise UserError("Install the server first: pip install 'multimodal-rec-eval[serve]'")
-    from pipeline.serving import server
     from pipeline.commands import use
+    from pipeline.serving import server
 
     server.require_guard(host, token, no_token)
     server.serve(use.served(files or [], SAVED), host, port, token, no_token)

@@ -9,5 +9,9 @@ class UnknownIdError(UserError):
     pass
 
 
+class LargeRemovalError(UserError):
+    """The tables lack much of a model. The caller adds how to go on all the same."""
+
+
 class BadFileError(Exception):
     """Why one item has no usable picture or sound."""

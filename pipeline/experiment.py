@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 import torch
@@ -14,29 +14,46 @@ from scipy import sparse
 from tqdm import tqdm
 
 from pipeline.cluster.options import LOCAL, ClusterOptions
+from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.dataset import PARTS, Dataset
+from pipeline.datasets.raw import RawData
 from pipeline.kernels.backend import choose_device
 from pipeline.models import MODELS
 from pipeline.models.common.base import BlendedModel, DirectModel, Model
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.fits import Epoch, Fit, Trial
-from pipeline.models.common.scorers import ones_like
+from pipeline.models.common.newcomers import ContentRidge
 from pipeline.progress import progress
 from pipeline.saved.content import ItemContent
 from pipeline.saved.encoders import Encoder
-from pipeline.saved.growing import with_users
-from pipeline.models.common.newcomers import calibrated
 from pipeline.saved.recommender import Recommender
+from pipeline.saved.shelf import Shelf
+from pipeline.saved.updating import with_whole_log
+from pipeline.training.calibration import calibrated
 from pipeline.training.content import build_content
 from pipeline.training.costs import Cost, MeteredPool
 from pipeline.training.job import Job, ignore
-from pipeline.training.seeds import fit_seeds
 from pipeline.training.options import ContentOptions, FitOptions
+from pipeline.training.seeds import fit_seeds
 from pipeline.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
 ModelChoice = str | type[Model]
+
+
+Rows = Literal["training", "before the test", "all"]
+
+
+class Shop(NamedTuple):
+    """What a saved model remembers beside its fit."""
+
+    products: pd.DataFrame
+    encoders: Mapping[str, Encoder]
+    reading: Mapping[str, Any]
+    """The keys of `dataset` that say how the tables were read."""
+    tables: RawData | None = None
+    """As read, before the filters. An update tells by them what is new."""
 
 
 class Fitted(NamedTuple):
@@ -70,10 +87,10 @@ class Experiment:
         users = [dataset.rows(part)["user_id"] for part in ("train", "validation")]
         if self.options.catches_up and not users[1].isin(users[0].unique()).any():
             log.warning("No user returns in the validation period, so each one's last row serves.")
-            rows = dataset.rows("train", "validation")
-            is_last = rows["user_id"].duplicated() & ~rows["user_id"].duplicated(keep="last")
+            events = dataset.part("train", "validation")
+            is_last = events["user"].duplicated() & ~events["user"].duplicated(keep="last")
             labels = is_last.map({True: "validation", False: "train"})
-            dataset = replace(dataset, events=rows.assign(split=labels))
+            dataset = replace(dataset, events=events.assign(split=labels))
         return replace(self, dataset=dataset)
 
     def only(self, modalities: Collection[str]) -> "Experiment":
@@ -94,22 +111,31 @@ class Experiment:
         return [x for x in dict.fromkeys(sets) if least <= len(x) < len(every)]
 
     def job(self, model: ModelChoice, on_all_rows: bool = False) -> Job:
-        kind, device = MODELS.load(model), choose_device(self.options.device, for_training=True)
+        kind = MODELS.load(model)
+        device = choose_device(self.options.device, for_training=True)
         dataset = self.fitted_on(kind, on_all_rows)
-        catalogue, held_out = dataset.catalogue, dataset.rows("validation")
-        rows, unlisted = dataset.events if on_all_rows else dataset.rows("train"), None
-        if self.options.only_unseen_items and not on_all_rows:
-            unlisted = torch.tensor(~catalogue.items.isin(held_out["item_id"]))
-        content = build_content(dataset.features if kind.uses_content else {}, self.content, device)
-        events = catalogue.numbered(rows).filter(["user", "item", "timestamp"])
-        matrix, ratings = catalogue.matrix(rows), catalogue.ratings(rows)
-        data = TrainingData(
-            matrix, content, device, ratings, unlisted, events, self.options.repeats
+        catalogue = dataset.catalogue
+        events = dataset.events if on_all_rows else dataset.part("train")
+        unlisted = None
+        if on_all_rows:
+            # No choice is left, and one row spares ranking for all.
+            held_out = replace(events, table=events.table.tail(1)).rows()
+        else:
+            held_out = dataset.rows("validation")
+            if self.options.only_unseen_items:
+                unlisted = torch.tensor(~catalogue.items.isin(held_out["item_id"]))
+            held_out = self._sampled(held_out)
+        data = TrainingData.of(
+            events=events.among(catalogue).unlabelled(),
+            content=build_content(
+                dataset.features if kind.uses_content else {}, self.content, device
+            ),
+            device=device,
+            unlisted=unlisted,
+            repeats=self.options.repeats,
         )
-        # With every row fitted no choice is left, and one row spares ranking for all.
-        held_out = rows.tail(1) if on_all_rows else self._sampled(held_out)
         validation = Validation(data, catalogue.held_out(held_out), self.options.training.metric)
-        folder = self.checkpoints and self.checkpoints / f"{len(rows)} rows"
+        folder = self.checkpoints and self.checkpoints / f"{len(events)} rows"
         return Job(kind, data, validation, self.options.training, checkpoints=folder)
 
     def _sampled(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -139,10 +165,6 @@ class Experiment:
         is_single = len(seeds) == 1 and options.tuning.method == "none"
         cluster = LOCAL if is_single and self.cluster.address == "local" else self.cluster
         jobs = MeteredPool(cluster.pool(partial(self.job, model), wants_gpu))
-        catalogue = self.fitted_on(kind).catalogue
-        masked = ["train", *["validation"] * options.mask_validation] * (not options.repeats)
-        seen = catalogue.matrix(self.dataset.rows(*masked))
-        unlisted = torch.tensor(seen.sum(0) > 0) if options.only_unseen_items else None
         search = options.tuning, options.search_space, identity
         with ExitStack() as bars:
             # Made by the first epoch, if there is one. Early stopping leaves the total unknown.
@@ -152,54 +174,98 @@ class Experiment:
             for seed, fit in zip(seeds, fits, strict=True):
                 score = f"validation {options.training.metric} {fit.validation:.2f}"
                 log.info(f"{label or name}: {score}" + f" with seed {seed}" * (len(seeds) > 1))
-                data = jobs.state.data
-                fitted = Recommender(
-                    *(name, fit.config.model_dump(mode="json"), fit.best_epoch, fit.scorer),
-                    *(catalogue, data.shown_to(fit.scorer), seen),
-                    unlisted=unlisted,
-                    popular=torch.tensor(data.item_degrees) if unlisted is None else None,
-                    repeats=options.repeats,
-                    modalities=list(self.dataset.features) if kind.uses_content else [],
-                )
+                fitted = self._recommender(name, fit, jobs.state)
                 yield Fitted(fitted, fit, jobs.state, jobs.costs, seed)
 
+    def _recommender(self, name: str, fit: Fit, job: Job) -> Recommender:
+        options = self.options
+        events = job.data.log
+        set_aside = None
+        if options.mask_validation and not options.repeats:
+            validation = self.dataset.part("validation").among(events.catalogue)
+            set_aside = replace(validation, table=validation.table[["user", "item"]])
+        model = Recommender(
+            name=name,
+            settings=fit.config.model_dump(mode="json"),
+            epochs=fit.best_epoch,
+            scorer=fit.scorer,
+            catalogue=events.catalogue,
+            log=events,
+            set_aside=set_aside,
+            repeats=options.repeats,
+            modalities=list(self.dataset.features) if job.kind.uses_content else [],
+        )
+        if options.only_unseen_items:
+            return replace(model, unlisted=torch.tensor(model.seen.sum(0) > 0))
+        return replace(model, popular=torch.tensor(job.data.item_degrees))
+
+    def to_save(
+        self, fitted: Recommender, model: ModelChoice, shop: Shop, rows: Rows
+    ) -> Recommender:
+        """The model that is saved, by a stage, by `receval refit` and by `api.fit` alike.
+
+        `fitted` holds the choices that were made on validation.
+        """
+        saved = self.with_content(fitted, shop.encoders)
+        if rows == "before the test":
+            saved = self.for_test(saved, model)
+        elif rows == "all":
+            saved = self.refit(saved, model)
+        else:
+            saved = replace(saved, unlisted=None)
+        products = shop.products[shop.products["item_id"].isin(saved.catalogue.items)]
+        shelf = Shelf().described(products, shop.reading.get("strip_html", True))
+        saved = replace(saved, shelf=shelf, reading=dict(shop.reading))
+        if rows != "all" or shop.tables is None:
+            return saved
+        return with_whole_log(replace(saved, shelf=shelf.on_sale_as_in(products)), shop.tables)
+
     def with_content(self, model: Recommender, encoders: Mapping[str, Encoder]) -> Recommender:
-        """Ready to take new items. It must not have been fitted on the validation rows."""
+        """Ready to take new items. How far it trusts them is chosen once, on validation rows."""
         dataset = self.dataset
-        if not (
-            features := {m: x for m, x in dataset.features.items() if not self.content.shuffles(m)}
-        ):
-            return model
+        features = {m: x for m, x in dataset.features.items() if not self.content.shuffles(m)}
+        if not features:
+            return replace(model, content=None)
         known = {m: encoder for m, encoder in encoders.items() if m in features}
         content = ItemContent.of(dataset.catalogue.items, features, known)
-        rows = model.catalogue.matrix(dataset.rows("validation"))
-        rows = rows - rows.multiply(ones_like(model.history))
-        given = model.scorer, model.catalogue.items, model.history, sparse.csr_array(rows)
-        return replace(model, content=calibrated(content, *given))
+        trust: ItemContent | ContentRidge | None = model.content
+        if trust is None:
+            rows = dataset.part("validation").among(model.catalogue).ones
+            rows = sparse.csr_array(rows - rows.multiply(model.events.ones))
+            ridge = content.ridge(model.catalogue.items)
+            trust = calibrated(ridge, model.scorer, model.history, rows)
+        return replace(model, content=replace(content, weights=trust.weights, scale=trust.scale))
 
-    def for_test(self, fitted: Fitted, model: ModelChoice) -> Recommender:
+    def for_test(
+        self, fitted: Recommender, model: ModelChoice, seed: int | None = None
+    ) -> Recommender:
         """Under a split by time, brought up to the start of the test period."""
         if not self.options.catches_up:
-            return fitted.model
-        before = replace(self.dataset, events=self.dataset.rows("train", "validation"))
-        caught_up = replace(self, dataset=before).refit(fitted.model, model, fitted.seed)
-        users = self.dataset.catalogue.users
-        return with_users(caught_up, users) if self.options.cold_users else caught_up
+            return fitted
+        before = replace(self.dataset, events=self.dataset.part("train", "validation"))
+        caught_up = replace(self, dataset=before).refit(fitted, model, seed)
+        if not self.options.cold_users:
+            return caught_up
+        everyone = Catalogue(self.dataset.catalogue.users, caught_up.catalogue.items)
+        return replace(caught_up, catalogue=caught_up.catalogue.joined(everyone))
 
     def refit(
         self, fitted: Recommender, model: ModelChoice, seed: int | None = None
     ) -> Recommender:
         """On all rows, with the choices that were made on validation."""
         job = self.job(model, on_all_rows=True).for_epochs(fitted.epochs)
-        scorer = job.fit(fitted.settings, self.options.seeds[0] if seed is None else seed).scorer
-        return replace(
-            fitted,
-            scorer=scorer,
-            catalogue=self.fitted_on(job.kind, on_all_rows=True).catalogue,
-            history=job.data.shown_to(scorer),
-            seen=job.data.masked,
-            unlisted=None,
+        fit = job.fit(fitted.settings, self.options.seeds[0] if seed is None else seed)
+        return Recommender(
+            name=fitted.name,
+            settings=fitted.settings,
+            epochs=fitted.epochs,
+            scorer=fit.scorer,
+            catalogue=job.data.log.catalogue,
+            log=job.data.log,
             popular=torch.tensor(job.data.recent_degrees),
+            repeats=fitted.repeats,
+            content=fitted.content,
+            modalities=fitted.modalities,
         )
 
 

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from pipeline import paths
 from pipeline.errors import UserError
 from pipeline.evaluation.evidence import Evidence, Ranks
 from pipeline.report.study import Run
 from pipeline.report.summary import Summary
-from pipeline import paths
 from pipeline.store.tables import read_table
 
 WORKSPACE = "workspace"

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from pipeline import api
+from pipeline import api, paths
 from pipeline.cli import app
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.dataset import Dataset
@@ -18,7 +18,6 @@ from pipeline.evaluation.evidence import Ranks
 from pipeline.probe.probe import Probe
 from pipeline.report.answer import answer
 from pipeline.report.study import Study
-from pipeline import paths
 from pipeline.results import read_run
 from tests.projects import Project
 

@@ -7,10 +7,12 @@ import pandas as pd
 import pytest
 
 from pipeline import api
+from pipeline.commands import use
+from pipeline.commands.refit import refit
+from pipeline.commands.update import update
 from pipeline.config import load_params, parse_params
 from pipeline.datasets.sources import local
 from pipeline.errors import UserError
-from pipeline.commands import use
 from pipeline.stages.check import checked_plans
 from pipeline.stages.resolving import resolve
 from pipeline.studies import sweep
@@ -234,7 +236,7 @@ def test_a_log_without_content_runs_and_reruns_what_changed(tmp_path, monkeypatc
         "extractor.textual": "none",
         "models": "[pop, buy_again]",
     }
-    assert use.update(use.refit(use.open_model("buy_again")))[1].startswith("Added 0 rows")
+    assert update(refit(use.open_model("buy_again"))).as_text().startswith("Added 0 rows")
 
     shop.set(split={"method": "temporal"}, dataset={"keep_repeats": True})
     assert shop.repro(monkeypatch) == {"evaluate", "report"}

@@ -14,8 +14,8 @@ from pipeline.models.common.content import Content
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import WeightedSum
 from pipeline.training.job import Job
-from pipeline.training.seeds import fit_seeds
 from pipeline.training.options import TrainingOptions, TuningOptions
+from pipeline.training.seeds import fit_seeds
 from pipeline.training.validation import Validation
 from tests import planted
 from tests.projects import Project, write_shop

@@ -10,6 +10,7 @@ from scipy import sparse
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pipeline.datasets.catalogue import Catalogue
+from pipeline.datasets.events import Events
 from pipeline.errors import UserError
 from pipeline.kernels.adam import Adam
 from pipeline.models import model_class
@@ -128,15 +129,9 @@ def test_lists_are_masked_ordered_and_repeatable(name):
 def test_a_reloaded_model_gives_the_same_lists(name, tmp_path):
     data = planted.scattered()
     ids = Catalogue(*(pd.Index([f"{n:03}" for n in range(size)]) for size in data.matrix.shape))
+    log = Events.of_matrix(data.matrix, ids)
     model = Recommender(
-        name,
-        {},
-        3,
-        scorer := fitted(name, data),
-        ids,
-        data.shown_to(scorer),
-        data.matrix,
-        {"007": "Mug"},
+        name=name, settings={}, epochs=3, scorer=fitted(name, data), catalogue=ids, log=log
     )
     model.save(tmp_path / "model")
     loaded = Recommender.load(tmp_path / "model")

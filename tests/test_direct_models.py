@@ -8,8 +8,8 @@ import pytest
 from pipeline.cluster.pool import Pool
 from pipeline.models import model_class
 from pipeline.training.job import Job
-from pipeline.training.seeds import fit_seeds
 from pipeline.training.options import TrainingOptions, TuningOptions
+from pipeline.training.seeds import fit_seeds
 from tests.planted import BOTH, scattered
 from tests.twins.plain import dense_knn
 

@@ -10,19 +10,20 @@ import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
-from pipeline import api, cli
+from pipeline import api, cli, paths
+from pipeline.commands.refit import refit
+from pipeline.commands.use import open_model
 from pipeline.config import load_params
 from pipeline.errors import UserError
 from pipeline.extractors.recipes import SAME_AS_FIRST_RELEASE, network_code
 from pipeline.project import git, upgrade
-from pipeline import paths
 from pipeline.results import read_summary
-from pipeline.commands.use import open_model, refit
 from pipeline.store.cache import Cache, Entry
 from pipeline.store.features import FeatureStore
 from pipeline.store.pictures import read_shards
 from pipeline.store.tables import read_table
 from pipeline.studies.compare import compare
+from tests.formats import make
 from tests.projects import Project
 
 V1 = Path(__file__).parent / "formats" / "v1"
@@ -32,6 +33,45 @@ V1 = Path(__file__).parent / "formats" / "v1"
 def test_saved_models(name):
     found = api.load(V1 / f"{name}.safetensors").recommend(k=2)
     pd.testing.assert_frame_equal(found, read_table(V1 / f"{name}.parquet"), atol=1e-5)
+
+
+SAMPLES = sorted([*V1.glob("a9bc022/*.safetensors"), *V1.parent.glob("v2/*.safetensors")])
+
+
+def lists_like(model, expected):
+    found = model.recommend(expected["user_id"].unique(), 4, unknown="popular")
+    pd.testing.assert_frame_equal(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("file", SAMPLES, ids=lambda x: f"{x.parent.name}-{x.stem}")
+def test_later_models_keep_their_lists_through_an_update_and_a_new_file(file, tmp_path):
+    model = api.load(file)
+    expected = pd.read_parquet(file.with_suffix(".parquet"))
+    lists_like(model, expected)
+    rows, items = make.shop()
+    model.update(rows, items[items["item_id"].isin(model.shelf.ids)]).save(tmp_path / "m")
+    updated = api.load(tmp_path / "m")
+    lists_like(updated, expected)
+    assert updated.log["timestamp"].notna().all()
+    assert len(updated.recommend("u1", where={"colour": "red"}))
+
+
+@pytest.mark.parametrize("file", SAMPLES, ids=lambda x: f"{x.parent.name}-{x.stem}")
+def test_a_days_export_only_adds_to_them(file):
+    model = api.load(file)
+    day = pd.DataFrame({"user_id": "new", "item_id": ["i00", "i03"], "timestamp": 1_800_000_000})
+    updated = model.update(day)
+    assert len(updated.events) == len(model.events) + 2
+    known = model.recommend("u1", 3).drop(columns="score")
+    assert updated.recommend("u1", 3).drop(columns="score").equals(known)
+
+
+@pytest.mark.parametrize("name", ["random", "ease", "bprmf", "blend"])
+def test_a_first_release_model_survives_an_update(name, tmp_path):
+    model = api.load(V1 / f"{name}.safetensors")
+    rows = model.events.rows().filter(["user_id", "item_id"])
+    model.update(rows.assign(timestamp=range(len(rows)))).save(tmp_path / "m")
+    assert api.load(tmp_path / "m").recommend(k=2).equals(model.recommend(k=2))
 
 
 def test_features_and_pictures():

@@ -5,10 +5,9 @@ import json
 import pandas as pd
 import pytest
 
-from pipeline import cli
+from pipeline import cli, paths
 from pipeline.datasets.masking import masked_message
 from pipeline.errors import UserError
-from pipeline import paths
 from pipeline.studies.grid import Grid
 from pipeline.studies.sweep import sweep
 from tests.projects import Project, write_shop

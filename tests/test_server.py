@@ -17,8 +17,8 @@ from typer.testing import CliRunner
 from pipeline import api
 from pipeline.cli import app
 from pipeline.errors import UserError
-from pipeline.serving.watching import Watched
 from pipeline.serving.server import application
+from pipeline.serving.watching import Watched
 from tests.projects import REPOSITORY, write_shop
 from tests.test_formats import V1
 

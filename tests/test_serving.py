@@ -83,7 +83,7 @@ def test_recommend_and_similar_stay_within_the_users_kind(finished, receval, mod
 def test_stored_lists_print_as_the_model_does(finished, receval):
     words = "recommend", "--user", "u2", "--user", "u1", "--model"
     stored, saved = (receval(*words, x) for x in ("blend", "data/runs/blend/model.safetensors"))
-    assert re.sub(r"Thing \d+|\W", "", stored) == re.sub(r"\W", "", saved)
+    assert stored == saved and "Thing" in saved
     assert len(listed_items(receval(*words, "blend", "-k", 25))) == 50
 
 
@@ -191,7 +191,7 @@ def test_ids_stay_text_in_exports(rows, tmp_path):
 
 def test_a_later_model_format_is_refused(rows, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(arrays, "FORMAT_VERSION", 2)
+        patch.setattr(arrays, "FORMAT_VERSION", 3)
         api.fit(rows, "pop").save(tmp_path / "m")
-    with pytest.raises(UserError, match="format version 2"):
+    with pytest.raises(UserError, match="format version 3"):
         api.load(tmp_path / "m")

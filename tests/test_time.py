@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from pipeline import api
+from pipeline.datasets.events import Events
 from pipeline.errors import UserError
 from pipeline.models.common.sequences import NextItems
 from pipeline.models.sasrec import SASRec, SASRecConfig
@@ -64,7 +65,7 @@ def test_sasrec_has_its_twins_loss_gradients_and_scores(items):
     torch.manual_seed(0)
     data = planted.scattered()
     events = pd.DataFrame(np.transpose(data.matrix.nonzero()), columns=["user", "item"])
-    data = replace(data, events=events.assign(timestamp=0))
+    data = replace(data, events=Events(events.assign(timestamp=0), data.log.catalogue))
     model = SASRec(SASRecConfig(dropout=0, length=6, items=items), data)
     twin, batch = SASRecTwin(model), next(iter(NextItems(data, 6, 10**6)))
     (ours := model.loss(batch)).backward()
@@ -101,7 +102,7 @@ def test_nothing_after_a_windows_start_changes_its_lists(shop, monkeypatch):
     periods = [slices[f"period {n}"]["blend"] for n in (1, 2, 3)]
     assert shop.json("metrics.json")["blend"]["ndcg@20"] == pytest.approx(np.mean(periods))
     board = pd.read_csv("report/tables/leaderboard.csv").set_index("model")
-    assert board["test"]["blend"] == pytest.approx(np.mean(periods), abs=1e-4)
+    assert board["test"]["blend"].max() == pytest.approx(np.mean(periods), abs=1e-4)
     assert {"returning users", "known items"} <= set(slices)
     later = shop.rows["timestamp"] >= test.query("window == 2")["timestamp"].min()
     shop.rows.loc[later, "user_id"] = [f"a newcomer {n}" for n in range(later.sum())]

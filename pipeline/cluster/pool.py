@@ -5,10 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
-from pydantic import Field
-
-from pipeline.settings import Settings
-
 State = TypeVar("State", covariant=True)
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow.parquet as pq
 from tabulate import tabulate
 
-from pipeline.report.summary import Summary
 from pipeline import paths
+from pipeline.report.summary import Summary
 
 Rows = list[dict[str, Any]]
 

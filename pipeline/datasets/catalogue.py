@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pipeline.store.savable import Savable
+
 
 @dataclass(frozen=True)
-class Catalogue:
+class Catalogue(Savable):
     """Ids in ascending order, so that ties in score break the same way on every run."""
 
     users: pd.Index
@@ -19,22 +21,22 @@ class Catalogue:
         ids = rows["user_id"], pd.concat([rows["item_id"], more_items])
         return cls(*(pd.Index(x.unique()).sort_values() for x in ids))
 
-    def numbered(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """The rows whose user and item are both known, with their numbers as `user` and `item`."""
-        user, item = (
-            self.users.get_indexer(rows["user_id"]),
-            self.items.get_indexer(rows["item_id"]),
-        )
-        return rows.assign(user=user, item=item)[(user >= 0) & (item >= 0)]
+    @classmethod
+    def of_shape(cls, users: int, items: int) -> "Catalogue":
+        """For a matrix whose rows and columns have no ids."""
+        return cls(pd.RangeIndex(users), pd.RangeIndex(items))
+
+    def joined(self, other: "Catalogue") -> "Catalogue":
+        """Its own ids keep their places, and the other's follow."""
+        further = other.without(self)
+        return Catalogue(self.users.append(further.users), self.items.append(further.items))
+
+    def without(self, other: "Catalogue") -> "Catalogue":
+        return Catalogue(self.users.difference(other.users), self.items.difference(other.items))
 
     def matrix(self, rows: pd.DataFrame) -> sparse.csr_array:
         """Ones for the rows whose user and item are both known."""
         return self._filled(rows, np.ones(len(rows)), self.items)
-
-    def ratings(self, rows: pd.DataFrame) -> sparse.csr_array | None:
-        """The same entries with their ratings, if every row has one."""
-        complete = "rating" in rows and rows["rating"].notna().all()
-        return self._filled(rows, rows["rating"].to_numpy(), self.items) if complete else None
 
     def held_out(self, rows: pd.DataFrame) -> sparse.csr_array:
         """Ratings or NaN. Unknown items get further columns: they are missed, but still count."""

@@ -35,6 +35,8 @@ class RawData:
     account: Account = field(default_factory=Account)
     leaks: tuple[str, ...] = ()
     """Columns of the users or the items that are computed from the ratings."""
+    undone: pd.DataFrame | None = None
+    """Like `interactions`: the rows that were left out as cancelled or returned."""
 
     def item_order(self) -> pd.DataFrame:
         """Whose row is which in a bare matrix: as in the items table, or else by numeric id."""

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from pipeline.datasets.columns import ITEMS
-from pipeline.datasets.reading.frames import as_frame
 from pipeline.datasets.ids import checked_ids
+from pipeline.datasets.reading.frames import as_frame
 from pipeline.datasets.reading.records import frame_text
 from pipeline.errors import UserError
 from pipeline.extractors.precomputed import matrix_rows

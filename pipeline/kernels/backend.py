@@ -3,6 +3,7 @@
 import ctypes
 import platform
 import random
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,6 +16,8 @@ from torch import Tensor
 from pipeline.errors import UserError
 
 _compiled_kernels = True
+# The generators belong to the whole process, so threads take turns with them.
+_RANDOM_STATE = threading.RLock()
 
 
 def is_compiled(tensor: Tensor) -> bool:
@@ -56,10 +59,9 @@ def choose_device(name: str = "auto", for_training: bool = False) -> torch.devic
 @contextmanager
 def own_random_state(seed: int, device: torch.device) -> Iterator[None]:
     """Seed Python, NumPy and PyTorch for a block, and give the caller's states back after it."""
-    states, accelerators = (random.getstate(), np.random.get_state()), []
-    if device.type != "cpu":
-        accelerators = [torch.accelerator.current_device_index()]
-    with torch.random.fork_rng(accelerators, device_type=device.type):
+    accelerators = [] if device.type == "cpu" else [torch.accelerator.current_device_index()]
+    with _RANDOM_STATE, torch.random.fork_rng(accelerators, device_type=device.type):
+        states = random.getstate(), np.random.get_state()
         for library in (random, np.random):
             library.seed(seed)
         torch.default_generator.manual_seed(seed)

@@ -7,6 +7,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from pipeline.datasets.events import Events
 from pipeline.models.common.base import DirectModel
 from pipeline.models.common.scorers import Scorer
 
@@ -17,6 +18,16 @@ class Again(Scorer):
     """users x items, with an empty last row for those who came later."""
     popular: Tensor
     """Below 1."""
+
+    @classmethod
+    def of(cls, events: Events) -> "Again":
+        nobody = sparse.csr_array((1, events.shape[1]), dtype=np.float32)
+        recent = events.faded_counts
+        counts = sparse.vstack([events.counts, nobody], format="csr")
+        return cls(counts, torch.tensor(recent / (1 + recent.max())))
+
+    def following(self, events: Events) -> "Again":
+        return Again.of(events)
 
     @property
     def reads_order(self) -> bool:
@@ -34,7 +45,4 @@ class BuyAgain(DirectModel):
     uses_seed = False
 
     def fit(self) -> Again:
-        data = self.data
-        ones = np.ones(len(data.sequences[0]), np.float32)
-        counts = sparse.csr_array((ones, data.sequences), (data.users + 1, data.items))
-        return Again(counts, torch.tensor(data.recent_degrees / (1 + data.recent_degrees.max())))
+        return Again.of(self.data.log)

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel
 from tabulate import tabulate
 
-from pipeline.evaluation.options import AnswerOptions
 from pipeline.datasets.masking import masked_message, masked_role, masked_step
+from pipeline.evaluation.options import AnswerOptions
 
 BLIND = "cannot score unseen items"
 

@@ -8,9 +8,9 @@ from pipeline.evaluation.choice import Option
 from pipeline.evaluation.gains import gains
 from pipeline.evaluation.significance import Estimate
 from pipeline.extractors.health import findings
+from pipeline.report.accounts import accounts
 from pipeline.report.names import features
 from pipeline.report.study import Study
-from pipeline.report.accounts import accounts
 from pipeline.report.summary import BLIND
 
 Rows = list[dict[str, Any]]

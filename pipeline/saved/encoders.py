@@ -1,28 +1,36 @@
 """What a saved model remembers of an encoder, to encode new items and words as it did the old."""
 
 import logging
-from dataclasses import dataclass
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pipeline.datasets.options import DownloadOptions, FilterOptions
+from pipeline.datasets.options import DownloadOptions, FilterOptions, is_url
 from pipeline.datasets.preparing.describing import modality_inputs
 from pipeline.errors import UserError
 from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.extraction import Extraction, learns
 from pipeline.extractors.features import Features
 from pipeline.extractors.request import Request
+from pipeline.kernels.backend import choose_device
 from pipeline.modalities import Modality
-from pipeline.store.arrays import Savable
+from pipeline.store import fingerprints
 from pipeline.store.features import Chunk
+from pipeline.store.files import item_file
+from pipeline.store.savable import Savable
 
 log = logging.getLogger(__name__)
 
+TRUSTED = "RECEVAL_TRUST_REMOTE_CODE"
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Encoder(Savable):
     request: dict[str, Any]
     revision: str
@@ -30,6 +38,10 @@ class Encoder(Savable):
     text: dict[str, Any]
     """How an item's text is put together."""
     fitted_on: list[str]
+    code: str = ""
+    """A digest of a custom extractor's files. Version 1 has none."""
+    marks: pd.DataFrame | None = None
+    """`item_id`, and as `mark` a hash of the input that was encoded. Version 1 has none."""
 
     @classmethod
     def of(
@@ -43,10 +55,15 @@ class Encoder(Savable):
         """None where there is no encoder, or where it learnt from files."""
         if not request.has_encoder or (learns(request) and modality.names_files):
             return None
-        fitted_on = inputs["input"].tolist() if learns(request) else []
-        text = options.model_dump(include={"text_fields", "strip_html"})
-        given = request.model_dump(mode="json", exclude={"device", "batch_size"})
-        return cls(given, revision, modality.model_dump(), text, fitted_on)
+        return cls(
+            request=request.model_dump(mode="json", exclude={"batch_size"}),
+            revision=revision,
+            modality=modality.model_dump(),
+            text=options.model_dump(include={"text_fields", "strip_html"}),
+            fitted_on=inputs["input"].tolist() if learns(request) else [],
+            code=_own_code(request),
+            marks=_marks(inputs, modality),
+        )
 
     @property
     def reads_words(self) -> bool:
@@ -54,24 +71,56 @@ class Encoder(Savable):
         spec = self.request["spec"] or {"modalities": []}
         return self.request["kind"] == "text" or "textual" in spec["modalities"]
 
-    def encode(
-        self, items: pd.DataFrame, folder: str | None, download: DownloadOptions
-    ) -> list[Chunk]:
-        """For those of the items that have input."""
-        request, modality = self._request, Modality.parse(self.modality)
-        inputs = modality_inputs(
-            request.modality, modality, items, folder, FilterOptions.parse(self.text)
-        )
+    def is_same_as(self, other: "Encoder") -> bool:
+        """Whether the two give one input the same vector, rounding aside."""
+
+        def identity(encoder: Encoder) -> list[Any]:
+            request = Request.parse(encoder.request)
+            places = {"checkpoint", "revision", "trust_remote_code"}
+            how = request.spec.model_dump(exclude=places) if request.spec else request.name
+            return [how, request.normalize, encoder.revision, sorted(encoder.fitted_on)]
+
+        has_other_code = self.code and other.code and self.code != other.code
+        return identity(self) == identity(other) and not has_other_code
+
+    def encode_changed(
+        self, items: pd.DataFrame, known: pd.Index, folder: str | None, download: DownloadOptions
+    ) -> tuple[list[Chunk], "Encoder"]:
+        """The vectors of the items whose input is new, and an encoder that remembers them."""
+        modality = Modality.parse(self.modality)
+        options = FilterOptions.parse(self.text)
+        if items.columns.equals(pd.Index(["item_id"])):
+            return [], self
+        inputs = modality_inputs(self.request["modality"], modality, items, folder, options)
+        now = _marks(inputs, modality)
+        earlier = now if self.marks is None else self.marks
+        earlier = earlier[earlier["item_id"].isin(known)]
+        unchanged = now.merge(earlier)["item_id"]
+        chunks = self._encode(inputs[~inputs["item_id"].isin(unchanged)], download)
+        encoded = now[now["item_id"].isin([item for ids, _ in chunks for item in ids])]
+        marks = pd.concat([earlier, encoded]).drop_duplicates("item_id", keep="last")
+        return chunks, replace(self, marks=marks)
+
+    def encode_words(self, words: str) -> np.ndarray:
+        with self._advising_trust():
+            return self._for_words.encode_one(words)
+
+    def _encode(self, inputs: pd.DataFrame, download: DownloadOptions) -> list[Chunk]:
         if inputs.empty:
             return []
-        ids, patient = (
-            pd.Index(items["item_id"]),
-            download.model_copy(update={"max_failure_share": 1}),
+        ids = pd.Index(inputs["item_id"].unique())
+        features = Features(
+            request=self._request,
+            ids=ids,
+            inputs=inputs,
+            row_ids=ids,
+            download=download.model_copy(update={"max_failure_share": 1}),
+            fitted_on=self.fitted_on,
         )
-        features = Features(request, ids, inputs, ids, False, patient, fitted_on=self.fitted_on)
         self._require_same(features.record)
         try:
-            return list(features)
+            with self._advising_trust():
+                return list(features)
         except UserError:
             if len(features.failures) < len(inputs):
                 raise
@@ -79,9 +128,6 @@ class Encoder(Savable):
         finally:
             for item, location, cause in features.failures:
                 log.warning(f"Item {item}, {location}: {cause}")
-
-    def encode_words(self, words: str) -> np.ndarray:
-        return self._for_words.encode_one(words)
 
     @cached_property
     def _for_words(self) -> Extraction:
@@ -93,19 +139,46 @@ class Encoder(Savable):
     @cached_property
     def _request(self) -> Request:
         """A file never names code that runs: neither an address, nor the hub's own code."""
-        request = Request.parse(self.request)
-        if request.spec is None:
-            if not EXTRACTORS.is_named(request.name):
-                raise UserError(
-                    f"The extractor {request.name} is not in this project or an installed "
-                    "package. Run this where it is, or give the vectors as features."
-                )
+        request = _on_present_device(Request.parse(self.request))
+        spec = request.spec
+        if spec is None:
+            self._require_same_code(request)
             return request
-        is_on_hub = request.spec.library != "torchvision" and not self.revision.startswith(
-            "sha256:"
-        )
-        pinned = {"trust_remote_code": False} | ({"revision": self.revision} if is_on_hub else {})
-        return request.model_copy(update={"spec": request.spec.model_copy(update=pinned)})
+        pinned: dict[str, Any] = {"trust_remote_code": spec.trust_remote_code and self._is_trusted}
+        if spec.library != "torchvision" and not self.revision.startswith("sha256:"):
+            pinned["revision"] = self.revision
+        return request.model_copy(update={"spec": spec.model_copy(update=pinned)})
+
+    @property
+    def _is_trusted(self) -> bool:
+        return self.request["spec"]["checkpoint"] in os.environ.get(TRUSTED, "").split(",")
+
+    @contextmanager
+    def _advising_trust(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError:
+            spec = self.request["spec"]
+            if not spec or not spec["trust_remote_code"] or self._is_trusted:
+                raise
+            raise UserError(
+                f"The model's encoder runs code that comes with {spec['checkpoint']}, which a "
+                f"saved file cannot allow. If you trust that code, set the environment variable "
+                f"{TRUSTED} to {spec['checkpoint']}"
+            ) from None
+
+    def _require_same_code(self, request: Request) -> None:
+        if not EXTRACTORS.is_named(request.name):
+            raise UserError(
+                f"The extractor {request.name} is not in this project or an installed "
+                "package. Run this where it is, or give the vectors as features."
+            )
+        if self.code and self.code != _own_code(request):
+            raise UserError(
+                f"The extractor {request.name} has changed since the model was fitted, so its "
+                f"vectors may not fit the model's. Restore {EXTRACTORS.file(request.name)}, or "
+                "fit the model again."
+            )
 
     def _require_same(self, record: dict[str, Any]) -> None:
         if record.get("revision", "") != self.revision:
@@ -113,3 +186,31 @@ class Encoder(Savable):
                 f"The weights of {record['checkpoint']} have changed since the model was fitted. "
                 "Restore them, or fit the model again."
             )
+
+
+def _own_code(request: Request) -> str:
+    if request.spec or request.name in EXTRACTORS.built_in:
+        return ""
+    return fingerprints.own_code(EXTRACTORS.file(request.name))
+
+
+def _on_present_device(request: Request) -> Request:
+    try:
+        choose_device(request.device)
+    except UserError:
+        log.warning(
+            f"Warning: the model's encoder had device: {request.device}. There is none here."
+        )
+        return request.model_copy(update={"device": "auto"})
+    return request
+
+
+def _marks(inputs: pd.DataFrame, modality: Modality) -> pd.DataFrame:
+    """A file counts by its bytes, and an address by itself. An item's several inputs add up."""
+    contents = inputs["input"].to_numpy(object, copy=True)
+    if modality.names_files:
+        is_file = np.array([not is_url(x) for x in contents], bool)
+        contents[is_file] = fingerprints.file_digests(map(item_file, contents[is_file]))
+    hashes = pd.util.hash_array(contents, categorize=False).view(np.int64)
+    marks = pd.DataFrame({"item_id": inputs["item_id"].array, "mark": hashes})
+    return marks.groupby("item_id", as_index=False, sort=False).sum()

@@ -9,33 +9,14 @@ import numpy as np
 import pandas as pd
 from more_itertools import always_iterable
 
-from pipeline.datasets.options import is_url
 from pipeline.datasets.columns import item_column
 from pipeline.datasets.ids import canonical_id
 from pipeline.datasets.reading.records import LIST_SEPARATOR, as_text
 from pipeline.errors import UserError
-from pipeline.store.files import item_file
+from pipeline.saved.shelf import Shelf
 
-# Longer cells are descriptions, by which nobody filters.
-LONGEST_CELL = 200
 _TAGS = re.compile(f"[|,;>{LIST_SEPARATOR}]")
 _SPELLINGS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-
-# By column, then by item.
-Details = Mapping[str, Mapping[str, str]]
-
-
-def details_of(items: pd.DataFrame) -> dict[str, dict[str, str]]:
-    """A picture's path is made absolute, so that a server finds it from any folder."""
-    table = items.set_index("item_id").drop(columns=["title", "description"], errors="ignore")
-    if "image" in table:
-        table["image"] = [
-            x if not x or is_url(x) else str(item_file(x).absolute()) for x in table["image"]
-        ]
-    short = (
-        name for name, x in table.items() if name == "image" or x.str.len().mean() <= LONGEST_CELL
-    )
-    return {str(name): {str(k): x for k, x in table[name].items() if x} for name in short}
 
 
 def id_texts(given: Any) -> list[str]:
@@ -45,8 +26,10 @@ def id_texts(given: Any) -> list[str]:
 class Shelves:
     """Finds items by id and by column."""
 
-    def __init__(self, items: pd.Index, details: Details) -> None:
-        self._items, self._details = items, details
+    def __init__(self, items: pd.Index, shelf: Shelf) -> None:
+        self._items = items
+        table = shelf.table.set_index("item_id").drop(columns="title", errors="ignore")
+        self._details = table.reindex(items, fill_value="").sort_index(axis=1)
         self._by_value: dict[str, dict[str, list[int]]] = {}
 
     def excluded(self, allow: Any, exclude: Any, where: Mapping[str, Any] | None) -> np.ndarray:
@@ -75,9 +58,8 @@ class Shelves:
                 )
             )
         if column not in self._by_value:
-            found, cells = defaultdict(list), self._details[column]
-            for place, item in enumerate(self._items):
-                cell = cells.get(item, "")
+            found = defaultdict(list)
+            for place, cell in enumerate(self._details[column].tolist()):
                 for value in {*map(_plain, [cell, *_TAGS.split(cell)])}:
                     found[value].append(place)
             self._by_value[column] = dict(found)
@@ -86,7 +68,7 @@ class Shelves:
     def choices(self, most: int) -> dict[str, list[str]]:
         """The columns that have few tags, with those."""
         tags = {
-            name: {x.strip() for cell in set(cells.values()) for x in _TAGS.split(cell)} - {""}
+            str(name): {x.strip() for cell in cells.unique() for x in _TAGS.split(cell)} - {""}
             for name, cells in self._details.items()
         }
         return {

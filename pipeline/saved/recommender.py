@@ -1,11 +1,12 @@
 """A fitted model that speaks in the user's own ids."""
 
+import logging
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -15,28 +16,28 @@ from pandas.arrays import ArrowStringArray
 from scipy import sparse
 from torch import Tensor
 
-from pipeline.datasets.catalogue import Catalogue
-from pipeline.datasets.options import DownloadOptions
-from pipeline.datasets.reading.frames import read_interactions, read_items
 from pipeline.datasets.ids import canonical_id
-from pipeline.errors import UnknownIdError, UserError
+from pipeline.datasets.selling import is_on_sale
+from pipeline.errors import LargeRemovalError, UnknownIdError, UserError
+from pipeline.extractors.given import given_vectors
 from pipeline.kernels.ranking import top_k
 from pipeline.kernels.rows import normalize
-from pipeline.models import MODELS
 from pipeline.models.common.scorers import (
     NEW_USER,
     Embeddings,
     Lists,
     SameForAll,
-    Scorer,
     ones_like,
     rows_of,
 )
-from pipeline.saved import growing
+from pipeline.saved import updating
 from pipeline.saved.content import ItemContent
-from pipeline.saved.filters import Details, Shelves, id_texts
-from pipeline.models.common.newcomers import WithNewItems
-from pipeline.store.arrays import load_tree, save_tree
+from pipeline.saved.files import read_fields, write_model
+from pipeline.saved.filters import Shelves, id_texts
+from pipeline.saved.reading import read_products, read_tables
+from pipeline.saved.state import ModelState
+
+log = logging.getLogger(__name__)
 
 Ids = str | int | Iterable[str | int]
 Where = Mapping[str, Any]
@@ -44,30 +45,15 @@ _TEXT = pd.StringDtype("pyarrow", np.nan)
 Unknown = Literal["error", "popular", "skip"]
 
 
-@dataclass(frozen=True, repr=False)
-class Recommender:
-    name: str
-    settings: dict[str, Any]
-    """As fitted, with all that tuning or blending chose."""
-    epochs: int
-    """How many it was trained for; 0 for a model without a training loop."""
-    scorer: Scorer
-    catalogue: Catalogue
-    history: sparse.csr_array
-    """The rows that it knows, as its scorer reads them."""
-    seen: sparse.csr_array
-    """What a user is never recommended."""
-    titles: Mapping[str, str] = field(default_factory=dict)
-    unlisted: Tensor | None = None
-    """True for items that no known user's list holds: under `cold_items`, those already seen."""
-    popular: Tensor | None = None
-    """The scores for a user without history."""
-    repeats: bool = False
-    details: Details = field(default_factory=dict)
-    content: ItemContent | None = None
-    modalities: list[str] | None = None
-    """Those that it was fitted with. Files of version 1 do not say."""
+_REMOVALS: dict[bool | None, updating.Removal] = {
+    None: "if repeated",
+    True: "always",
+    False: "never",
+}
 
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Recommender(ModelState):
     def __repr__(self) -> str:
         users, items = self.history.shape
         return f"Recommender({self.name}, {users:,} users, {items:,} items)"
@@ -115,7 +101,7 @@ class Recommender:
 
     def search(self, text: str, k: int = 20, **filters: Any) -> pd.DataFrame:
         """The items that match the words, by cosine. The filters are those of `recommend`."""
-        content = growing.require_content(self)
+        content = self._required_content()
         if not content.searched:
             raise UserError(
                 f"{self.name} has no encoder that reads words. Fit it with a text encoder, or with "
@@ -136,25 +122,67 @@ class Recommender:
     def add_items(
         self, items: Any = None, features: Mapping[str, Any] | None = None
     ) -> "Recommender":
-        """A model that can list these items too. Known ones get the new titles and columns."""
-        if not isinstance(features := {} if features is None else features, Mapping):
-            raise UserError('features must name each modality, as in {"textual": vectors}.')
-        table, grown = read_items(items), self
+        """A model that can list these items too. Known ones get the new cells and content."""
+        features = _by_modality(features)
         if items is None and not features:
             raise UserError("Give add_items a table of items, their features, or both.")
-        if len(new := pd.Index(table["item_id"]).difference(self.catalogue.items)) or features:
-            vectors = growing.new_vectors(self, table, str(Path.cwd()), features, DownloadOptions())
-            grown = growing.with_items(self, vectors)
-        if len(lacking := new.difference(grown.catalogue.items)):
+        table = read_products(self.reading, items)
+        listed = pd.Index(table["item_id"])
+        wanted = listed[is_on_sale(table)]
+        for modality, vectors in features.items():
+            for ids, _ in given_vectors(vectors, listed, modality):
+                wanted = wanted.union(pd.Index(ids, dtype="str").difference(listed))
+        if features or len(wanted.difference(self.catalogue.items)):
+            self._required_content()
+        update = updating.with_products(self, table, wanted, str(Path.cwd()), features)
+        if len(lacking := update.lacking):
             said = f"{len(lacking):,} new items, such as {lacking[0]!r}, have no vector"
-            if grown is self:
+            if len(update.after.catalogue.items) == len(self.catalogue.items):
                 raise UserError(f"{said}, nor input for an encoder of the model's. Give features.")
             warnings.warn(f"{said}, and were left out.", stacklevel=2)
-        return growing.with_details(grown, table)
+        return cast(Recommender, update.after)
 
-    def update(self, interactions: Any) -> "Recommender":
-        """A model that also knows these rows and their users. What it has learnt of items stays."""
-        return growing.with_rows(self, read_interactions(interactions, "interactions"))
+    def update(
+        self,
+        interactions: Any,
+        items: Any = None,
+        features: Mapping[str, Any] | None = None,
+        *,
+        remove: bool | None = None,
+    ) -> "Recommender":
+        """A model that agrees with these orders, and with `items` as all that is on sale.
+
+        What it has learnt of items stays. `remove=True` allows a large removal, and with
+        `remove=False` it only adds.
+        """
+        tables = read_tables(self.reading, interactions, items)
+        if features := _by_modality(features):
+            self._required_content()
+        try:
+            update = updating.with_tables(self, tables, _REMOVALS[remove], features)
+        except LargeRemovalError as error:
+            raise UserError(
+                f"{error} If it is right, pass remove=True. To only add, pass remove=False."
+            ) from None
+        unknown = update.lacking.difference(self.log.catalogue.items)
+        if len(unknown) and items is None and not features:
+            raise UserError(
+                f"The rows name {len(unknown):,} items that {self.name} does not know, such as "
+                f"{unknown[0]!r}. Give them to add_items first, or leave their rows out."
+            )
+        if len(unknown):
+            said = f"{len(unknown):,} new items, such as {unknown[0]!r}, have no vector"
+            warnings.warn(f"{said}, and were left out.", stacklevel=2)
+        if log.isEnabledFor(logging.INFO):
+            log.info(update.as_text())
+        return cast(Recommender, update.after)
+
+    def forget(self, users: Ids) -> "Recommender":
+        """A model without these users' ids, rows and vectors. Unknown ones are passed over."""
+        ids = id_texts(users)
+        spellings = pd.Index([*ids, *map(canonical_id, ids)], dtype="str")
+        known = spellings.intersection(self.catalogue.joined(self.log.catalogue).users)
+        return updating.without_users(self, known) if len(known) else self
 
     def embeddings(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The users' and the items' vectors, indexed by id. A score is their inner product."""
@@ -163,41 +191,33 @@ class Recommender:
                 f"{self.name} has no embeddings. Trained models have, such as freedom, until items "
                 "are added."
             )
-        users = self.catalogue.users[: len(scorer.users)]
+        rows = self.scorer_rows[self.scorer_rows < len(scorer.users)]
+        users = self.catalogue.users[: len(rows)]
         return (
-            pd.DataFrame(scorer.users.cpu().numpy(), users.rename("user_id")),
+            pd.DataFrame(scorer.users.cpu().numpy()[rows], users.rename("user_id")),
             pd.DataFrame(scorer.items.cpu().numpy(), self.catalogue.items.rename("item_id")),
         )
 
     def save(self, path: str | Path) -> None:
         """Writes one file, whole or not at all."""
-        ids = {"users": self.catalogue.users.tolist(), "items": self.catalogue.items.tolist()}
-        parts = {x.name: getattr(self, x.name) for x in fields(self)}
-        save_tree(Path(path), "model", parts | {"catalogue": ids, "titles": dict(self.titles)})
+        write_model(Path(path), self)
 
     @classmethod
     def load(cls, path: str | Path) -> "Recommender":
         """Reads a file that `save` or `receval refit` wrote."""
-        parts = load_tree(Path(path), "model", _import_registered)
-        ids = (pd.Index(parts["catalogue"][side], dtype="str") for side in ("users", "items"))
-        return cls(**parts | {"catalogue": Catalogue(*ids)})
+        return cls(**read_fields(Path(path)))
 
     # What follows speaks in row numbers, for the pipeline and the server.
 
-    @property
-    def fitted_items(self) -> int:
-        """How many it was fitted with. Those that were added come after them."""
-        scorer = self.scorer
-        return scorer.known if isinstance(scorer, WithNewItems) else len(self.catalogue.items)
-
-    @cached_property
-    def popularity(self) -> Tensor:
-        counts = np.bincount(self.history.indices, minlength=self.history.shape[1])
-        return torch.tensor(counts).float() if self.popular is None else self.popular
-
     @cached_property
     def shelves(self) -> Shelves:
-        return Shelves(self.catalogue.items, self.details)
+        return Shelves(self.catalogue.items, self.shelf)
+
+    @cached_property
+    def _withdrawn(self) -> Tensor | None:
+        if not len(self.shelf.withdrawn):
+            return None
+        return torch.tensor(self.catalogue.items.isin(self.shelf.withdrawn))
 
     def places(self, side: str, ids: Iterable[str], unknown: Unknown = "error") -> np.ndarray:
         """Of users or items, with -1 for an unknown one."""
@@ -220,8 +240,9 @@ class Recommender:
         self, allow: Any = None, exclude: Any = None, where: Where | None = None
     ) -> Tensor | None:
         if allow is None and exclude is None and not where:
-            return None
-        return torch.from_numpy(self.shelves.excluded(allow, exclude, where))
+            return self._withdrawn
+        excluded = torch.from_numpy(self.shelves.excluded(allow, exclude, where))
+        return excluded if self._withdrawn is None else excluded | self._withdrawn
 
     def rank(self, rows: np.ndarray, k: int, excluded: Tensor | None = None) -> Lists:
         """A row of -1 is a user whom it does not know."""
@@ -231,7 +252,11 @@ class Recommender:
         is_new = (rows < 0) | ((sizes == 0) & (self.popular is not None))
         if not is_new.any():
             return self.scorer.rank(
-                rows, rows_of(self.history, rows), rows_of(self.seen, rows), k, excluded
+                self.scorer_rows[rows],
+                rows_of(self.history, rows),
+                rows_of(self.seen, rows),
+                k,
+                excluded,
             )
         lists = Lists(np.empty((len(rows), k), int), np.empty((len(rows), k), np.float32))
         for own, scorer in ((is_new, SameForAll(self.popularity)), (~is_new, self.scorer)):
@@ -239,7 +264,7 @@ class Recommender:
             seen = sparse.csr_array(
                 sparse.diags_array(1.0 * (some >= 0)) @ ones_like(self.seen[some])
             )
-            found = scorer.rank(some, self.history[some], seen, k, excluded)
+            found = scorer.rank(self.scorer_rows[some], self.history[some], seen, k, excluded)
             lists.items[own], lists.scores[own] = found.items, found.scores
         return lists
 
@@ -280,6 +305,14 @@ class Recommender:
     def _places(self) -> dict[str, dict[str, int]]:
         return {side: {x: n for n, x in enumerate(ids)} for side, ids in self.ids.items()}
 
+    def _required_content(self) -> ItemContent:
+        if self.content is None:
+            raise UserError(
+                f"This {self.name} keeps no item features: it was fitted without any, or saved by "
+                "an earlier release. Fit it again with features, or run: dvc repro && receval refit"
+            )
+        return self.content
+
     def _likeness(self, alone: sparse.csr_array) -> Tensor:
         if isinstance(self.scorer, Embeddings):
             unit = normalize(self.scorer.items)
@@ -317,7 +350,7 @@ def _texts(values: Any) -> ArrowStringArray:
     return ArrowStringArray(pa.array(values, pa.large_string()), dtype=_TEXT)
 
 
-def _import_registered(parts: dict[str, Any]) -> None:
-    """Only what the project or an installed package offers as a model, and never an address."""
-    if parts["name"] in MODELS.entries():
-        MODELS.classes(parts["name"])
+def _by_modality(features: Mapping[str, Any] | None) -> Mapping[str, Any]:
+    if features is not None and not isinstance(features, Mapping):
+        raise UserError('features must name each modality, as in {"textual": vectors}.')
+    return features or {}

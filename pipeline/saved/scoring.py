@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
+from pipeline.datasets.events import Events
 from pipeline.errors import UserError
 from pipeline.evaluation.evidence import Ranks
 from pipeline.models import MODELS
@@ -17,7 +18,11 @@ def ranks_of(
     sides: Mapping[str, Sequence[Recommender]], test: pd.DataFrame, metrics: Sequence[str]
 ) -> Ranks:
     """A side has one model for each seed. Only users whom every model knows are scored."""
-    test, models = test.drop_duplicates(["user_id", "item_id"]), [*chain(*sides.values())]
+    models = [*chain(*sides.values())]
+    for model in models:
+        if model.repeats:
+            _require_later(model, test)
+    test = test.drop_duplicates(["user_id", "item_id"])
     rows = test[np.all([test["user_id"].isin(x.catalogue.users) for x in models], axis=0)]
     if rows.empty:
         raise UserError("The model knows none of the test rows' users.")
@@ -34,6 +39,29 @@ def _require_unseen(model: Recommender, rows: pd.DataFrame) -> None:
         raise UserError(
             f"{model.name} was fitted on {count:,} of the {len(rows):,} test rows, and never "
             "recommends those. Split the rows first, with api.split, and fit without the test rows."
+        )
+
+
+def _require_later(model: Recommender, test: pd.DataFrame) -> None:
+    """Where repeats count, only its time tells a test row from one that was fitted."""
+    own = model.events.table
+    rows = Events.of(test).among(model.catalogue).table
+    if "timestamp" in own and "timestamp" in rows:
+        count = len(rows.merge(own[["user", "item", "timestamp"]].drop_duplicates()))
+    else:
+        count = len(rows.merge(own[["user", "item"]].drop_duplicates()))
+        if 0 < count < len(rows):
+            warnings.warn(
+                f"{count:,} test rows count as repeats. Without times, they cannot be told from "
+                "the rows that were fitted.",
+                stacklevel=4,
+            )
+            return
+    if count:
+        raise UserError(
+            f"{model.name} was fitted on {count:,} of the {len(test):,} test rows. Split the rows "
+            "first, with api.split and keep_repeats=True, and fit without the test rows. A repeat "
+            "needs its own time."
         )
 
 

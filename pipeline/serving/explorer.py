@@ -67,7 +67,7 @@ def explorer(models: Models) -> APIRouter:
     def picture(item: str, model: str | None = None) -> Response:
         """Decoded and encoded again, so that nothing but a picture can leave."""
         try:
-            content = _content(pick(models, model).details.get("image", {}).get(item, ""))
+            content = _content(pick(models, model).pictures.get(item, ""))
             small = thumbnail(content, PIXELS)
         except (BadFileError, OSError, ValueError):
             raise UnknownIdError("That item has no picture here.") from None
@@ -95,7 +95,7 @@ def _content(location: str) -> bytes:
 
 
 def _cards(model: Recommender, ids: Any) -> list[dict[str, Any]]:
-    ids, pictures = list(ids), model.details.get("image", {})
+    ids, pictures = list(ids), model.pictures
     places = model.places("item", ids).tolist() if ids else []
     return [
         {

@@ -1,7 +1,7 @@
 """Give each model a digest of the features that it reads, so that only those who care retrain."""
 
-from pipeline.models import MODELS
 from pipeline import paths
+from pipeline.models import MODELS
 from pipeline.stages.plans import ContentPlan
 from pipeline.store.files import file_digest, write_json
 from pipeline.store.fingerprints import imported

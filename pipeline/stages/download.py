@@ -1,7 +1,7 @@
 """Fetch or read the dataset into two plain tables."""
 
-from pipeline.datasets.sources.base import open_source
 from pipeline import paths
+from pipeline.datasets.sources.base import open_source
 from pipeline.stages.plans import DownloadPlan
 from pipeline.store.tables import write_table
 

@@ -10,6 +10,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
+from pipeline import paths
 from pipeline.datasets.dataset import PARTS, Dataset
 from pipeline.errors import UserError
 from pipeline.evaluation.evidence import Evidence, Ranks
@@ -20,7 +21,6 @@ from pipeline.report.answer import as_json
 from pipeline.report.gallery import build_gallery, customers, sample_customers
 from pipeline.report.study import Run, Study
 from pipeline.report.summary import Gallery, Summary
-from pipeline import paths
 from pipeline.stages.inputs import read_dataset
 from pipeline.stages.plans import EvaluatePlan
 from pipeline.store.features import FeatureStore

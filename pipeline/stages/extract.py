@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.extractors.features import Features
 from pipeline import paths
+from pipeline.extractors.features import Features
 from pipeline.stages.plans import ExtractPlan, read_cluster
 from pipeline.store.features import write_features
 from pipeline.store.files import write_json

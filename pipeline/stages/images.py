@@ -4,8 +4,8 @@ import logging
 
 import pandas as pd
 
-from pipeline.datasets.fetching.collector import Collector
 from pipeline import paths
+from pipeline.datasets.fetching.collector import Collector
 from pipeline.stages.plans import ImagesPlan, read_cluster
 from pipeline.store.pictures import write_shards
 from pipeline.store.tables import read_table, write_csv

@@ -1,15 +1,28 @@
 """Read earlier stages' outputs."""
 
+import json
 from collections.abc import Iterable
 
 import pandas as pd
 
+from pipeline import paths
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.raw import Account, RawData
 from pipeline.errors import UserError
-from pipeline import paths
 from pipeline.store.features import FeatureStore
-from pipeline.store.tables import read_table
+from pipeline.store.tables import read_metadata, read_table
+
+
+def read_raw() -> RawData:
+    interactions = paths.RAW / "interactions.parquet"
+    items = paths.RAW / "items.parquet"
+    return RawData(
+        interactions=read_table(interactions),
+        items=read_table(items),
+        folder=read_metadata(items).get("folder") or None,
+        account=Account(**json.loads(read_metadata(interactions).get("account", "{}"))),
+    )
 
 
 def read_part(name: str) -> pd.DataFrame:

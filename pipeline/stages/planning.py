@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pipeline import paths
 from pipeline.config import Params
-from pipeline.datasets.options import FilterOptions, SourceOptions, is_url
 from pipeline.datasets.names import SOURCES
+from pipeline.datasets.options import FilterOptions, SourceOptions, is_url
 from pipeline.datasets.sources.folders import locate
 from pipeline.decisions import Resolution
 from pipeline.errors import UserError
@@ -17,7 +18,6 @@ from pipeline.modalities import MAIN_COLUMNS
 from pipeline.models import MODELS
 from pipeline.project import has_stage
 from pipeline.ratings.process import installed_versions
-from pipeline import paths
 from pipeline.stages import plans
 from pipeline.store import fingerprints
 from pipeline.store.files import digest, files_under, item_file, read_json, user_path

@@ -9,6 +9,7 @@ from typing import Self
 
 from pydantic import Field
 
+from pipeline import paths
 from pipeline.cluster.options import LOCAL, ClusterOptions
 from pipeline.datasets.options import DownloadOptions, FilterOptions, SourceOptions, SplitOptions
 from pipeline.errors import UserError
@@ -17,7 +18,6 @@ from pipeline.extractors.request import Request
 from pipeline.modalities import Modality
 from pipeline.ratings.options import RatingOptions
 from pipeline.settings import Settings
-from pipeline import paths
 from pipeline.store.files import read_json
 from pipeline.training.options import ContentOptions, FitOptions
 
@@ -47,7 +47,8 @@ class DownloadPlan(Plan):
 
 class PreparePlan(Plan):
     filters: FilterOptions
-    modalities: dict[str, Modality]
+    modalities: dict[str, Modality] = Field(default_factory=dict)
+    """The first release's plans have none."""
 
 
 class ImagesPlan(Plan):

@@ -1,28 +1,25 @@
 """Filter the interactions, and settle each item's input in each modality."""
 
-import json
 import logging
 
+from pipeline import paths
+from pipeline.datasets.columns import ITEMS, item_column
 from pipeline.datasets.preparing.describing import prepared_inputs
 from pipeline.datasets.preparing.filtering import prepare
-from pipeline.datasets.raw import Account, RawData
-from pipeline.datasets.columns import ITEMS, item_column
+from pipeline.datasets.raw import RawData
 from pipeline.datasets.reading.table import examples
 from pipeline.modalities import MAIN_COLUMNS
-from pipeline import paths
+from pipeline.stages.inputs import read_raw
 from pipeline.stages.plans import PreparePlan
 from pipeline.store.files import write_json
-from pipeline.store.tables import read_metadata, read_table, write_table
+from pipeline.store.tables import write_table
 
 log = logging.getLogger(__name__)
 
 
 def run() -> None:
     plan = PreparePlan.read("prepare")
-    files = [paths.RAW / f"{name}.parquet" for name in ("interactions", "items")]
-    folder = read_metadata(files[1]).get("folder") or None
-    account = Account(**json.loads(read_metadata(files[0]).get("account", "{}")))
-    raw = RawData(read_table(files[0]), read_table(files[1]), folder=folder, account=account)
+    raw = read_raw()
     sieve, items = prepare(raw, plan.filters)
     log.info(sieve.as_text())
     write_table(paths.PREPARED / "interactions.parquet", sieve.rows, "interactions")
@@ -34,7 +31,7 @@ def run() -> None:
         write_table(paths.inputs(name), inputs, "inputs")
     write_json(paths.PREPARED / "filters.json", sieve.removed)
     write_json(paths.PREPARED / "item_changes.json", sieve.item_changes)
-    write_json(paths.PREPARED / "roles.json", account.roles + _named_columns(raw, plan))
+    write_json(paths.PREPARED / "roles.json", raw.account.roles + _named_columns(raw, plan))
     write_json(paths.PREPARED / "notes.json", sieve.notes)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
+from pipeline import paths
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.preparing.describing import prepared_inputs
 from pipeline.datasets.preparing.filtering import prepare
@@ -21,7 +22,6 @@ from pipeline.ratings.problem import Problem
 from pipeline.ratings.runs import Outcome, run_all
 from pipeline.report.formats import as_cell
 from pipeline.report.ratings import as_rows, write_rating_report
-from pipeline import paths
 from pipeline.stages.plans import RatingsPlan, read_cluster
 from pipeline.store.files import write_json, write_text
 from pipeline.store.tables import read_table

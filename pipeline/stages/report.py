@@ -2,9 +2,9 @@
 
 import logging
 
+from pipeline import paths
 from pipeline.project import has_baseline
 from pipeline.report.page import write_report
-from pipeline import paths
 from pipeline.results import read_run
 from pipeline.store.files import user_path
 

@@ -4,10 +4,10 @@ import logging
 
 import pandas as pd
 
+from pipeline import paths
 from pipeline.datasets.preparing.filtering import catalogue_of
 from pipeline.datasets.preparing.splitting import split
 from pipeline.datasets.sieve import Sieve, counts
-from pipeline import paths
 from pipeline.stages.plans import SplitPlan
 from pipeline.store.files import read_json, write_json
 from pipeline.store.pictures import packed_ids

@@ -4,33 +4,29 @@ import logging
 import shutil
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
 
+from pipeline import paths
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.errors import UserError
 from pipeline.evaluation.evidence import Ranks
 from pipeline.experiment import Experiment, Fitted
 from pipeline.models.common.fits import Fit
-from pipeline.saved.encoders import Encoder
-from pipeline import paths
-from pipeline.stages.inputs import read_dataset
-from pipeline.stages.plans import ExtractPlan, PreparePlan, TrainPlan, plan_file, read_cluster
-from pipeline.store.features import FeatureStore
+from pipeline.stages.fitting import planned_experiment, read_shop
+from pipeline.stages.plans import TrainPlan, plan_file
 from pipeline.store.files import (
     cache_folder,
     digest,
     file_digest,
-    read_json,
     write_json,
     write_text,
 )
-from pipeline.store.tables import read_table, write_csv, write_table
+from pipeline.store.tables import write_csv, write_table
 from pipeline.training.costs import Cost, metered
 from pipeline.training.job import Job
-from pipeline.training.options import ContentOptions
 
 log = logging.getLogger(__name__)
 
@@ -92,15 +88,15 @@ class _Measurement:
         options = experiment.options
         is_saved = window == options.windows and fitted.seed == options.seeds[0]
         if is_saved:
-            encoders = read_encoders(experiment.dataset.features)
-            fitted = fitted._replace(model=experiment.with_content(fitted.model, encoders))
-        model = experiment.for_test(fitted, self._model)
+            shop = read_shop(experiment.dataset.features)
+            model = experiment.to_save(fitted.model, self._model, shop, "before the test")
+            self._saved = model
+        else:
+            model = experiment.for_test(fitted.model, self._model, fitted.seed)
         found = model.recommend(k=options.list_length).drop(columns="title")
         if options.windows > 1:
             found = found.assign(window=window)
         self._lists[fitted.seed].append(found)
-        if is_saved:
-            self._saved = model
 
     def write(self) -> None:
         name = self._name
@@ -123,28 +119,6 @@ def _validation_ranks(name: str, experiment: Experiment, fits: list[Fitted]) -> 
     rows = experiment.dataset.rows("validation").drop(columns="window", errors="ignore")
     seeded = [name] if job.kind.uses_seed else []
     return Ranks.of(rows[rows["user_id"].isin(own.users)], {name: lists}, seeded)
-
-
-def read_encoders(modalities: Iterable[str]) -> dict[str, Encoder]:
-    found = {}
-    for m in modalities:
-        prepare = PreparePlan.read("prepare")
-        request = ExtractPlan.read(f"extract_{m}").request
-        revision = FeatureStore(paths.features(m)).metadata.get("revision", "")
-        inputs = read_table(paths.inputs(m))
-        if encoder := Encoder.of(request, revision, prepare.modalities[m], prepare.filters, inputs):
-            found[m] = encoder
-    return found
-
-
-def planned_experiment(name: str, parts: Iterable[str]) -> Experiment:
-    content = read_json(paths.content(name))
-    return Experiment(
-        dataset=read_dataset(parts, content.get("features", [])),
-        options=TrainPlan.read(f"train/{name}"),
-        content=ContentOptions.parse(content.get("options", {})),
-        cluster=read_cluster(),
-    )
 
 
 def _explain(name: str, fitted: Fit) -> None:

@@ -1,4 +1,8 @@
-"""Trees of objects, arrays and plain values, saved without pickle."""
+"""Trees of objects, arrays, tables and plain values, saved without pickle.
+
+A file is in the safetensors format. The tree is JSON that names its arrays by number. In version 1
+it lies in the header, which ends at 100 MB. In version 2 it is an array itself, as each table is.
+"""
 
 import hashlib
 import json
@@ -8,73 +12,43 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import safetensors.numpy
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors import SafetensorError
 from scipy import sparse
 
 from pipeline.errors import UserError
 from pipeline.store.files import atomic
+from pipeline.store.savable import Savable
 
-FORMAT_VERSION = 1
-_BEFORE_CHECKSUM, _BLANK = rb"sha256\": \"", b"0" * 64
+__all__ = ["FORMAT_VERSION", "Savable", "load_tree", "save_tree"]
 
-
-class Savable:
-    """Only its subclasses are saved, and only they can be made from a file."""
+FORMAT_VERSION = 2
+_BEFORE_CHECKSUM = rb"sha256\": \""
+_BLANK = b"0" * 64
+_DAMAGE = (OSError, SafetensorError, pa.ArrowException, AttributeError, LookupError, TypeError)
 
 
 def save_tree(path: Path, kind: str, tree: Any) -> None:
-    """One safetensors file. Its metadata holds the tree as JSON, with arrays by number."""
-    arrays: dict[str, np.ndarray] = {}
-    names: dict[str, tuple[str, np.ndarray]] = {}
-
-    def array(values: np.ndarray) -> str:
-        """Experts may share one."""
-        place = repr(values.__array_interface__)
-        name = names.setdefault(place, (str(len(names)), values))[0]
-        arrays[name] = np.asarray(values, order="C")
-        return name
-
-    def encode(value: Any) -> Any:
-        if isinstance(value, torch.Tensor):
-            return {"tensor": array(value.numpy(force=True))}
-        if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
-            return {"array": array(value)}
-        if sparse.issparse(value):
-            value = sparse.csr_array(value)
-            parts = (value.data, value.indices, value.indptr)
-            return {"csr": [array(part) for part in parts], "shape": [*map(int, value.shape)]}
-        if isinstance(value, Savable):
-            keys = [x.name for x in fields(value)] if is_dataclass(value) else vars(value)
-            label = {"class": type(value).__name__, "module": type(value).__module__}
-            return label | encode({key: getattr(value, key) for key in keys})
-        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-            return {"fields": {key: encode(part) for key, part in value.items()}}
-        if isinstance(value, list | tuple):
-            return [encode(part) for part in value]
-        if isinstance(value, np.generic | str | int | float | None):
-            return value.item() if isinstance(value, np.generic) else value
-        raise UserError(
-            f"A {kind} that holds a {type(value).__name__} cannot be saved. Keep only tensors, "
-            "arrays of numbers, plain values, lists, and dicts with text keys."
-        )
-
+    writer = _Writer(kind)
+    text = json.dumps(writer.encode(tree))
+    arrays = writer.arrays | {"tree": np.frombuffer(text.encode(), np.uint8)}
     # Two keys say that there is a checksum, so that one damaged byte cannot hide it.
-    about = {"sha256": _BLANK.decode(), "has_checksum": True, "format": kind}
-    content = json.dumps(about | {"format_version": FORMAT_VERSION, "tree": encode(tree)})
-    with atomic(path) as temporary:
-        temporary.touch()
-        usual = temporary.stat().st_mode  # safetensors would leave it to its owner alone.
-        try:
-            save_file(arrays, temporary, {"content": content})
-        except SafetensorError as error:
-            raise UserError(f"{path} cannot be written: {error}. Is the disk full?") from None
-        temporary.chmod(usual)
-        place, checksum = _checksum(temporary)
-        with temporary.open("r+b") as file:
-            file.seek(place)
-            file.write(checksum.encode())
+    about = {
+        "sha256": _BLANK.decode(),
+        "has_checksum": True,
+        "format": kind,
+        "format_version": FORMAT_VERSION,
+    }
+    content = safetensors.numpy.save(arrays, {"content": json.dumps(about)})
+    place, checksum = _checksum(content)
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        file.write(content)
+        file.seek(place)
+        file.write(checksum.encode())
 
 
 def load_tree(path: Path, kind: str, prepare: Callable[[Any], None]) -> Any:
@@ -82,64 +56,140 @@ def load_tree(path: Path, kind: str, prepare: Callable[[Any], None]) -> Any:
 
     If one is missing, `prepare` is shown the tree's top fields, and may import it.
     """
+    try:
+        tree, arrays = _read(path, kind)
+        return _Reader(path, arrays, lambda: prepare(tree["fields"])).decode(tree)
+    except (*_DAMAGE, ValueError) as error:
+        raise UserError(f"{path} is not a saved {kind}, or is damaged: {error}") from None
 
-    def empty(name: str, module: str | None) -> Any:
+
+def _read(path: Path, kind: str) -> tuple[Any, dict[str, np.ndarray]]:
+    # A mapped file would end the process if somebody copied another over it.
+    content = path.read_bytes()
+    arrays = safetensors.numpy.load(content)
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    about = json.loads(header["__metadata__"]["content"])
+    has_checksum = "sha256" in about or "has_checksum" in about
+    if has_checksum and about.get("sha256") != _checksum(content)[1]:
+        raise ValueError("its bytes do not match its checksum. Copy or save it again")
+    if about["format"] != kind:
+        raise ValueError(f"it holds a {about['format']}")
+    if about["format_version"] > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {about['format_version']}, and this release "
+            f"reads up to {FORMAT_VERSION}. Upgrade multimodal-rec-eval."
+        )
+    if about["format_version"] == 1:
+        return about["tree"], arrays
+    return json.loads(arrays["tree"].tobytes()), arrays
+
+
+class _Writer:
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+        self._names: dict[str, tuple[str, np.ndarray]] = {}
+        self.arrays: dict[str, np.ndarray] = {}
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if isinstance(value, str | int | float | None):
+            return value
+        if isinstance(value, torch.Tensor):
+            return {"tensor": self._array(value.numpy(force=True))}
+        if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
+            return {"array": self._array(value)}
+        if sparse.issparse(value):
+            value = sparse.csr_array(value)
+            parts = (value.data, value.indices, value.indptr)
+            return {"csr": [*map(self._array, parts)], "shape": [*map(int, value.shape)]}
+        if isinstance(value, pd.DataFrame):
+            return {"table": self._table(value)}
+        if isinstance(value, pd.Index):
+            return {"ids": self._table(pd.DataFrame({"id": value.astype("str")}))}
+        if isinstance(value, Savable):
+            keys = [x.name for x in fields(value)] if is_dataclass(value) else vars(value)
+            label = {"class": type(value).__name__, "module": type(value).__module__}
+            return label | self.encode({key: getattr(value, key) for key in keys})
+        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+            return {"fields": {key: self.encode(part) for key, part in value.items()}}
+        if isinstance(value, list | tuple):
+            return [self.encode(part) for part in value]
+        raise UserError(
+            f"A {self._kind} that holds a {type(value).__name__} cannot be saved. Keep only "
+            "tensors, arrays of numbers, plain values, lists, and dicts with text keys."
+        )
+
+    def _array(self, values: np.ndarray) -> str:
+        """Experts may share one. Holding on to it keeps its address from being used again."""
+        address = repr(values.__array_interface__)
+        name = self._names.setdefault(address, (str(len(self._names)), values))[0]
+        self.arrays[name] = np.asarray(values, order="C")
+        return name
+
+    def _table(self, frame: pd.DataFrame) -> str:
+        """As Parquet, without its index."""
+        table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
+        stream = pa.BufferOutputStream()
+        pq.write_table(table, stream, compression="zstd")
+        return self._array(np.frombuffer(stream.getvalue(), np.uint8))
+
+
+class _Reader:
+    def __init__(
+        self, path: Path, arrays: dict[str, np.ndarray], prepare: Callable[[], None]
+    ) -> None:
+        self._path = path
+        self._arrays = arrays
+        self._prepare = prepare
+
+    def decode(self, value: Any) -> Any:
+        match value:
+            case list():
+                return [self.decode(part) for part in value]
+            case {"tensor": name}:
+                return torch.from_numpy(self._arrays[name])
+            case {"array": name}:
+                return self._arrays[name]
+            case {"csr": names, "shape": shape}:
+                matrix = sparse.csr_array(tuple(self._arrays[name] for name in names), shape)
+                matrix.check_format()
+                return matrix
+            case {"table": name}:
+                return self._table(name)
+            case {"ids": name}:
+                return pd.Index(self._table(name)["id"], dtype="str").rename(None)
+            case {"class": name}:
+                made = self._empty(name, value.get("module"))
+                for key, part in value["fields"].items():
+                    object.__setattr__(made, key, self.decode(part))
+                return made
+            case dict():
+                return {key: self.decode(part) for key, part in value["fields"].items()}
+        return value
+
+    def _table(self, name: str) -> pd.DataFrame:
+        file = pq.ParquetFile(pa.BufferReader(self._arrays[name].tobytes()))
+        return file.read().to_pandas(ignore_metadata=True)
+
+    def _empty(self, name: str, module: str | None) -> Any:
         if not any(x.__name__ == name and x.__module__ == module for x in _family(Savable)):
-            prepare(content["tree"]["fields"])
+            self._prepare()
         if not (found := [x for x in _family(Savable) if x.__name__ == name]):
             raise UserError(
-                f"{path} needs the class {name}, and a saved file never imports code. Load it "
-                "from the project that defines that class, or import its module first."
+                f"{self._path} needs the class {name}, and a saved file never imports code. Load "
+                "it from the project that defines that class, or import its module first."
             )
         # A notebook may have defined it again. Files that name no module hold the first.
         return object.__new__(([x for x in found if x.__module__ == module] or found[:1])[-1])
 
-    def decode(value: Any) -> Any:
-        if isinstance(value, list):
-            return [decode(part) for part in value]
-        if not isinstance(value, dict):
-            return value
-        if "tensor" in value:
-            return torch.from_numpy(file.get_tensor(value["tensor"]))
-        if "array" in value:
-            return file.get_tensor(value["array"])
-        if "csr" in value:
-            matrix = sparse.csr_array(tuple(map(file.get_tensor, value["csr"])), value["shape"])
-            matrix.check_format()
-            return matrix
-        parts = {key: decode(part) for key, part in value["fields"].items()}
-        if "class" not in value:
-            return parts
-        made = empty(value["class"], value.get("module"))
-        for key, part in parts.items():
-            object.__setattr__(made, key, part)
-        return made
 
-    try:
-        with safe_open(path, "numpy") as file:
-            content = json.loads((file.metadata() or {})["content"])
-            has_checksum = "sha256" in content or "has_checksum" in content
-            if has_checksum and content.get("sha256") != _checksum(path)[1]:
-                raise ValueError("its bytes do not match its checksum. Copy or save it again")
-            if content["format"] != kind:
-                raise ValueError(f"it holds a {content['format']}")
-            if content["format_version"] > FORMAT_VERSION:
-                raise UserError(
-                    f"{path} has format version {content['format_version']}, and this release "
-                    f"reads up to {FORMAT_VERSION}. Upgrade multimodal-rec-eval."
-                )
-            return decode(content["tree"])
-    except (OSError, SafetensorError, AttributeError, KeyError, TypeError, ValueError) as error:
-        raise UserError(f"{path} is not a saved {kind}, or is damaged: {error}") from None
-
-
-def _checksum(path: Path) -> tuple[int, str]:
+def _checksum(content: bytes) -> tuple[int, str]:
     """Where it stands, and the SHA-256 of the file with zeros in that place."""
-    with path.open("rb") as file:
-        start = file.read(200)
-        place = start.index(_BEFORE_CHECKSUM) + len(_BEFORE_CHECKSUM)
-        head = hashlib.sha256(start[:place] + _BLANK + start[place + len(_BLANK) :])
-        return place, hashlib.file_digest(file, lambda: head).hexdigest()
+    place = content.index(_BEFORE_CHECKSUM, 0, 200) + len(_BEFORE_CHECKSUM)
+    checksum = hashlib.sha256(content[:place] + _BLANK)
+    checksum.update(memoryview(content)[place + len(_BLANK) :])
+    return place, checksum.hexdigest()
 
 
 def _family(base: type[Any]) -> Iterator[type]:

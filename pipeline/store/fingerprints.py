@@ -39,6 +39,11 @@ def code(*files: Path, without: Collection[Path] = ()) -> str:
     return digest([sources(found), contents(sorted(named))])
 
 
+def own_code(file: Path) -> str:
+    """The same for a plug-in without this package, whose every release has other code."""
+    return code(file, without=list(filter(_is_ours, imported(file))))
+
+
 def imported(*files: Path, without: Collection[Path] = ()) -> set[Path]:
     """These, and their imports from this package, from their own, and from the project."""
     found, waiting = set(files), list(files)
@@ -72,10 +77,16 @@ def named_files(names: Iterable[str], beside: Path) -> set[Path]:
 
 
 def contents(files: Iterable[Path]) -> str:
-    """A file is read again only after its size or times have changed. An absent one counts too."""
+    """Of all these files together. An absent one counts too."""
+    each = file_digests(files)
+    return digest(each) if each else ""
+
+
+def file_digests(files: Iterable[Path]) -> list[str]:
+    """A file is read again only after its size or times have changed."""
     stamps = [(file, _stamp(file)) for file in files]
     if not stamps:
-        return ""
+        return []
     with Cache("digests") as kept:
         known, new = kept.get(stamp for _, stamp in stamps), {}
         for file, stamp in stamps:
@@ -83,7 +94,7 @@ def contents(files: Iterable[Path]) -> str:
                 with suppress(OSError):  # The stage that reads it reports it.
                     known[stamp] = new[stamp] = Entry(file_digest(file).encode())
         kept.put(new)
-    return digest([known.get(stamp, Entry(b"")).value.decode() for _, stamp in stamps])
+    return [known.get(stamp, Entry(b"")).value.decode() for _, stamp in stamps]
 
 
 def _stamp(file: Path) -> str:

@@ -9,10 +9,10 @@ from dvc.utils.flatten import flatten
 from ruamel.yaml import YAML
 from tabulate import tabulate
 
+from pipeline import paths
 from pipeline.config import PARAMS, load_params
 from pipeline.project import git
 from pipeline.report.names import content_name, listed
-from pipeline import paths
 from pipeline.results import WORKSPACE
 
 Row = dict[str, Any]

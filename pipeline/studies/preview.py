@@ -14,13 +14,13 @@ from tabulate import tabulate
 
 from pipeline.config import Params, load_params, read_params
 from pipeline.datasets.fetching.collector import Collector, why_absent
+from pipeline.datasets.names import SOURCES
 from pipeline.datasets.options import is_url
 from pipeline.datasets.preparing.describing import prepared_inputs
 from pipeline.datasets.preparing.filtering import catalogue_of, prepare
 from pipeline.datasets.preparing.splitting import split
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.sieve import counts
-from pipeline.datasets.names import SOURCES
 from pipeline.datasets.sources.base import open_source
 from pipeline.decisions import Decision
 from pipeline.errors import UserError

@@ -19,15 +19,15 @@ from dvc.utils.hydra import apply_overrides
 from more_itertools import unique_everseen
 
 from pipeline.config import PARAMS, load_params
-from pipeline.decisions import Resolution
 from pipeline.datasets.masking import masked_message
+from pipeline.decisions import Resolution
 from pipeline.errors import UserError
 from pipeline.project import dvc_command, environment, git
 from pipeline.report.page import write_report
 from pipeline.report.study import Run
+from pipeline.results import read_run
 from pipeline.stages.check import checked_plans
 from pipeline.stages.resolving import resolve
-from pipeline.results import read_run
 from pipeline.store.files import digest, write_text
 from pipeline.studies.grid import Cell, Grid
 from pipeline.warm import OWNER

@@ -1,7 +1,6 @@
 """Fit one kind of model, as it is or tuned."""
 
 import math
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,6 @@ from pipeline.models.common.data import TrainingData
 from pipeline.models.common.fits import Announcer, Fit
 from pipeline.settings import Settings, Space
 from pipeline.store.files import digest
-from pipeline.training.climbing import climb
 from pipeline.training.loop import Watcher, train
 from pipeline.training.memory import naming_exhaustion, require_memory
 from pipeline.training.options import TrainingOptions, TuningOptions
@@ -96,5 +94,3 @@ class Job:
     def space(self, fixed: dict[str, Any]) -> Space:
         """The model's own, without what is fixed."""
         return {k: v for k, v in self.kind.config_class().space.items() if k not in fixed}
-
-

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from pipeline.datasets.columns import item_column
 from pipeline.datasets.options import FilterOptions
 from pipeline.datasets.preparing.markup import without_html
 from pipeline.datasets.raw import RawData
-from pipeline.datasets.columns import item_column
 from pipeline.datasets.reading.records import LIST_SEPARATOR
 from pipeline.datasets.reading.rows import locations
 from pipeline.errors import UserError
@@ -28,6 +28,10 @@ def describe_items(
         cells = _columns(items, text_fields, "dataset.text_fields")
     title, text = (_text(x, strip_html) for x in (described[["title"]], cells))
     return described.assign(title=title, text=text)[["item_id", "title", "text", "image"]]
+
+
+def titles_of(items: pd.DataFrame, strip_html: bool) -> pd.Series:
+    return _text(items[["title"]], strip_html)
 
 
 def modality_inputs(

@@ -10,6 +10,7 @@ from pipeline.datasets.options import FilterOptions
 from pipeline.datasets.preparing.describing import describe_items
 from pipeline.datasets.preparing.doubts import doubts
 from pipeline.datasets.raw import RawData
+from pipeline.datasets.selling import is_on_sale
 from pipeline.datasets.sieve import ItemChange, Sieve, is_repeat
 from pipeline.errors import UserError
 
@@ -51,6 +52,9 @@ def prepare(raw: RawData, options: FilterOptions) -> tuple[Sieve, pd.DataFrame]:
     is_untaken = ~items["item_id"].isin(raw.interactions["item_id"].unique())
     untaken = items[is_untaken & options.keep_untaken]
     sieve.count_items("untaken items, kept by dataset.keep_untaken", len(untaken))
+    is_sold = is_on_sale(raw.items)[untaken.index]
+    sieve.count_items("untaken drafts and archived products", -int((~is_sold).sum()))
+    untaken = untaken[is_sold]
     if options.missing == "drop":
         for column in present:
             is_lacking = untaken[column] == ""

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from pipeline.datasets.columns import item_column
 from pipeline.datasets.dataset import PARTS
 from pipeline.datasets.options import FilterOptions, SplitOptions
 from pipeline.datasets.preparing import splitting
 from pipeline.datasets.preparing.describing import prepared_inputs
 from pipeline.datasets.preparing.filtering import core_mask, prepare
 from pipeline.datasets.raw import RawData
-from pipeline.datasets.columns import item_column
 from pipeline.datasets.sieve import is_repeat
 from pipeline.modalities import Modality
 from pipeline.settings import Settings

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from pipeline.datasets.columns import INTERACTIONS, ITEMS, Layout
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.raw import RawData
-from pipeline.datasets.columns import INTERACTIONS, ITEMS, Layout
 from pipeline.datasets.reading.records import frame_text
 from pipeline.datasets.reading.shop import read_items_alone, read_shop
 from pipeline.datasets.reading.table import Table

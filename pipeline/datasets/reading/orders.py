@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from pipeline.datasets.ids import checked_ids, guest_ids, is_nothing, is_total
 from pipeline.datasets.masking import guests_step
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.raw import Account
-from pipeline.datasets.ids import checked_ids, guest_ids, is_nothing, is_total
 from pipeline.datasets.reading.products import Products
 from pipeline.datasets.reading.rows import interactions_from
 from pipeline.datasets.reading.table import Table
@@ -33,6 +34,8 @@ class Orders(NamedTuple):
     """`user_id, item_id`, and `rating, timestamp, split` where known."""
     removed: pd.DataFrame
     """`user_id, item_id, step` of the other rows, step by step. What is no id is missing."""
+    undone: pd.DataFrame
+    """Like `rows`: those of them that were cancelled or returned."""
 
 
 def read_orders(
@@ -72,12 +75,19 @@ def read_orders(
     drop(
         guests_step(sorted(guests)[:5]), cells["user_id"].isin(guests), "Set dataset.guests to []."
     )
+    named = sieve.rows
     if not options.keep_returns:
         remedy = "Set dataset.keep_returns to true."
         drop("returns and cancelled orders", _undone(table, orders), remedy)
     table.tell(account)
-    rows = interactions_from(sieve.rows, table.name, options.date_format)
-    return Orders(rows=rows, removed=pd.concat(removed))
+    try:
+        typed = interactions_from(named, table.name, options.date_format)
+        is_kept = named.index.isin(sieve.rows.index)
+    except UserError:  # A faulty cell of a cancelled order need not stop the run.
+        typed = interactions_from(sieve.rows, table.name, options.date_format)
+        is_kept = np.ones(len(typed), bool)
+    rows = typed[is_kept].dropna(axis=1, how="all").reset_index(drop=True)
+    return Orders(rows=rows, removed=pd.concat(removed), undone=typed[~is_kept])
 
 
 def _ids(table: Table, role: str, products: Products | None = None) -> pd.Series:

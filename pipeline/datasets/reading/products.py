@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pipeline.datasets.raw import Account
 from pipeline.datasets.columns import ITEMS, plain_name
 from pipeline.datasets.ids import canonical, checked_ids, is_nothing, is_total
+from pipeline.datasets.raw import Account
 from pipeline.datasets.reading.rows import locations
 from pipeline.datasets.reading.table import Table
 from pipeline.datasets.values import refuse

@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 from xopen import xopen
 
-from pipeline.datasets.options import COMPRESSED
 from pipeline.datasets.columns import is_picture_column
+from pipeline.datasets.options import COMPRESSED
 from pipeline.errors import UserError
 
 MAX_LINE_CHARACTERS, MAX_NESTING = 4_000_000, 50

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline.datasets.options import is_url
 from pipeline.datasets import values
+from pipeline.datasets.options import is_url
 from pipeline.datasets.reading.times import timestamps
 from pipeline.errors import UserError
 

@@ -25,14 +25,22 @@ def read_shop(
             forget_absent(table, options)
     products = Products(items) if items else None
     removed = []
+    undone = []
     for part, table in orders.items():
-        rows, others = read_orders(table, options, account, products)
+        rows, others, cancelled = read_orders(table, options, account, products)
+        undone.append(cancelled)
         removed.append(others)
         parts.append(rows.assign(split=part) if part else rows)
     found = products.frame(folder, account) if products else no_items()
     rows = pd.concat(parts, ignore_index=True)
     _count_removed(rows, pd.concat(removed), account)
-    return RawData(rows, found, folder=folder.as_posix() if items else None, account=account)
+    return RawData(
+        rows,
+        found,
+        folder=folder.as_posix() if items else None,
+        account=account,
+        undone=pd.concat(undone),
+    )
 
 
 def _count_removed(kept: pd.DataFrame, removed: pd.DataFrame, account: Account) -> None:

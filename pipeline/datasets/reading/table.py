@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import pandas as pd
 from more_itertools import chunked
 
-from pipeline.datasets.raw import Account
 from pipeline.datasets.columns import USES, Layout, plain_name
+from pipeline.datasets.raw import Account
 from pipeline.errors import UserError
 
 HEADER_WITHIN = 30

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from more_itertools import chunked
 
+from pipeline.datasets.columns import Layout
 from pipeline.datasets.options import SourceOptions, TableOptions
 from pipeline.datasets.reading import movielens
-from pipeline.datasets.columns import Layout
 from pipeline.datasets.reading.delimited import read_delimited
 from pipeline.datasets.reading.records import (
     field_text,

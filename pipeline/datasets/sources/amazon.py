@@ -9,6 +9,7 @@ import pandas as pd
 from more_itertools import chunked
 
 from pipeline.datasets.fetching.http import checksums, obtain
+from pipeline.datasets.names import PAPER_CATEGORIES
 from pipeline.datasets.options import (
     SourceOptions,
     is_url,
@@ -17,7 +18,6 @@ from pipeline.datasets.raw import Account, RawData
 from pipeline.datasets.reading.products import first_filled
 from pipeline.datasets.reading.records import as_text, first_picture, read_records
 from pipeline.datasets.reading.rows import interactions_from
-from pipeline.datasets.names import PAPER_CATEGORIES
 from pipeline.datasets.sources.base import Source
 from pipeline.errors import UserError
 from pipeline.progress import progress

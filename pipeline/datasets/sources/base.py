@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
+from pipeline.datasets.names import SOURCES
 from pipeline.datasets.options import DownloadOptions, SourceOptions
 from pipeline.datasets.raw import RawData
-from pipeline.datasets.names import SOURCES
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 from more_itertools import chunked
 
+from pipeline.datasets.columns import INTERACTIONS, ITEMS
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.raw import RawData
-from pipeline.datasets.columns import INTERACTIONS, ITEMS
 from pipeline.datasets.reading.records import as_text, bounded_lines, open_text, read_records
 from pipeline.datasets.reading.rows import interactions_from
 from pipeline.datasets.reading.shop import read_shop

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from pipeline.datasets.columns import INTERACTIONS, ITEMS
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.reading import movielens
-from pipeline.datasets.columns import INTERACTIONS, ITEMS
 from pipeline.datasets.reading.shop import read_items_alone, read_shop
 from pipeline.datasets.reading.tables import read_file
 from pipeline.datasets.sources.base import Source

@@ -66,6 +66,12 @@ class KernelMap(Savable):
             _kernel(normalize(features.cpu() - self.mean), self.landmarks), self.projection
         )
 
+    def precisely(self, features: Tensor) -> Tensor:
+        """In double precision, so that a row's result does not depend on the rows beside it."""
+        rows = torch.nn.functional.normalize((features - self.mean).double())
+        kernel = torch.exp(2 * (rows @ self.landmarks.double() - 1)) + 1
+        return (kernel @ self.projection.double()).float()
+
 
 def _kernel(rows: Tensor, columns: Tensor) -> Tensor:
     return linear(rows, columns).sub_(1).mul_(2).exp_().add_(1)

@@ -4,27 +4,17 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 import torch
 from scipy import sparse
 from torch import Tensor
 
+from pipeline.datasets.events import Events
 from pipeline.kernels.graph import Graph
 from pipeline.kernels.pattern import Pattern
 from pipeline.kernels.sampling import weighted_subset
 from pipeline.models.common.batches import Nodes
 from pipeline.models.common.content import Content
 from pipeline.models.common.scorers import Scorer
-
-# As a share of all rows.
-HALF_LIFE = 0.05
-
-
-def in_order(users: np.ndarray, items: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
-    """From events, oldest first: 1 for each user's latest item, 2 for the one before, and so on."""
-    latest = pd.DataFrame({"user": users, "item": items})[::-1].drop_duplicates()
-    steps = 1 + latest.groupby("user").cumcount().to_numpy(np.float32)
-    return sparse.csr_array((steps, (latest["user"], latest["item"])), shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +27,34 @@ class TrainingData:
     """R with stars in place of ones, where they are known."""
     unlisted: Tensor | None = None
     """True for items that validation lists leave out."""
-    events: pd.DataFrame | None = None
-    """R's entries, oldest first: `user` and `item` as numbers, and `timestamp` where known."""
+    events: Events | None = None
+    """The log, of which both matrices are views."""
     repeats: bool = False
     """Whether users take an item again. `events` then holds every time."""
+
+    @classmethod
+    def of(
+        cls,
+        events: Events,
+        content: Content,
+        device: torch.device,
+        unlisted: Tensor | None = None,
+        repeats: bool = False,
+    ) -> "TrainingData":
+        return cls(
+            matrix=events.ones,
+            content=content,
+            device=device,
+            ratings=events.stars if "rating" in events else None,
+            unlisted=unlisted,
+            events=events,
+            repeats=repeats,
+        )
+
+    @cached_property
+    def log(self) -> Events:
+        """The events, even if only a matrix was given."""
+        return Events.of_matrix(self.matrix) if self.events is None else self.events
 
     @property
     def has_times(self) -> bool:
@@ -49,14 +63,12 @@ class TrainingData:
     @cached_property
     def sequences(self) -> tuple[np.ndarray, np.ndarray]:
         """The events' users and items, user by user, oldest first."""
-        if self.events is None:
-            return self.matrix.nonzero()
-        ordered = self.events.sort_values("user", kind="stable")
+        ordered = self.log.table.sort_values("user", kind="stable")
         return ordered["user"].to_numpy(), ordered["item"].to_numpy()
 
-    @cached_property
+    @property
     def order(self) -> sparse.csr_array:
-        return in_order(*self.sequences, self.matrix.shape)
+        return self.log.steps_back
 
     @cached_property
     def masked(self) -> sparse.csr_array:
@@ -65,13 +77,9 @@ class TrainingData:
             sparse.csr_array(self.matrix.shape, dtype=np.float32) if self.repeats else self.matrix
         )
 
-    @cached_property
+    @property
     def recent_degrees(self) -> np.ndarray:
-        """Each item's rows, of which an older one counts for less."""
-        if self.events is None or not self.has_times:
-            return self.item_degrees
-        age = 1 - self.events["timestamp"].rank(pct=True, na_option="top").to_numpy(float)
-        return np.bincount(self.events["item"], 0.5 ** (age / HALF_LIFE), self.items).astype("f")
+        return self.log.faded_counts
 
     def shown_to(self, scorer: Scorer) -> sparse.csr_array:
         return self.order if scorer.reads_order else self.history

@@ -9,6 +9,7 @@ from scipy import sparse
 from pipeline.models.common.scorers import Scorer
 from pipeline.settings import Settings
 
+
 @dataclass(frozen=True)
 class Epoch:
     number: int
@@ -58,5 +59,3 @@ class Judge(Protocol):
     rows: sparse.csr_array
 
     def __call__(self, scorer: Scorer) -> float: ...
-
-

@@ -3,22 +3,35 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 import torch
 from scipy import sparse
 from torch import Tensor
 
-from pipeline.evaluation.metrics import HeldOut
+from pipeline.datasets.events import Events
 from pipeline.kernels.ranking import top_k
 from pipeline.kernels.rows import normalize
+from pipeline.models.common.closed_forms import ridge_factors
 from pipeline.models.common.scorers import LowRank, Scorer
-from pipeline.saved.content import USUAL_SCALE, ItemContent
 
-TOP, METRIC = 20, "ndcg@20"
-SCALES = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.2)
-# An item that is never shown never gets rows, so the largest scale that loses next to nothing wins.
-AFFORDABLE_LOSS = 0.001
-TRIALS, NEW_SHARE, MOST_SCORES = 3, 0.1, 10_000_000
+TOP, PENALTY, USUAL_SCALE = 20, 3, 0.7
+
+
+@dataclass(frozen=True)
+class ContentRidge:
+    """Regressions of the known items' takers on their content, one for each modality."""
+
+    coordinates: dict[str, Tensor]
+    """A row for each item. The known ones come first."""
+    weights: dict[str, float]
+    scale: float
+    """How far a new item's score is trusted beside the known ones'."""
+
+    def regression(self, modality: str, is_known: Tensor) -> LowRank:
+        """`is_known` covers the first of the items."""
+        phi = self.coordinates[modality]
+        known = torch.nn.functional.pad(is_known, (0, len(phi) - len(is_known)))
+        left, right = ridge_factors(phi, known, PENALTY)
+        return LowRank(self.weights[modality] * left[: len(is_known)], right)
 
 
 @dataclass(frozen=True)
@@ -32,17 +45,16 @@ class WithNewItems(Scorer):
     scale: float
 
     @classmethod
-    def of(
-        cls, base: Scorer, content: ItemContent, items: pd.Index, is_known: Tensor
-    ) -> "WithNewItems":
-        parts = [content.regression(m, items, is_known) for m in content.maps]
-        ridge = LowRank(torch.cat([x.left for x in parts], 1), torch.cat([x.right for x in parts]))
-        alike = torch.cat(
-            [content.weights[m] ** 0.5 * x.right for m, x in zip(content.maps, parts, strict=True)]
+    def of(cls, base: Scorer, content: ContentRidge, is_known: Tensor) -> "WithNewItems":
+        parts = {m: content.regression(m, is_known) for m in content.coordinates}
+        ridge = LowRank(
+            left=torch.cat([x.left for x in parts.values()], 1),
+            right=torch.cat([x.right for x in parts.values()]),
         )
-        known, new = normalize(alike.T - alike.mean(1)).split(
-            [len(is_known), len(items) - len(is_known)]
-        )
+        alike = torch.cat([content.weights[m] ** 0.5 * x.right for m, x in parts.items()]).T
+        count = len(is_known)
+        unit = normalize(alike - alike[:count].mean(0))
+        known, new = unit[:count], unit[count:]
         nearest = [top_k(some @ known.T, 1, None, ~is_known)[0] for some in new.split(256)]
         return cls(base, ridge, torch.cat(nearest)[:, 0].numpy(), content.scale)
 
@@ -55,7 +67,7 @@ class WithNewItems(Scorer):
         return len(self.ridge.left)
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
-        history = self._among_known(history)
+        history = self.among_known(history)
         own, ridge = self.base.scores(users, history).cpu(), self.ridge.scores(users, history)
         floor, height = on_scale_of(own, ridge[:, : self.known], ridge[:, self.known :], history)
         return torch.cat([own, floor + self.scale * height], 1)
@@ -63,13 +75,22 @@ class WithNewItems(Scorer):
     def by_history_item(self, history: sparse.csr_array, item: int) -> Tensor | None:
         if item >= self.known or (history.indices >= self.known).any():
             return None
-        return self.base.by_history_item(self._among_known(history), item)
+        return self.base.by_history_item(self.among_known(history), item)
 
     def updated(self, before: sparse.csr_array, after: sparse.csr_array) -> "WithNewItems":
-        return replace(self, base=self.base.updated(*map(self._among_known, (before, after))))
+        return replace(self, base=self.base.updated(*map(self.among_known, (before, after))))
 
-    def _among_known(self, history: sparse.csr_array) -> sparse.csr_array:
-        columns = np.concatenate([np.arange(self.known), self.stand_ins])[history.indices]
+    def following(self, events: Events) -> "WithNewItems":
+        table = events.table.assign(item=self._places[events["item"].to_numpy()])
+        catalogue = replace(events.catalogue, items=events.catalogue.items[: self.known])
+        return replace(self, base=self.base.following(Events(table, catalogue)))
+
+    @property
+    def _places(self) -> np.ndarray:
+        return np.concatenate([np.arange(self.known), self.stand_ins])
+
+    def among_known(self, history: sparse.csr_array) -> sparse.csr_array:
+        columns = self._places[history.indices]
         shape = history.shape[0], self.known
         return sparse.csr_array(
             (history.data.copy(), columns, history.indptr), shape
@@ -91,44 +112,3 @@ def on_scale_of(
 
     (floor, reach), (middle, spread) = span(own), span(known)
     return floor, (new - middle) * (reach / spread).nan_to_num(posinf=0)
-
-
-def calibrated(
-    content: ItemContent,
-    scorer: Scorer,
-    items: pd.Index,
-    history: sparse.csr_array,
-    rows: sparse.csr_array,
-) -> ItemContent:
-    """With weights and a scale from validation `rows`, while some known items pass for new."""
-    random, degrees = np.random.default_rng(0), np.bincount(history.indices, minlength=len(items))
-    able = np.flatnonzero(np.diff(rows.indptr) * np.diff(history.indptr))
-    users = np.sort(random.permutation(able)[: MOST_SCORES // len(items)])
-    order, count = random.permutation(degrees.nonzero()[0]), int(NEW_SHARE * (degrees > 0).sum())
-    if not len(users) or count < 2 or not rows[:, order].nnz:
-        return content
-    history, held_out = history[users], HeldOut(rows[users])
-    own, trials = scorer.scores(users, history).cpu(), []
-    gains = dict.fromkeys(content.maps, 0.0)
-    for new in np.sort(order[: TRIALS * count].reshape(TRIALS, -1)):
-        is_known = torch.tensor(degrees > 0).index_fill(0, torch.tensor(new), False)
-        tables = {m: content.regression(m, items, is_known).scores(users, history) for m in gains}
-        takers = HeldOut(sparse.csr_array(abs(history[:, new]) + (rows[users][:, new] != 0)))
-        for modality, table in tables.items():
-            lists = top_k(table[takers.users][:, new], TOP)[0].numpy()
-            luck = random.random((len(lists), count)).argsort()[:, :TOP]
-            if len(lists):
-                gains[modality] += takers.mean(lists, METRIC) - takers.mean(luck, METRIC)
-        trials.append((torch.tensor(new), tables))
-    squares = {m: max(gain, 0) ** 2 + 1e-3 for m, gain in gains.items()}
-    weights = {m: x / sum(squares.values()) for m, x in squares.items()}
-    totals = np.zeros(len(SCALES))
-    for places, tables in trials:
-        ridge = torch.stack([weights[m] * table for m, table in tables.items()]).sum(0)
-        others = ridge.index_copy(1, places, ridge.mean(1, keepdim=True).expand(-1, count))
-        floor, height = on_scale_of(own, others, ridge[:, places], history)
-        for number, scale in enumerate(SCALES):
-            mixed = own.index_copy(1, places, floor + scale * height)
-            totals[number] += held_out.mean(top_k(mixed, TOP, history)[0].numpy(), METRIC)
-    scale = np.max(SCALES, where=totals >= (1 - AFFORDABLE_LOSS) * totals.max(), initial=0)
-    return replace(content, weights=weights, scale=float(scale) if totals.any() else USUAL_SCALE)

@@ -9,6 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from pipeline.datasets.events import Events
 from pipeline.kernels.dense import linear
 from pipeline.kernels.graph import Graph
 from pipeline.kernels.item_weights import add_product_, add_scaled_, product_at
@@ -80,9 +81,13 @@ class Scorer(Savable, ABC):
         """If so, a history holds 1 for the latest item, 2 for the one before, and so on."""
         return False
 
+    def view(self, events: Events) -> sparse.csr_array:
+        """The users x items matrix whose rows it is shown as `history`."""
+        return events.steps_back if self.reads_order else events.stars
+
     @abstractmethod
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
-        """A fresh users x items matrix. `history` holds these users' training rows, as stars."""
+        """A fresh users x items matrix. `history` holds these users' rows of its view."""
 
     def scores_at(self, users: np.ndarray, history: sparse.csr_array, items: Tensor) -> Tensor:
         """Of each user's own row of `items`."""
@@ -93,7 +98,15 @@ class Scorer(Savable, ABC):
         return None
 
     def updated(self, before: sparse.csr_array, after: sparse.csr_array) -> "Scorer":
-        """For longer histories and further users. A scorer that reads only histories stays."""
+        """For other histories than the fitted ones, and further users.
+
+        A scorer that reads only histories stays. One that keeps something of each user must drop
+        it for a user who has no row in either matrix.
+        """
+        return self
+
+    def following(self, events: Events) -> "Scorer":
+        """For a later log. Only a scorer that counts events itself changes."""
         return self
 
     def personal_scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
@@ -290,6 +303,9 @@ class WeightedSum(Scorer):
 
     def updated(self, before: sparse.csr_array, after: sparse.csr_array) -> "WeightedSum":
         return replace(self, experts=[x.updated(before, after) for x in self.experts])
+
+    def following(self, events: Events) -> "WeightedSum":
+        return replace(self, experts=[x.following(events) for x in self.experts])
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
         """Passes over users x items are the cost, so the low-rank experts share one product."""

@@ -1,0 +1,162 @@
+"""Bring a log into agreement with a later export of orders."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pipeline.datasets.events import COLUMNS, Events
+from pipeline.datasets.raw import RawData
+from pipeline.datasets.sieve import is_repeat
+
+# What makes two rows the same event.
+_IDENTITY = ["user", "item", "timestamp"]
+
+
+@dataclass(frozen=True)
+class Export:
+    taken: Events
+    undone: Events
+    """Its rows that do not count, because they were cancelled or rated too low."""
+
+    @classmethod
+    def of(cls, raw: RawData, min_rating: float | None = None) -> "Export":
+        rows = raw.interactions
+        undone = rows[:0] if raw.undone is None else raw.undone
+        if min_rating is not None and "rating" in rows:
+            is_low = rows["rating"] < min_rating
+            undone = pd.concat([undone, rows[is_low]])
+            rows = rows[~is_low]
+        taken = Events.of(rows[~is_repeat(rows, at_one_moment=True)])
+        return cls(replace(taken, table=taken.table.filter(COLUMNS)), Events.of(undone))
+
+
+class Merge:
+    """A log and an export, row against row."""
+
+    def __init__(self, log: Events, export: Export, repeats: bool) -> None:
+        self._log = log
+        self._repeats = repeats
+        self._catalogue = log.catalogue.joined(export.taken.catalogue)
+        self._old = self._table(log)
+        self._new = self._table(export.taken)
+        self._undone = self._table(export.undone)
+        if "rating" not in log:
+            self._new = self._new.drop(columns="rating", errors="ignore")
+        times = pd.concat([self._new["timestamp"], self._undone["timestamp"]])
+        self._start, self._end = times.min(), times.max()
+        self._is_passed_over = self._place_undated_rows()
+        self._partners = self._matched()
+        self._is_repeated = self._partners >= 0
+
+    @cached_property
+    def added(self) -> Events:
+        is_new = np.ones(len(self._new), bool)
+        is_new[self._partners[self._is_repeated]] = False
+        return Events(self._new[is_new & ~self._is_passed_over], self._catalogue)
+
+    @cached_property
+    def is_undone(self) -> np.ndarray:
+        """For each row of the log: whether the export has it, but no longer counts it."""
+        old, undone = self._old, self._undone
+        is_same = _places(old, undone, _IDENTITY) >= 0
+        is_same |= old["timestamp"].isna().to_numpy() & _has_pair(old, undone)
+        return is_same & ~self._is_repeated
+
+    @cached_property
+    def is_missing(self) -> np.ndarray:
+        """For each row of the log: whether the export should have it, and has not."""
+        is_missing = self._is_covered & ~self._is_repeated & ~self.is_undone
+        if _is_mostly(self._is_repeated):
+            # An erased customer's rows may have been the very first or the very last.
+            users = self._old["user"]
+            is_present = users.isin(self._new["user"]) | users.isin(self._undone["user"])
+            is_missing |= users.isin(users[is_missing & ~is_present]).to_numpy()
+        return is_missing
+
+    @property
+    def repeats_its_period(self) -> bool:
+        """If not, it is cut off, or it is no export but a batch of further rows."""
+        return _is_mostly((self._is_repeated | self.is_undone)[self._is_covered])
+
+    @property
+    def later_rows(self) -> int:
+        """How many rows of the log lie after the export's last."""
+        return int((self._old["timestamp"] > self._end).sum())
+
+    def result(self, is_removed: np.ndarray) -> Events:
+        """Rows of one moment keep their order. If nothing changes, it is the very same log."""
+        partners = self._new.reindex(self._partners).set_axis(self._old.index)
+        kept = self._old.copy()
+        for column in partners.columns.intersection(["timestamp", "rating"]):
+            kept[column] = partners[column].fillna(kept[column])
+        if not len(self.added) and not is_removed.any() and kept.equals(self._old):
+            return self._log
+        table = pd.concat([kept[~is_removed], self.added.table])
+        if table["timestamp"].isna().all():
+            table = table.drop(columns="timestamp")
+        events = Events.in_time_order(table, self._catalogue)
+        return events.among(events.named)
+
+    def _table(self, events: Events) -> pd.DataFrame:
+        table = events.among(self._catalogue).table.reset_index(drop=True)
+        return table if "timestamp" in table else table.assign(timestamp=np.nan)
+
+    def _place_undated_rows(self) -> np.ndarray:
+        """In a log with times, an export without any counts as the latest.
+
+        Gives the rows that are passed over, because they may be ones that the log has.
+        """
+        is_undated = self._new["timestamp"].isna().to_numpy()
+        latest = self._old["timestamp"].max()
+        if np.isnan(latest) or not is_undated.any():
+            return np.zeros(len(self._new), bool)
+        is_passed_over = is_undated & _has_pair(self._new, self._old)
+        if self._repeats and not _is_mostly(_has_pair(self._old, self._new)):
+            is_passed_over[:] = False
+        if is_undated.all():
+            self._new.loc[~is_passed_over, "timestamp"] = latest
+        return is_passed_over
+
+    def _matched(self) -> np.ndarray:
+        """For each row of the log, its place in the export or -1."""
+        old, new = self._old, self._new
+        is_undated = old["timestamp"].isna().to_numpy()
+        places = np.where(is_undated, -1, _places(old, new, _IDENTITY))
+        if is_undated.any():
+            # Such a row is a pair's first time, or with repeats one of its last.
+            def in_turn(table: pd.DataFrame) -> pd.DataFrame:
+                turn = table.groupby(["user", "item"]).cumcount(ascending=not self._repeats)
+                return table.assign(turn=turn)
+
+            free = new.drop(index=places[places >= 0])
+            found = _places(in_turn(old[is_undated]), in_turn(free), ["user", "item", "turn"])
+            places[is_undated] = np.append(free.index, -1)[found]
+        return places
+
+    @cached_property
+    def _is_covered(self) -> np.ndarray:
+        """For each row of the log: whether the export speaks for it."""
+        times = self._old["timestamp"].to_numpy()
+        is_covered = (times > self._start) & (times <= self._end)
+        # An export may begin in the middle of a day, and rows without a time have no period.
+        for is_doubtful in (times == self._start, np.isnan(times)):
+            if _is_mostly(self._is_repeated[is_doubtful]):
+                is_covered |= is_doubtful
+        return is_covered
+
+
+def _is_mostly(flags: np.ndarray) -> bool:
+    return bool(2 * flags.sum() >= len(flags))
+
+
+def _has_pair(rows: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
+    return _places(rows, others, ["user", "item"]) >= 0
+
+
+def _places(rows: pd.DataFrame, others: pd.DataFrame, keys: list[str]) -> np.ndarray:
+    """Of each row's first equal among the others, or -1."""
+    numbered = others[keys].assign(place=np.arange(len(others))).drop_duplicates(keys)
+    found = rows[keys].merge(numbered, how="left", on=keys)["place"]
+    return found.fillna(-1).to_numpy(int, copy=True)

@@ -1,0 +1,70 @@
+"""A saved model's file, and the way from version 1 to today's fields."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pipeline.datasets.catalogue import Catalogue
+from pipeline.datasets.events import Events
+from pipeline.models import MODELS
+from pipeline.models.buy_again import Again
+from pipeline.models.common.newcomers import WithNewItems
+from pipeline.saved.shelf import Shelf
+from pipeline.saved.state import ModelState
+from pipeline.store.arrays import load_tree, save_tree
+
+
+def write_model(path: Path, model: ModelState) -> None:
+    parts = {x.name: getattr(model, x.name) for x in fields(model)}
+    save_tree(path, "model", parts | {"folder": str(path.resolve().parent)})
+
+
+def read_fields(path: Path) -> dict[str, Any]:
+    parts = load_tree(path, "model", _import_registered)
+    if "log" not in parts:
+        return _from_version_1(parts)
+    origin = parts.pop("folder")
+    return parts | {"shelf": parts["shelf"].moved(origin, path.resolve().parent)}
+
+
+def _import_registered(parts: dict[str, Any]) -> None:
+    """Only what the project or an installed package offers as a model, and never an address."""
+    if parts["name"] in MODELS.entries():
+        MODELS.classes(parts["name"])
+
+
+def _from_version_1(parts: dict[str, Any]) -> dict[str, Any]:
+    """Its rows have no times. They get them from the first export that holds them."""
+    ids = parts["catalogue"]
+    catalogue = Catalogue(pd.Index(ids["users"], dtype="str"), pd.Index(ids["items"], dtype="str"))
+    history = parts.pop("history")
+    seen = parts.pop("seen")
+    set_aside = Events.of_matrix((seen != 0) > (history != 0), catalogue)
+    columns = {"title": parts.pop("titles"), **parts.pop("details", {})}
+    table = pd.DataFrame({name: pd.Series(cells, dtype="str") for name, cells in columns.items()})
+    table = table.fillna("")
+    table = table[(table != "").any(axis=1)]
+    table.index = pd.Index(table.index, dtype="str", name="item_id")
+    return parts | {
+        "catalogue": catalogue,
+        "log": _events_of(history, catalogue, parts["scorer"]),
+        "set_aside": set_aside if len(set_aside) else None,
+        "shelf": Shelf(table.reset_index()),
+    }
+
+
+def _events_of(history: Any, catalogue: Catalogue, scorer: Any) -> Events:
+    """Such a history holds steps back for a scorer that reads order, and stars for the others."""
+    events = Events.of_matrix(history, catalogue)
+    if not scorer.reads_order:
+        return events if (history.data == 1).all() else events.assign(rating=history.data)
+    table = events.table.iloc[np.argsort(-history.data, kind="stable")]
+    base = scorer.base if isinstance(scorer, WithNewItems) else scorer
+    if isinstance(base, Again):  # It alone kept how often each item was taken.
+        counts = base.counts.copy()
+        counts.resize(history.shape)
+        table = table.loc[table.index.repeat(counts[table["user"], table["item"]].clip(1))]
+    return Events(table.reset_index(drop=True), catalogue)

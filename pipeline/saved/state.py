@@ -1,0 +1,122 @@
+"""All that a saved model holds, and the views of it that lists need."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from pipeline.datasets.catalogue import Catalogue
+from pipeline.datasets.events import Events
+from pipeline.models.common.newcomers import WithNewItems
+from pipeline.models.common.scorers import Scorer, ones_like
+from pipeline.saved.content import ItemContent
+from pipeline.saved.shelf import Shelf, no_ids
+from pipeline.store.savable import Savable
+
+
+@dataclass(frozen=True, eq=False)
+class AsFitted(Savable):
+    """Every update starts from here, so many small ones give what one large one does."""
+
+    scorer: Scorer
+    history: sparse.csr_array
+    """The rows that it was fitted on, as it reads them. An erased user's row is empty."""
+    users: pd.Index
+    rows: np.ndarray
+    """Those users' places in `history`."""
+    popular: Tensor
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class ModelState:
+    name: str
+    settings: dict[str, Any]
+    """As fitted, with all that tuning or blending chose."""
+    epochs: int
+    """How many it was trained for; 0 for a model without a training loop."""
+    scorer: Scorer
+    catalogue: Catalogue
+    """The users and items that it knows. Those that it was fitted with come first."""
+    log: Events
+    """Every row that it has read, even of a user or an item that it does not know."""
+    left_out: Catalogue = field(default_factory=lambda: Catalogue(no_ids(), no_ids()))
+    """What the fit's filters removed. An update leaves it out until it gets a new row."""
+    left_out_products: np.ndarray | None = None
+    """Hashes of those items' rows in the table of products. One that was mended gets in too."""
+    set_aside: Events | None = None
+    """Validation rows that it has not learnt from, and yet does not recommend."""
+    unlisted: Tensor | None = None
+    """True for items that no known user's list holds: under `cold_items`, those already seen."""
+    popular: Tensor | None = None
+    """The scores for a user without history."""
+    repeats: bool = False
+    shelf: Shelf = field(default_factory=Shelf)
+    content: ItemContent | None = None
+    modalities: list[str] | None = None
+    """Those that it was fitted with. Files of version 1 do not say."""
+    reading: dict[str, Any] = field(default_factory=dict)
+    """The keys of `dataset` under which its tables were read. Files of version 1 do not say."""
+    as_fitted: AsFitted | None = None
+    """Only after an update."""
+
+    @cached_property
+    def events(self) -> Events:
+        """The rows that count, among the users and the items that it knows."""
+        known = self.log.among(self.catalogue)
+        return known if self.repeats else known.without_repeats()
+
+    @cached_property
+    def history(self) -> sparse.csr_array:
+        """The view of the events that its scorer reads."""
+        return self.scorer.view(self.events)
+
+    @cached_property
+    def seen(self) -> sparse.csr_array:
+        """What a user is never recommended."""
+        if self.repeats:
+            return sparse.csr_array(self.events.shape, dtype=np.float32)
+        if self.set_aside is None:
+            return self.events.ones
+        return ones_like(self.events.ones + self.set_aside.among(self.catalogue).ones)
+
+    @cached_property
+    def popularity(self) -> Tensor:
+        if self.popular is not None:
+            return self.popular
+        return torch.tensor(self.events.ones.sum(0), dtype=torch.float32)
+
+    @cached_property
+    def scorer_rows(self) -> np.ndarray:
+        """Each user's number for the scorer. An erased user leaves a gap, which nobody fills."""
+        users = len(self.catalogue.users)
+        if self.as_fitted is None:
+            return np.arange(users)
+        fitted = self.as_fitted
+        later = fitted.history.shape[0] + np.arange(users - len(fitted.users))
+        return np.concatenate([fitted.rows, later])
+
+    @property
+    def fitted_items(self) -> int:
+        """How many it was fitted with. Those that were added come after them."""
+        if isinstance(self.scorer, WithNewItems):
+            return self.scorer.known
+        return len(self.catalogue.items)
+
+    @cached_property
+    def titles(self) -> dict[str, str]:
+        return self.shelf.column("title")
+
+    @cached_property
+    def pictures(self) -> dict[str, str]:
+        return self.shelf.column("image")
+
+    @cached_property
+    def details(self) -> dict[str, dict[str, str]]:
+        """The other columns of the items: by column, then by item."""
+        names = self.shelf.table.columns.difference(["item_id", "title"])
+        return {name: self.shelf.column(name) for name in names}
