@@ -35,6 +35,8 @@ class RawData:
     account: Account = field(default_factory=Account)
     leaks: tuple[str, ...] = ()
     """Columns of the users or the items that are computed from the ratings."""
+    guests: pd.DataFrame | None = None
+    """Like `interactions` without `user_id`: what was bought by nobody in particular."""
     undone: pd.DataFrame | None = None
     """Like `interactions`: the rows that were left out as cancelled or returned."""
 
