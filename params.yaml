@@ -20,10 +20,13 @@ dataset:
   items_encoding: null    # like encoding, for the items alone
   items_sheet: null       # like sheet, for the items
   guests: null            # for local: user ids that are nobody's; by default guest, null and the like
-  keep_returns: null      # for local: true counts returns and cancelled orders as purchases
+  keep_returns: null      # for local: true counts returns, and cancelled or unpaid orders, as purchases
+  goal: null              # for local: the kinds of event that are a success; by default the purchases
+  context: null           # for local: the other kinds that stay; by default views, baskets and the like
+  exclude_items: []       # for local: ids that are no products, such as [POST]
   date_format: null       # for local: such as '%d/%m/%Y', where 01/02/2024 could be either month
   source: null            # for public datasets: another address, or a folder with their files
-  min_rating: null        # drop rows that are rated lower; by default every row counts
+  min_rating: null        # drop rows that are rated lower; by default only those rated below 0
   strip_html: null        # true by default: tags and entities in titles and text are resolved
   text_fields: null       # such as [title, description]; by default the description, else the title
   attributes: []          # the columns that extractor.attributes reads, such as [brand, tags, price]

@@ -16,13 +16,13 @@ def _keys(*names: str, **sections: str) -> list[str]:
 
 ENCODING = _keys(
     *("protocol", "extractors", "modalities", "device", "download", "cluster"),
-    dataset="columns items_columns text_fields strip_html attributes",
+    dataset="columns items_columns text_fields strip_html attributes exclude_items",
     extractor="noise_width precision batch_size normalize max_tokens picture_size",
 )
 FITTING = _keys(
     *("protocol", "model_settings", "training", "tuning", "seed", "device", "cluster"),
     dataset="columns items_columns date_format guests keep_returns min_interactions min_rating "
-    "missing keep_untaken keep_repeats strip_html",
+    "missing keep_untaken keep_repeats strip_html goal context exclude_items",
     split="method seed validation_share",
     extractor="fusion pca shuffle",
     evaluation="mask_validation cold_users cold_items",

@@ -1,6 +1,7 @@
 """The usual names of a table's columns."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,12 +17,50 @@ _USUAL_NAMES = {
     "timestamp": "timestamp unixreviewtime / datetime time / date createdat orderdate invoicedate "
     "purchasedate transactiondate datecreated",
     "split": "split xlabel",
+    "event": "event eventtype eventname action actiontype behavior behaviour behaviortype "
+    "behaviourtype interaction interactiontype activity activitytype",
+    "order_id": "orderid ordernumber orderno order invoiceno invoice invoicenumber receiptid",
     "title": "title / name / productname / movietitle",
     "description": "description / text / overview / plot / desc / productdescription / bodyhtml "
     "/ shortdescription",
     "image": "image / imageurl / imagepath / imurl / imageurlhighres / images / img / picture "
     "/ photo / poster / imagesrc / productimageurl / variantimage",
     "audio": "audio / audiourl / audiopath / audiofile / sound / soundfile",
+}
+_ID = "id|no|nr|num|number|nummer|numero|code|codigo|key|ref|reference|uuid|hash"
+
+
+def _id_of(things: str) -> str:
+    """As in customer_unique_id, Kundennummer and "ID de cliente"."""
+    before = rf"(({_ID}|n)(d[eiuo]l?|dela)?|anonymous|unique|external|line|billing)?"
+    return rf"{before}({things})(s|n)?(unique|pseudo|external)?({_ID})?"
+
+
+# How other names are built. These are looked for in the plain name, and the cells must agree.
+_SIMILAR_NAMES = {
+    "user_id": "^("
+    + _id_of(
+        "user|customer|cust|client|visitor|member|buyer|shopper|reviewer|kunde|nutzer|benutzer"
+        "|cliente|usuario|utilisateur|utente|klant|klient|e?mail(address|adresse)?"
+    )
+    + "|(anonymous|distinct|account|contact)id)$",
+    "item_id": "^"
+    + _id_of(
+        "item|product|prod|article|variant|variation|sku|ean|gtin|upc|isbn|barcode|artikel"
+        "|produ[ik]t|produc?to|articulo|articolo|prodotto|ugs"
+    )
+    + "$",
+    "order_id": "^("
+    + _id_of(
+        "order|invoice|receipt|bestell(ung)?|rechnung|auftrag|commande|pedido|ordine|factur[ea]"
+    )
+    + rf"|(transaction|basket)({_ID}))$",
+    "event": r"^(type?|tipo)?(d[e']?)?(event[oe]?|evenement|ereignis|aktion|action|accion|azione)"
+    r"(s?art|s?type?|kind)?$",
+    "timestamp": r"time|dat[aeu]|dat$|^ts|ts$|edat$|epoch|zeit|fecha|tijd|when",
+    "title": r"name|title|titel|titre|titulo|titolo|bezeichnung|^nom|naam|nazwa|название|名",
+    "description": r"desc|beschreibung|schrijving|opis|summary|details$|описание|描述|説明",
+    "image": r"image|img|immagin|picture|photo|foto|bild|thumb|afbeelding",
 }
 USES = {
     "user_id": "It names the customer.",
@@ -30,8 +69,11 @@ USES = {
     "timestamp": "It puts the rows in order of time.",
     "split": "It gives each row's part under split.method: given.",
     "order_id": "An order's lines share its customer, its time and its status.",
+    "event": "It gives each row's kind of event.",
+    "is_goal": "It says which rows are a success.",
+    "response": "A row is removed if this says no.",
     "quantity": "A row is removed if this is zero or less.",
-    "status": "A row is removed if this says cancelled, refunded, returned or failed.",
+    "status": "A row is removed if this says cancelled, refunded, returned, failed or unpaid.",
     "cancelled": "A row is removed if this is set.",
     "item_name": "It finds the product of a line whose SKU is unknown.",
     "variant": "It puts a variant under its product.",
@@ -72,6 +114,10 @@ class Layout:
             if name == usual
         }
 
+    def resembles(self, role: str, name: str) -> bool:
+        pattern = _SIMILAR_NAMES.get(role)
+        return bool(pattern and re.search(pattern, plain_name(words(name))))
+
     def fitness(self, header: Sequence[str], mapped: Mapping[str, Sequence[str]]) -> int:
         """How many roles a row of cells names, or 0 if it lacks a required one."""
         names = set(map(plain_name, header))
@@ -80,10 +126,13 @@ class Layout:
             for role in self.roles
             if self.ranks(role, header) or names & set(map(plain_name, mapped.get(role, ())))
         }
+        found |= {x for x in self.required if any(self.resembles(x, name) for name in header)}
         return len(found) if found >= set(self.required) else 0
 
 
-INTERACTIONS = Layout(("user_id", "item_id"), ("rating", "timestamp", "split"), "", {})
+INTERACTIONS = Layout(
+    ("user_id", "item_id"), ("rating", "timestamp", "split", "event", "order_id"), "", {}
+)
 ITEMS = Layout(
     ("item_id",),
     ("title", "description", "image", "audio"),
@@ -95,6 +144,13 @@ ITEMS = Layout(
 def plain_name(name: str) -> str:
     """RecBole's headers end in a type."""
     return re.sub(r":(token|float)(_seq)?\s*$|[\W_]", "", name.casefold())
+
+
+def words(text: str) -> str:
+    """In lower case and without accents: "AddToCart" and "add_to_cart" are "add to cart"."""
+    apart = unicodedata.normalize("NFD", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))
+    bare = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", apart))
+    return re.sub(r"[\W_]+", " ", bare.casefold()).strip()
 
 
 def item_column(name: str, columns: Sequence[str]) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from pipeline.datasets.values import refuse
+from pipeline.datasets.values import per_value, refuse
 from pipeline.errors import UserError
 
 _NOTHING = r"|null|none|nan|#?n/a|#(ref|value|name)[!?]|undefined|\\n|\(?(blank|not set)\)?|[-?]+"
@@ -25,22 +25,27 @@ def canonical_id(text: str) -> str:
 
 
 def checked_ids(cells: pd.Series, table: str) -> pd.Series:
-    rounded = cells.str.fullmatch(r"\d([.,]\d+[Ee]\+?|[Ee]\+)\d+")
-    long = cells[cells.str.fullmatch(r"[1-9]\d{16,}")]
-    if long.nunique() > 2 and long.str.fullmatch(r"\d{15}0+").all() and long.str[14].ne("0").any():
-        rounded |= cells.isin(long)
+    ids = cells.drop_duplicates()
+    rounded = ids.str.fullmatch(r"\d([.,]\d+[Ee]\+?|[Ee]\+)\d+")
+    long = ids[ids.str.fullmatch(r"[1-9]\d{16,}")]
+    if len(long) > 2 and long.str.fullmatch(r"\d{15}0+").all() and long.str[14].ne("0").any():
+        rounded |= ids.isin(long)
     refuse(
-        rounded,
+        cells.isin(ids[rounded]),
         cells,
         table,
         "has been rounded, as spreadsheets and floats do to long numbers, so several ids may have "
         "become one. Export the table again, with this column as text.",
     )
-    return canonical(cells)
+    return cells if canonical(ids).equals(ids) else per_value(cells, canonical)
 
 
 def is_nothing(cells: pd.Series) -> pd.Series:
     return cells.str.fullmatch(_NOTHING, case=False)
+
+
+def is_guest(cells: pd.Series) -> pd.Series:
+    return cells.str.fullmatch(f"{_NOTHING}|{_GUESTS}", case=False)
 
 
 def is_total(cells: pd.Series) -> pd.Series:
@@ -58,7 +63,7 @@ def guest_ids(users: pd.Series, given: Sequence[str] | None, table: str) -> list
     ids = counts.index.to_series()
     if given is not None:
         return ids[ids.str.lower().isin([x.lower() for x in given])].tolist()
-    named = ids[is_nothing(ids) | ids.str.fullmatch(_GUESTS, case=False)].tolist()
+    named = ids[is_guest(ids)].tolist()
     doubtful = [x for x in _DOUBTFUL if x in counts]
     others = counts.drop(named + doubtful)
     return named + [x for x in doubtful if len(others) and _is_shared(x, counts[x], others, table)]

@@ -15,8 +15,9 @@ from pipeline.settings import Settings
 COMPRESSED = (".gz", ".bz2", ".xz")
 
 Role = Literal[
-    "user_id", "item_id", "rating", "timestamp", "split", "title", "description", "image", "audio"
-]
+    "user_id", "item_id", "rating", "timestamp", "split", "event", "order_id",
+    "title", "description", "image", "audio",
+]  # fmt: skip
 
 # One may stand without brackets, and YAML reads a sheet called 2024 as a number.
 Names = Annotated[list[str], BeforeValidator(lambda x: [*map(str, always_iterable(x))])]
@@ -41,6 +42,17 @@ class TableOptions(NamedTuple):
     header: list[str] | None
     encoding: str | None
     sheets: list[str]
+    remembered: dict[str, list[str]]
+
+
+class Settled(Settings):
+    """What a reading found out from its tables. A later, smaller table may not show it."""
+
+    columns: dict[str, list[str]] = Field(default_factory=dict)
+    items_columns: dict[str, list[str]] = Field(default_factory=dict)
+    items_from_orders: bool = False
+    day_first: bool | None = None
+    goal: list[str] = Field(default_factory=list)
 
 
 class SourceOptions(Settings):
@@ -50,7 +62,7 @@ class SourceOptions(Settings):
     source: str | None = None
     """The address or folder that holds a public dataset's files, if not its makers' own."""
     columns: dict[Role, Names] = Field(default_factory=dict)
-    """For both tables. A timestamp may name two: the date, and the time of day."""
+    """For both tables. A timestamp may name two: the date, and the time of day. [] is none."""
     header: list[str] | None = None
     """The column names of an interactions file that has no header row."""
     encoding: str | None = None
@@ -64,22 +76,38 @@ class SourceOptions(Settings):
     guests: Names | None = None
     """The user ids that stand for nobody in particular, in place of the usual ones."""
     keep_returns: bool = False
+    goal: Names | None = None
+    """The kinds of event that count as a success. By default, those that mean a purchase."""
+    context: Names | None = None
+    """The other kinds that stay in the log. By default, those that are known to show interest."""
+    exclude_items: Names = Field(default_factory=list)
+    """Ids that are no products, such as postage."""
+
+    @property
+    def settled(self) -> Settled:
+        return Settled()
 
     def table(self, prefix: str) -> TableOptions:
         """The interactions' settings, or with the prefix `items_` the items'."""
         roles = (ITEMS if prefix else INTERACTIONS).roles
         columns = {str(role): names for role, names in self.columns.items() if role in roles}
         if not prefix:
-            return TableOptions(columns, self.header, self.encoding, self.sheet)
+            return TableOptions(
+                columns, self.header, self.encoding, self.sheet, self.settled.columns
+            )
         columns |= {str(role): names for role, names in self.items_columns.items()}
         encoding = self.items_encoding or self.encoding
-        return TableOptions(columns, self.items_header, encoding, self.items_sheet)
+        return TableOptions(
+            columns, self.items_header, encoding, self.items_sheet, self.settled.items_columns
+        )
 
     @field_validator("columns", "items_columns")
     @classmethod
     def _one_column_each(cls, given: dict[Role, list[str]], info: ValidationInfo) -> Any:
         for role, names in given.items():
-            if not 1 <= len(names) <= 1 + (role == "timestamp"):
+            fewest = 1 if role in INTERACTIONS.required else 0
+            most = 2 if role == "timestamp" else 1
+            if not fewest <= len(names) <= most:
                 raise ValueError(f"{role} takes one column, and timestamp one or two")
             if info.field_name == "items_columns" and role not in ITEMS.roles:
                 raise ValueError(f"items have no {role}. Valid: {', '.join(ITEMS.roles)}")
@@ -119,6 +147,16 @@ class SourceOptions(Settings):
     def family(self) -> str:
         """The name without a category."""
         return self.name.partition("/")[0]
+
+
+class LaterSourceOptions(SourceOptions):
+    """For tables that come after a model's own. What those settled serves where it applies."""
+
+    earlier: Settled = Field(default_factory=Settled)
+
+    @property
+    def settled(self) -> Settled:
+        return self.earlier
 
 
 class FilterOptions(Settings):

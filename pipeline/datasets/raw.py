@@ -1,6 +1,7 @@
 """What every source yields."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
@@ -20,12 +21,19 @@ class Account:
     unnamed_item_rows: int = 0
     merged_item_rows: int = 0
     """Like the unnamed ones, these rows of the items table gave no item of their own."""
+    excluded_items: list[str] = field(default_factory=list)
+    """Those that dataset.exclude_items took out of the items table."""
+    unused: list[str] = field(default_factory=list)
+    """Columns that look useful. Their examples may name customers, so no report shows them."""
+    settled: dict[str, Any] = field(default_factory=dict)
+    """The fields of `Settled`."""
 
 
 @dataclass(frozen=True)
 class RawData:
     interactions: pd.DataFrame
-    """`user_id`, `item_id` and, where known, `rating`, `timestamp` and `split`; in file order."""
+    """`user_id`, `item_id` and, where known, `rating`, `timestamp`, `split`, `order_id`, and
+    `event` with `is_goal`; in file order."""
     items: pd.DataFrame
     """`item_id` and any text columns, such as `title`, `description` and `image`; "" if absent."""
     users: pd.DataFrame = field(default_factory=lambda: pd.DataFrame({"user_id": []}, dtype="str"))
@@ -36,13 +44,15 @@ class RawData:
     leaks: tuple[str, ...] = ()
     """Columns of the users or the items that are computed from the ratings."""
     guests: pd.DataFrame | None = None
-    """Like `interactions` without `user_id`: what was bought by nobody in particular."""
+    """`item_id` and, where known, `timestamp` and `order_id`: what nobody in particular bought."""
     undone: pd.DataFrame | None = None
-    """Like `interactions`: the rows that were left out as cancelled or returned."""
+    """Like `interactions`: the rows that were left out as cancelled, returned or unpaid."""
+    items_from_orders: bool = False
+    """Whether the items come from the log's own lines, and so do not say what is on sale."""
 
     def item_order(self) -> pd.DataFrame:
         """Whose row is which in a bare matrix: as in the items table, or else by numeric id."""
-        if len(self.items):
+        if len(self.items) and not self.items_from_orders:
             return self.items[["item_id"]]
         ids = self.interactions["item_id"].drop_duplicates()
         largest = ids.astype(int).max() if ids.str.fullmatch(r"0|[1-9][0-9]{0,8}").all() else -1

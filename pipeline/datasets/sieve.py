@@ -11,6 +11,8 @@ from tabulate import tabulate
 from pipeline.datasets.dataset import PARTS
 from pipeline.errors import UserError
 
+LARGE_SHARE = 0.2
+
 
 class Counts(TypedDict):
     step: str
@@ -35,16 +37,21 @@ class Sieve:
     item_changes: list[ItemChange] = field(default_factory=list)
     """It starts with the rows of the items table, and stays empty without one."""
 
-    def keep(self, step: str, mask: pd.Series | np.ndarray, remedy: str = "") -> None:
+    def keep(
+        self, step: str, mask: pd.Series | np.ndarray, remedy: str = "", large: float = LARGE_SHARE
+    ) -> None:
+        """A step with a remedy warns if it loses a `large` share of the rows."""
+        if len(self.rows) and mask.all():
+            self.removed.append(Counts(step=step, users=0, items=0, rows=0))
+            return
         before, self.rows = counts(step, self.rows), self.rows[mask]
         if self.rows.empty:
-            earlier = ", ".join(f"{x['step']} ({x['rows']:,})" for x in self.removed if x["rows"])
-            after_others = f" that were left after removing {earlier}" if earlier else ""
-            raise UserError(
-                f"The filter '{step}' removed all {before['rows']:,} rows{after_others}. {remedy}"
-                + "".join(f"\n{note}" for note in self.notes if note.startswith("Warning"))
-            )
+            earlier = {x["step"]: x["rows"] for x in self.removed if x["rows"]}
+            raise nothing_left(step, before["rows"], earlier, remedy, self.notes)
         after = counts(step, self.rows)
+        if remedy:
+            lost = before["rows"] - after["rows"]
+            self.notes += large_loss(step, lost, before["rows"], remedy, large)
         self.removed.append(
             Counts(
                 step=step,
@@ -59,11 +66,6 @@ class Sieve:
         if self.item_changes and change:
             self.item_changes.append(ItemChange(step=step, items=change))
 
-    def drop(self, step: str, mask: pd.Series, remedy: str = "") -> None:
-        """A step that removes nothing is not listed. `mask` may cover earlier rows too."""
-        if (mask := mask.loc[self.rows.index]).any():
-            self.keep(step, ~mask, remedy)
-
     def as_text(self) -> str:
         removed = [
             {**row, "step": f"removed: {row['step']}"} for row in self.removed if row["rows"]
@@ -75,6 +77,31 @@ class Sieve:
         if self.notes:
             blocks.append("\n".join(self.notes))
         return "\n\n".join(blocks)
+
+
+def nothing_left(
+    step: str, rows: int, earlier: Mapping[str, int], remedy: str, notes: Sequence[str]
+) -> UserError:
+    others = ", ".join(f"{name} ({count:,})" for name, count in earlier.items())
+    after_others = f" that were left after removing {others}" if others else ""
+    return UserError(
+        f"The filter '{step}' removed all {rows:,} rows{after_others}. {remedy}"
+        + "".join(f"\n{note}" for note in notes if note.startswith("Warning"))
+    )
+
+
+def large_loss(
+    step: str, lost: int, rows: int, remedy: str, large: float = LARGE_SHARE
+) -> list[str]:
+    """A warning, if one is due."""
+    if lost < large * rows:
+        return []
+    return [f"Warning: the step '{step}' removed {lost:,} of {rows:,} rows. {remedy}"]
+
+
+def goal_rows(rows: pd.DataFrame) -> pd.DataFrame:
+    """In a log without kinds of event, every row is a success."""
+    return rows[rows["is_goal"]] if "is_goal" in rows else rows
 
 
 def from_read_to_left(
@@ -99,13 +126,39 @@ def counts(step: str, rows: pd.DataFrame) -> Counts:
 
 
 def is_repeat(rows: pd.DataFrame, at_one_moment: bool = False) -> pd.Series:
-    """Of a pair's rows the earliest part's stays, then the earliest, then the best rated."""
-    pair, rows = ["user_id", "item_id"], rows.assign(place=np.arange(len(rows)))
-    pair += ["timestamp"] * (at_one_moment and "timestamp" in rows)
-    keys = {"split": True, "timestamp": True, "rating": False, "place": True}
+    """Of a pair's rows the earliest part's stays, then the earliest, then the best rated.
+
+    A row that is no success repeats only one of its own kind and moment.
+    """
+    keys = {"split": True, "timestamp": True, "rating": False}
     keys = {key: ascending for key, ascending in keys.items() if key in rows}
-    repeated = rows[rows.duplicated(pair, keep=False)]
+    groups = _groups(rows, at_one_moment)
+    places = np.flatnonzero(np.bincount(groups)[groups] > 1)
+    repeated = rows[list(keys)].iloc[places].set_axis(places).assign(group=groups[places])
     if "split" in keys:
-        repeated = repeated.assign(split=pd.Index(PARTS).get_indexer(repeated["split"]))
-    ordered = repeated.sort_values(list(keys), ascending=list(keys.values()))
-    return rows["place"].isin(ordered.loc[ordered.duplicated(pair), "place"])
+        repeated["split"] = pd.Index(PARTS).get_indexer(repeated["split"])
+    if keys:
+        repeated = repeated.sort_values(list(keys), ascending=list(keys.values()), kind="stable")
+    found = np.zeros(len(rows), bool)
+    found[repeated.index[repeated["group"].duplicated()]] = True
+    return pd.Series(found, rows.index)
+
+
+def _groups(rows: pd.DataFrame, at_one_moment: bool) -> np.ndarray:
+    """A number that rows share if they repeat each other."""
+    columns = [rows["user_id"], rows["item_id"]]
+    if "is_goal" in rows:
+        # Rows from a table without kinds are successes.
+        is_context = rows["is_goal"].eq(False)
+        columns.append(rows["event"].where(is_context) if "event" in rows else is_context)
+        if "timestamp" in rows and not at_one_moment:
+            columns.append(rows["timestamp"].where(is_context))
+    if "timestamp" in rows and at_one_moment:
+        columns.append(rows["timestamp"])
+    groups = np.zeros(len(rows), np.int64)
+    for column in columns:
+        codes, distinct = pd.factorize(column)
+        if groups.max(initial=0) >= 2**62 // (len(distinct) + 1):
+            groups = pd.factorize(groups)[0]
+        groups = groups * (len(distinct) + 1) + codes + 1
+    return np.unique(groups, return_inverse=True)[1]

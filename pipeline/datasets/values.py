@@ -1,6 +1,10 @@
 """Turn text cells into ratings and split labels."""
 
+from collections.abc import Callable
+
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline.errors import UserError
 
@@ -20,14 +24,36 @@ def refuse(faulty: pd.Series, cells: pd.Series, table: str, cause: str) -> None:
         raise UserError(f"{table}, row {row}: {cells.name} {cells[row][:60]!r} {cause}{more}")
 
 
+def per_value(cells: pd.Series, function: Callable[[pd.Series], pd.Series]) -> pd.Series:
+    """`function(cells)`, worked out once for each distinct cell."""
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    results = function(pd.Series(distinct, name=cells.name))
+    return pd.Series(results.array.take(codes), cells.index, name=cells.name)
+
+
+def is_among(cells: pd.Series, others: pd.Series) -> pd.Series:
+    """As `isin`, which walks through its argument in Python."""
+    text, wanted = (pa.array(x.astype("str")) for x in (cells, others))
+    found = pc.is_in(text, value_set=wanted.unique())
+    return pd.Series(found.to_numpy(zero_copy_only=False), cells.index)
+
+
+def numbers(cells: pd.Series) -> pd.Series:
+    """With a decimal point or comma. Any other cell is missing."""
+    is_number = cells.str.fullmatch(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([Ee][-+]?[0-9]+)?")
+    text = cells.where(is_number).str.replace(",", ".")
+    return text.astype("float64[pyarrow]").astype(float)
+
+
 def ratings(cells: pd.Series, table: str) -> pd.Series:
-    numbers = pd.to_numeric(cells.str.replace(",", "."), errors="coerce").astype(float)
-    unreadable = ~(numbers.abs() < float("inf")) & ~cells.str.lower().isin(ABSENT)
+    found = per_value(cells, numbers)
+    is_absent = per_value(cells, lambda distinct: distinct.str.lower().isin(ABSENT))
+    unreadable = ~(found.abs() < float("inf")) & ~is_absent
     refuse(unreadable, cells, table, "is not a number. Mend it or leave it empty.")
-    return numbers
+    return found
 
 
 def split_labels(cells: pd.Series, table: str) -> pd.Series:
-    labels = cells.str.lower().map(_SPLIT_LABELS)
+    labels = per_value(cells, lambda distinct: distinct.str.lower().map(_SPLIT_LABELS))
     refuse(labels.isna(), cells, table, "must be train, validation or test.")
     return labels.astype("str")

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from pipeline.datasets.columns import plain_name
-from pipeline.datasets.options import FilterOptions, SourceOptions
-from pipeline.datasets.raw import RawData
+from pipeline.datasets.options import FilterOptions, LaterSourceOptions, SourceOptions
+from pipeline.datasets.raw import Account, RawData
 from pipeline.datasets.reading.frames import as_frame, read_frames, read_items
 from pipeline.errors import UserError
 
@@ -13,16 +13,25 @@ _PLACES = {"name", "interactions", "items", "source"}
 _FILTERS = {"min_rating", "strip_html"}
 
 
-def remembered(source: SourceOptions, filters: FilterOptions) -> dict[str, Any]:
-    """The keys that say how to read a table, and not where it lies."""
+def remembered(
+    source: SourceOptions, filters: FilterOptions, account: Account | None = None
+) -> dict[str, Any]:
+    """The keys that say how to read a table, and not where it lies.
+
+    With an `account`, also what the reader found out from the tables themselves.
+    """
     layout = source.part(SourceOptions).model_dump(exclude=_PLACES, exclude_defaults=True)
+    if account and account.settled:
+        layout["earlier"] = account.settled
     return layout | filters.model_dump(include=_FILTERS)
 
 
 def source_options(reading: Mapping[str, Any], given: SourceOptions) -> SourceOptions:
     """What is `given` wins, because a shop's export can change its layout."""
     own = {key: value for key, value in reading.items() if key not in _FILTERS}
-    return SourceOptions.parse(own | given.part(SourceOptions).model_dump(exclude_defaults=True))
+    return LaterSourceOptions.parse(
+        own | given.part(SourceOptions).model_dump(exclude_defaults=True)
+    )
 
 
 def read_tables(reading: Mapping[str, Any], interactions: Any, items: Any) -> RawData:

@@ -1,9 +1,12 @@
 """Validate params.yaml and write each stage's plan. The one stage that always runs."""
 
+import json
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.cluster.connection import require_ray
 from pipeline.config import Params, load_params
+from pipeline.datasets.options import SourceOptions
 from pipeline.decisions import Resolution, models_needing_content
 from pipeline.errors import UserError
 from pipeline.extractors.catalogue import WITHOUT_ENCODER
@@ -11,10 +14,14 @@ from pipeline.project import require_stages
 from pipeline.stages import planning
 from pipeline.stages.plans import plan_file
 from pipeline.stages.resolving import resolve
-from pipeline.store.files import write_json
+from pipeline.store import fingerprints
+from pipeline.store.cache import Cache, Entry
+from pipeline.store.files import digest, write_json
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from pipeline.datasets.raw import RawData
 
 
 def run() -> None:
@@ -25,22 +32,43 @@ def run() -> None:
     write_json(plan_file("cluster"), params.cluster.model_dump())
 
 
-def checked_plans(resolution: Resolution) -> planning.Plans:
+def checked_plans(resolution: Resolution, raw: "RawData | None" = None) -> planning.Plans:
+    """`raw` spares a second reading, if the caller has the tables already."""
     params = resolution.params
     if params.cluster.address:
         require_ray()
     # `dvc repro ratings` needs no content. If the other stages run too, they name what they lack.
     is_strict, inputs = not params.ratings.algorithms, {}
     if params.dataset.name == "local":
-        from pipeline.datasets.sources.local import load_catalogue  # pandas is slow to import.
-
-        inputs = checked_inputs(params, *load_catalogue(params.dataset), is_strict)
+        inputs = checked_inputs(params, *_catalogue(params, raw), is_strict)
     if is_strict:
         _require_content_for_models(resolution)
     plans = planning.data_plans(params, inputs) | planning.extraction_plans(params, inputs)
     # The rating track has its own rows and split, so `auto` must not change its items either.
     for_ratings = params.model_copy(update={"dataset": resolution.written.dataset})
     return plans | planning.model_plans(resolution) | planning.rating_plans(for_ratings, plans)
+
+
+def _catalogue(params: Params, raw: "RawData | None") -> "tuple[pd.DataFrame, str | None]":
+    """This stage runs on every `dvc repro`, and must not read a large log each time."""
+    import pandas as pd  # Slow to import.
+
+    from pipeline.datasets.sources import local
+
+    source = params.dataset.part(SourceOptions)
+    if not local.needs_log(source):
+        return local.load_catalogue(source)
+    if raw:
+        return raw.items, raw.folder
+    code = fingerprints.code(Path(local.__file__))
+    key = digest([planning.source_files(source), source.model_dump(), code])
+    with Cache("catalogues") as cache:
+        if not (entry := cache.get([key]).get(key)):
+            items, folder = local.load_catalogue(source)
+            entry = Entry(json.dumps([items.to_dict("list"), folder]).encode())
+            cache.put({key: entry})
+    columns, folder = json.loads(entry.value)
+    return pd.DataFrame(columns, dtype="str"), folder
 
 
 def checked_inputs(
@@ -57,7 +85,8 @@ def checked_inputs(
                 require_columns(items, modality.columns, key)
             raise UserError(
                 f"extractor.{name} is {params.chosen(name)}, but no item has any "
-                f"{' or '.join(modality.columns)}. Give dataset.items a table that has it, or set "
+                f"{' or '.join(modality.columns)}. If a column holds it, name that in "
+                "dataset.items_columns. Or give dataset.items a table that has it, or set "
                 f"extractor.{name} to {' or '.join(reversed(WITHOUT_ENCODER))}."
             )
     return found

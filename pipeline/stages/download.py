@@ -1,4 +1,4 @@
-"""Fetch or read the dataset into two plain tables."""
+"""Fetch or read the dataset into plain tables."""
 
 from pipeline import paths
 from pipeline.datasets.sources.base import open_source
@@ -18,3 +18,5 @@ def run() -> None:
         account=vars(raw.account),
     )
     write_table(paths.RAW / "items.parquet", raw.items, "items", folder=raw.folder or "")
+    guests = raw.interactions[["item_id"]][:0] if raw.guests is None else raw.guests
+    write_table(paths.RAW / "guests.parquet", guests, "interactions")

@@ -17,11 +17,15 @@ from pipeline.store.tables import read_metadata, read_table
 def read_raw() -> RawData:
     interactions = paths.RAW / "interactions.parquet"
     items = paths.RAW / "items.parquet"
+    guests = paths.RAW / "guests.parquet"
+    account = Account(**json.loads(read_metadata(interactions).get("account", "{}")))
     return RawData(
         interactions=read_table(interactions),
         items=read_table(items),
         folder=read_metadata(items).get("folder") or None,
-        account=Account(**json.loads(read_metadata(interactions).get("account", "{}"))),
+        account=account,
+        guests=read_table(guests) if guests.exists() else None,
+        items_from_orders=account.settled.get("items_from_orders", False),
     )
 
 

@@ -5,7 +5,7 @@ import logging
 from pipeline import paths
 from pipeline.datasets.columns import ITEMS, item_column
 from pipeline.datasets.preparing.describing import prepared_inputs
-from pipeline.datasets.preparing.filtering import prepare
+from pipeline.datasets.preparing.filtering import prepare, prepared_guests
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.reading.table import examples
 from pipeline.modalities import MAIN_COLUMNS
@@ -23,6 +23,7 @@ def run() -> None:
     sieve, items = prepare(raw, plan.filters)
     log.info(sieve.as_text())
     write_table(paths.PREPARED / "interactions.parquet", sieve.rows, "interactions")
+    write_table(paths.PREPARED / "guests.parquet", prepared_guests(raw, items), "interactions")
     write_table(paths.ITEMS, items, "items")
     # Each stage depends on the least that it reads, so that a new title encodes no picture.
     write_table(paths.ITEM_IDS, items[["item_id"]], "items")

@@ -50,9 +50,12 @@ def preview() -> None:
         raw = open_source(dataset, written.download, Path(folder)).load()
         if raw.account.roles:
             log.info(f"\n{tabulate(raw.account.roles, 'keys', disable_numparse=True)}\n")
+        if raw.account.unused:
+            log.info("These columns are not used. Each is followed by the line that would use it.")
+            log.info(textwrap.indent("\n".join(raw.account.unused), "  ") + "\n")
         log.info(_found(raw))
         resolution = resolve(written, raw)
-        checked_plans(resolution)
+        checked_plans(resolution, raw)
         log.info("params.yaml is valid.")
         if resolution.decisions:
             log.info(_decided(resolution.decisions))
@@ -110,6 +113,8 @@ def _found(raw: RawData) -> str:
         f"Interactions: {rows['rows']:,} rows of {rows['users']:,} users and {rows['items']:,} "
         f"items, with {', '.join(raw.interactions.columns)}."
     )
+    if raw.guests is not None and len(raw.guests):
+        text += f"\nPurchases without a customer, which are never scored: {len(raw.guests):,}."
     if raw.items.empty:
         return f"{text}\nItems: no table."
     filled = ", ".join(f"{name} ({(x != '').sum():,})" for name, x in raw.items.iloc[:, 1:].items())

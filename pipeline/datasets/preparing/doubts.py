@@ -1,24 +1,35 @@
 """Signs that a column is not what it was taken for."""
 
+import re
 from collections.abc import Iterator
 
 import pandas as pd
 
+from pipeline.datasets.columns import words
 from pipeline.datasets.raw import RawData
+from pipeline.datasets.values import is_among
 
 FEWEST_ROWS, FEW_USERS = 12, 3
+_FEE = (
+    r"postage|shipping|carriage|freight|delivery|handling|fees?|(sur)?charges?|commission|discount"
+    r"|adjustment|rounding|tip|gratuity|deposit|tax|vat|versand\w*|porto|\w*gebuhr(en)?|rabatt"
+    r"|pfand|livraison|envio|frete|spedizione|verzendkosten|remise|descuento"
+)
+_FEE_TITLE = rf"(\w+ ){{0,2}}({_FEE})( costs?)?|(frais|gastos|spese) d\w .*"
+_MOST_FEES = 20
 _REMEDY = "If that is the wrong column, name the right one in dataset.columns."
 
 
 def doubts(raw: RawData) -> Iterator[str]:
     rows = raw.interactions
     counts = {role: rows[f"{role}_id"].value_counts() for role in ("user", "item")}
-    if len(raw.items) and not raw.items["item_id"].isin(counts["item"].index).any():
+    if len(raw.items) and not is_among(raw.items["item_id"], rows["item_id"]).any():
         yield (
             "Warning: the two tables share no item. The interactions have "
             f"{_some(counts['item'])}, and the items have {_some(raw.items.set_index('item_id'))}. "
             "Name the columns that match in dataset.columns and dataset.items_columns."
         )
+    yield from _fees(counts["item"].index.to_series(), raw.items)
     if len(rows) < FEWEST_ROWS:
         return
     for role, found in counts.items():
@@ -28,6 +39,9 @@ def doubts(raw: RawData) -> Iterator[str]:
                 f"{_REMEDY}"
             )
     users = counts["user"]
+    has_orders = "order_id" in rows and not rows["order_id"].hasnans and users.iloc[0] > 1
+    if has_orders and rows["order_id"].nunique() == len(users) >= FEWEST_ROWS:
+        yield f"Warning: no user has a second order, so user_id may number orders. {_REMEDY}"
     few = users.head(FEW_USERS)
     if (share := few.sum() / len(rows)) > min(0.9, 0.3 + 2 * FEW_USERS / len(users)):
         yield (
@@ -36,6 +50,23 @@ def doubts(raw: RawData) -> Iterator[str]:
         )
     if len(counts["item"]) <= FEW_USERS:
         yield f"Warning: the only items are {_some(counts['item'])}. {_REMEDY}"
+
+
+def _fees(ids: pd.Series, items: pd.DataFrame) -> Iterator[str]:
+    """By their words, or as the few ids without a digit where all others have one."""
+    titles = ids
+    if "title" in items:
+        titles = ids.map(items.set_index("item_id")["title"]).astype("str").fillna(ids)
+    is_odd = ~ids.str.contains(r"\d")
+    is_odd &= is_odd.mean() < 0.01
+    is_short = ~titles.str.contains(r"\d{3}") & (titles.str.len() < 40)
+    named = [x for x, title in titles[is_short].items() if re.fullmatch(_FEE_TITLE, words(title))]
+    if found := ids[is_odd | ids.isin(named)].head(_MOST_FEES).tolist():
+        shown = ", ".join(repr(titles[x][:40]) for x in found)
+        yield (
+            f"Warning: these look like postage or fees, and not like products: {shown}. To leave "
+            f"them out, set dataset.exclude_items: {found}"
+        )
 
 
 def _some(by_id: pd.Series | pd.DataFrame) -> str:

@@ -11,7 +11,7 @@ from pipeline.datasets.preparing import splitting
 from pipeline.datasets.preparing.describing import prepared_inputs
 from pipeline.datasets.preparing.filtering import core_mask, prepare
 from pipeline.datasets.raw import RawData
-from pipeline.datasets.sieve import is_repeat
+from pipeline.datasets.sieve import goal_rows, is_repeat
 from pipeline.modalities import Modality
 from pipeline.settings import Settings
 
@@ -65,14 +65,17 @@ class Shape(Settings):
 def measure(
     raw: RawData, filters: FilterOptions, split: SplitOptions, modalities: Mapping[str, Modality]
 ) -> Shape:
-    """Of the rows that pass the filters. A `test_share` of 0 stands for a fit without a test."""
+    """Of the successes that pass the filters. A `test_share` of 0 stands for a fit with no test."""
     sieve, items = prepare(raw, filters)
-    rows = sieve.rows
+    rows = goal_rows(sieve.rows).filter(["user_id", "item_id", "rating", "timestamp", "split"])
     firsts = rows[~is_repeat(rows)]
-    taken = pd.Index(rows["item_id"].unique())
+    # An item that was only viewed is in the catalogue anyway, so it is not untaken.
+    taken = pd.Index(sieve.rows["item_id"].unique())
+    del sieve  # A large log should not be held twice.
     times = rows.get("timestamp", pd.Series(None, rows.index, float))
     is_long = firsts["user_id"].value_counts() >= len(PARTS)
-    is_ordered = times.groupby(rows["user_id"]).nunique() > 1
+    by_user = times.astype(float).groupby(rows["user_id"])
+    is_ordered = by_user.max() > by_user.min()
     parts = PARTS if split.test_share else PARTS[:2]
     content = {}
     for name, inputs in prepared_inputs(raw, items, modalities, filters).items():
@@ -85,7 +88,7 @@ def measure(
     return Shape(
         rows=len(rows),
         users=len(is_long),
-        items=len(taken),
+        items=rows["item_id"].nunique(),
         untaken=len(items) - len(taken),
         shares_no_item=len(raw.items) > 0 and not raw.items["item_id"].isin(taken).any(),
         repeats=len(rows) - len(firsts),

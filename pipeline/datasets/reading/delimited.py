@@ -2,18 +2,36 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
 import pandas as pd
-from more_itertools import peekable, side_effect
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from more_itertools import consume, peekable, side_effect
 
-from pipeline.datasets.reading.records import MAX_LINE_CHARACTERS, bounded_lines, open_text
+from pipeline.datasets.reading.records import (
+    MAX_LINE_CHARACTERS,
+    bounded_lines,
+    open_bytes,
+    open_text,
+)
 from pipeline.datasets.reading.table import HEADER_WITHIN, as_cells
 from pipeline.errors import UserError
 
 _SEPARATORS = (",", "\t", ";", "|")
+_BLOCK_BYTES = 2_000_000
+
+
+def names_roles(path: Path, encoding: str, fitness: Callable[[list[str]], int]) -> bool:
+    """Whether one of the first lines is a header with known names."""
+    csv.field_size_limit(MAX_LINE_CHARACTERS)
+    with open_text(path, encoding) as file:
+        head = list(islice(bounded_lines(file, path), HEADER_WITHIN))
+    return _header(head, (*_SEPARATORS, " "), fitness) is not None
 
 
 def read_delimited(
@@ -29,9 +47,12 @@ def read_delimited(
         separator = separator if separator in first else " "
         if not header:
             found = _header(head, _SEPARATORS, fitness) or _header(head, " ", fitness)
+            found = found or _first_full_line(head)
             if not found:
                 return pd.DataFrame(columns=first.strip().split(separator))
             header, separator, skipped = found
+        if (cells := _by_arrow(path, encoding, separator, len(header), skipped)) is not None:
+            return cells.set_axis(header, axis=1)
         rows = _rows(chain(head[skipped:], lines), separator, len(header), skipped, path)
         return as_cells(header, rows, str(path))
 
@@ -46,6 +67,65 @@ def _header(
     ]
     named = [option for option in options if fitness(option[0])]
     return max(named, key=lambda x: (fitness(x[0]), sum(map(bool, x[0]))), default=None)
+
+
+def _first_full_line(head: list[str]) -> tuple[list[str], str, int] | None:
+    """Where no name is known: the separator that gives most lines one width, and the first such."""
+    options = []
+    for separator in _SEPARATORS:
+        rows = [next(csv.reader([line], delimiter=separator), []) for line in head]
+        for width, count in Counter(len(row) for row in rows if len(row) > 1).most_common(1):
+            place = [*map(len, rows)].index(width)
+            options.append(((count, width), (rows[place], separator, place + 1)))
+    return max(options)[1] if options else None
+
+
+def _by_arrow(
+    path: Path, encoding: str, separator: str, width: int, skipped: int
+) -> pd.DataFrame | None:
+    """A regular file, fast. None for any other: the slow reader can name the faulty row."""
+    if separator not in _SEPARATORS:
+        return None
+    names = [*map(str, range(width))]
+    packed = pa.dictionary(pa.int32(), pa.string())
+    reading = pyarrow.csv.ReadOptions(
+        column_names=names,
+        skip_rows=skipped,
+        encoding=encoding.removesuffix("-sig"),
+        block_size=_BLOCK_BYTES,
+        use_threads=False,
+    )
+    # Quotation marks stay in the cells at first, because Arrow forgives one that never closes.
+    for quote in (False, '"'):
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=separator, quote_char=quote, ignore_empty_lines=False
+        )
+        converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, packed))
+        try:
+            with open_bytes(path) as file:
+                table = pyarrow.csv.open_csv(file, reading, parsing, converting).read_all()
+        except (pa.ArrowException, UnicodeError):
+            continue
+        if not _holds(table, '[\r\n]|^ +"' if quote else '"'):
+            if quote and not _has_sound_quotes(path, encoding, separator):
+                return None
+            cells = table.to_pandas(types_mapper=pd.ArrowDtype)
+            return cells.set_axis(pd.RangeIndex(skipped + 1, skipped + 1 + len(cells)))
+    return None
+
+
+def _holds(table: pa.Table, pattern: str) -> bool:
+    chunks = (chunk.dictionary for column in table.columns for chunk in column.chunks)
+    return any(pc.any(pc.match_substring_regex(chunk, pattern)).as_py() for chunk in chunks)
+
+
+def _has_sound_quotes(path: Path, encoding: str, separator: str) -> bool:
+    with open_text(path, encoding) as file:
+        try:
+            consume(csv.reader(file, delimiter=separator, strict=True))
+        except csv.Error:
+            return False
+    return True
 
 
 def _rows(

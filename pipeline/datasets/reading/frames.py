@@ -23,6 +23,8 @@ _USUAL = SourceOptions()
 def read_frames(interactions: Any, items: Any = None, options: SourceOptions = _USUAL) -> RawData:
     """Paths start at the working directory."""
     orders = _table(interactions, INTERACTIONS, "interactions", options)
+    if items is interactions:
+        return _shop(orders, None, options, is_wide=True)
     return _shop(orders, items, options)
 
 
@@ -37,9 +39,9 @@ def read_items(table: Any, options: SourceOptions = _USUAL) -> pd.DataFrame:
     return read_items_alone(found, options, Path.cwd())
 
 
-def _shop(orders: Table, items: Any, options: SourceOptions) -> RawData:
+def _shop(orders: Table, items: Any, options: SourceOptions, is_wide: bool = False) -> RawData:
     products = None if items is None else _table(items, ITEMS, "items", options)
-    raw = read_shop({None: orders}, products, options, Path.cwd())
+    raw = read_shop({None: orders}, products, options, Path.cwd(), is_wide)
     for step in raw.account.removed:
         log.warning(f"{orders.name}: left out {step['rows']:,} rows as {step['step']}.")
     return raw
@@ -62,4 +64,5 @@ def as_frame(table: Any, name: str) -> pd.DataFrame:
 
 def _table(given: Any, layout: Layout, name: str, options: SourceOptions) -> Table:
     cells = frame_text(as_frame(given, name))
-    return Table(name, name, cells, layout, options.table(layout.prefix).columns)
+    own = options.table(layout.prefix)
+    return Table(name, name, cells, layout, mapped=own.columns, remembered=own.remembered)

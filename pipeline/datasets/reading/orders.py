@@ -1,164 +1,245 @@
-"""Which rows of a shop's table are purchases, and whose."""
+"""Which rows of a shop's table count, as what, and whose they are."""
 
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from pipeline.datasets.ids import checked_ids, guest_ids, is_nothing, is_total
+from pipeline.datasets import values
+from pipeline.datasets.ids import canonical_id, checked_ids, guest_ids, is_nothing, is_total
 from pipeline.datasets.masking import guests_step
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.raw import Account
+from pipeline.datasets.reading.identifying import item_column, user_column
+from pipeline.datasets.reading.kinds import find_kinds, judge_kinds
+from pipeline.datasets.reading.lines import by_name, order_numbers, over_orders
+from pipeline.datasets.reading.meanings import Meaning
 from pipeline.datasets.reading.products import Products
-from pipeline.datasets.reading.rows import interactions_from
 from pipeline.datasets.reading.table import Table
-from pipeline.datasets.reading.times import is_time_of_day
-from pipeline.datasets.sieve import Sieve
+from pipeline.datasets.reading.times import is_day_first, is_placeholder, timestamps
+from pipeline.datasets.reading.timing import time_columns
+from pipeline.datasets.reading.undoing import undone_rows, unwanted_rows
+from pipeline.datasets.sieve import large_loss, nothing_left
+from pipeline.datasets.values import per_value
 from pipeline.errors import UserError
 
-_ORDER = "orderid ordernumber orderno order invoiceno invoice invoicenumber receiptid"
-_QUANTITY = "quantity qty lineitemquantity itemquantity quantityrefund"
-_STATUS = "status orderstatus financialstatus paymentstatus type transactiontype ordertype"
-_UNDONE = (
-    r"(wc-)?(cancell?ed|refund(ed)?|return(ed)?|void(ed)?|failed|expired|trash|checkout-draft"
-    r"|credit note)"
-)
-_FLAGS = (
-    "cancelledat canceledat cancelled canceled returned refunded isreturn isreturned iscancelled"
-)
-_CLOCKS = "time ordertime purchasetime transactiontime timeofday hour"
+_HEADERS, _TOTALS = "repeated header rows", "totals"
+_NO_ITEM, _NO_USER = "rows without an item", "rows without a user"
+_EXCLUDED = "items in dataset.exclude_items"
+_TAKEN_BACK = (Meaning.UNDONE.value, Meaning.UNPAID.value)
+_COLUMNS = ["user_id", "item_id", "rating", "timestamp", "split", "event", "is_goal", "order_id"]
 
 
 class Orders(NamedTuple):
     rows: pd.DataFrame
-    """`user_id, item_id`, and `rating, timestamp, split` where known."""
+    """As `RawData.interactions`, but under the file's row numbers."""
     removed: pd.DataFrame
     """`user_id, item_id, step` of the other rows, step by step. What is no id is missing."""
     undone: pd.DataFrame
-    """Like `rows`: those of them that were cancelled or returned."""
+    """Like `rows`: those of them that were cancelled, returned or never paid."""
+    guests: pd.DataFrame
+    """Those of them that lack only a customer to be a success."""
+    items: pd.Series
+    """The item of every row that names one."""
 
 
 def read_orders(
     table: Table, options: SourceOptions, account: Account, products: Products | None = None
 ) -> Orders:
-    users, items = _ids(table, "user_id"), _ids(table, "item_id", products)
-    cells = pd.DataFrame({"user_id": users, "item_id": items, **_times(table)})
-    for role in ("rating", "split"):
-        if (column := table.choose(role)) is not None:
-            cells[role] = column
-    if cells.empty:
-        raise UserError(f"{table.name} has no rows under its header. Add interactions to it.")
-    is_header, totals = table.is_header([users, items]), _totals(table, users, items)
-    orders = _orders(table, users)
+    cells, orders = _chosen_columns(table, options, account, products)
+    steps = {
+        _HEADERS: table.is_header([cells["user_id"], cells["item_id"]]),
+        _TOTALS: _totals(table, cells["user_id"], cells["item_id"]),
+    }
     for role in cells.columns.intersection(["user_id", "timestamp", "clock"]):
-        cells[role] = _over_orders(cells[role], orders)
-    for role in ("user_id", "item_id"):
-        cells[role] = checked_ids(cells[role], table.name)
-    if products:
-        cells["item_id"] = products.resolve(cells["item_id"], table, account)
-    sieve = Sieve(cells)
-    removed: list[pd.DataFrame] = []
-
-    def drop(step: str, mask: pd.Series, remedy: str) -> None:
-        going = sieve.rows.loc[mask.loc[sieve.rows.index], ["user_id", "item_id"]]
-        is_no_record = (is_header | totals).loc[going.index]
-        ids = {role: going[role].mask(is_no_record | is_nothing(going[role])) for role in going}
-        removed.append(pd.DataFrame(ids).assign(step=step))
-        sieve.drop(step, mask, remedy)
-
-    remedy = f"Check the columns of {table.name} with: receval check"
-    drop("repeated header rows", is_header, remedy)
-    drop("totals", totals, remedy)
-    drop("rows without an item", is_nothing(cells["item_id"]), remedy)
-    drop("rows without a user", cells["user_id"] == "", remedy)
-    guests = guest_ids(sieve.rows["user_id"], options.guests, table.name)
-    drop(
-        guests_step(sorted(guests)[:5]), cells["user_id"].isin(guests), "Set dataset.guests to []."
+        cells[role] = over_orders(cells[role], orders)
+    cells["user_id"] = checked_ids(cells["user_id"], table.name)
+    written = checked_ids(cells["item_id"], table.name)
+    cells["item_id"] = (
+        products.resolve(written, table, account) if products else by_name(written, table)
     )
-    named = sieve.rows
-    if not options.keep_returns:
-        remedy = "Set dataset.keep_returns to true."
-        drop("returns and cancelled orders", _undone(table, orders), remedy)
-    table.tell(account)
+    steps[_NO_ITEM] = per_value(cells["item_id"], is_nothing)
+    is_record = ~_any(steps)
+
+    steps[_NO_USER] = cells["user_id"] == ""
+    guests = guest_ids(cells["user_id"][~_any(steps)], options.guests, table.name)
+    steps[guests_step(sorted(guests)[:5])] = cells["user_id"].isin(guests)
+    is_named = ~_any(steps)
+
+    faults = _faults(table, cells, is_record, orders, options, account)
+    excluded = [*map(canonical_id, options.exclude_items)]
+    faults[_EXCLUDED] = cells["item_id"].isin(excluded) | written.isin(excluded)
+    is_valid = is_record & ~_any(faults)
+    is_kept = is_valid & is_named
+    removed = _removed(table, cells, steps | faults, account)
+
+    typed = _typed(table, cells, [is_record, is_named, is_kept], options, account)
+    is_undone = is_named & _any({step: faults[step] for step in _TAKEN_BACK})
+    is_guests = is_valid & ~is_named & cells.get("is_goal", True)
+    rows = typed if is_kept.all() else typed[is_kept]
+    rows = rows.dropna(axis=1, how="all")
+    return Orders(
+        rows=rows,
+        removed=removed,
+        undone=typed[is_undone],
+        guests=typed.filter(["item_id", "timestamp", "order_id"])[is_guests],
+        items=cells["item_id"].where(is_record),
+    )
+
+
+def _chosen_columns(
+    table: Table, options: SourceOptions, account: Account, products: Products | None
+) -> tuple[pd.DataFrame, pd.Series | None]:
+    """The cells under their roles, and each row's order."""
+    orders = order_numbers(table)
+    items = item_column(table, orders, products, account)
+    users = user_column(table, orders, account)
+    if not len(table.cells):
+        raise UserError(f"{table.name} has no rows under its header. Add interactions to it.")
+    columns = {"user_id": users, "item_id": items}
+    columns |= {role: x for role in ("rating", "split") if (x := table.choose(role)) is not None}
+    columns |= time_columns(table)
+    if (kinds := find_kinds(table, options)) is not None:
+        columns["event"] = kinds
+    elif options.goal:
+        account.notes.append(
+            f"Warning: dataset.goal is set, but no column of {table.label} holds those kinds of "
+            "event, so every row counts. Name it in dataset.columns, as in {event: my_column}."
+        )
+    if orders is not None:
+        if kinds is None and orders.hasnans:  # A later line may lack even its order's number.
+            orders = orders.fillna(orders.ffill().where(users == ""))
+        columns["order_id"] = orders
+    return pd.DataFrame(columns, copy=False), orders
+
+
+def _any(masks: dict[str, pd.Series]) -> pd.Series:
+    return pd.DataFrame(masks).any(axis=1)
+
+
+def _faults(
+    table: Table,
+    cells: pd.DataFrame,
+    is_record: pd.Series,
+    orders: pd.Series | None,
+    options: SourceOptions,
+    account: Account,
+) -> dict[str, pd.Series]:
+    """By step, the rows that show no interest. `cells` gains the verdict on its kinds."""
+    marks = [] if options.keep_returns else [*undone_rows(table, orders)]
+    if "event" in cells:
+        kinds = judge_kinds(cells["event"], is_record, table, options, account)
+        cells["event"] = kinds.events
+        cells["is_goal"] = kinds.is_goal
+        # A view has no quantity and no payment.
+        marks = [(step, mask & kinds.is_goal) for step, mask in marks]
+        marks += kinds.left_out.items()
+    else:
+        marks += unwanted_rows(table)
+    faults = dict.fromkeys(_TAKEN_BACK, pd.Series(False, cells.index))
+    for step, mask in marks:
+        faults[step] = faults[step] | mask if step in faults else mask
+    return faults
+
+
+def _removed(
+    table: Table, cells: pd.DataFrame, steps: dict[str, pd.Series], account: Account
+) -> pd.DataFrame:
+    """Each row goes at the first step that marks it."""
+    is_left = pd.Series(True, cells.index)
+    ids = cells[["user_id", "item_id"]]
+    removed = [ids[:0].assign(step="")]
+    earlier: dict[str, int] = {}
+    for step, mask in steps.items():
+        going = ids[mask & is_left]
+        if going.empty:
+            continue
+        before, remedy = int(is_left.sum()), _remedy(step, table)
+        if len(going) == before:
+            raise nothing_left(step, before, earlier, remedy, account.notes)
+        account.notes += large_loss(step, len(going), before, remedy)
+        is_no_id = (
+            True if step in (_HEADERS, _TOTALS) else going.apply(per_value, args=[is_nothing])
+        )
+        removed.append(
+            going.mask(pd.DataFrame(is_no_id, going.index, ids.columns)).assign(step=step)
+        )
+        earlier[step] = len(going)
+        is_left &= ~mask
+    return pd.concat(removed)
+
+
+def _remedy(step: str, table: Table) -> str:
+    def other_column(role: str) -> str:
+        return (
+            f"If {table.header[table.taken[role][0]]} of {table.label} is the wrong column, name "
+            f"the right one in dataset.columns, as in {{{role}: my_column}}."
+        )
+
+    if step in (_HEADERS, _TOTALS, _NO_ITEM):
+        return other_column("item_id")
+    if step == _NO_USER:
+        return other_column("user_id")
+    if step.startswith("guests"):
+        return "If they are customers, set dataset.guests to []."
+    if step in _TAKEN_BACK:
+        return "To count them, set dataset.keep_returns to true."
+    if step == _EXCLUDED:
+        return "To keep an item, take it out of dataset.exclude_items."
+    if "event" in table.taken:
+        return "To keep a kind, list it in dataset.goal or dataset.context."
+    flags = [table.header[n] for n, role in table.consulted.items() if role == "response"]
+    return (
+        f"They say no in {flags[0]}. To judge them yourself, name it as event in dataset.columns."
+    )
+
+
+def _typed(
+    table: Table,
+    cells: pd.DataFrame,
+    masks: list[pd.Series],
+    options: SourceOptions,
+    account: Account,
+) -> pd.DataFrame:
+    """For the widest mask that can be read, so that a removed row's fault stops nothing."""
+    mask, *narrower = masks
+    text = cells.filter(["rating", "timestamp", "clock", "split"])
+    text = text if mask.all() else text[mask]
+    typed = {}
     try:
-        typed = interactions_from(named, table.name, options.date_format)
-        is_kept = named.index.isin(sieve.rows.index)
-    except UserError:  # A faulty cell of a cancelled order need not stop the run.
-        typed = interactions_from(sieve.rows, table.name, options.date_format)
-        is_kept = np.ones(len(typed), bool)
-    rows = typed[is_kept].dropna(axis=1, how="all").reset_index(drop=True)
-    return Orders(rows=rows, removed=pd.concat(removed), undone=typed[~is_kept])
+        if "rating" in text:
+            typed["rating"] = values.ratings(text["rating"], table.name)
+        if "split" in text:
+            typed["split"] = values.split_labels(text["split"], table.name)
+        if "timestamp" in text:
+            typed["timestamp"] = _times(table, text, options, account)
+    except UserError:
+        if not narrower:
+            raise
+        return _typed(table, cells, narrower, options, account)
+    return cells.assign(**typed).filter(_COLUMNS)
 
 
-def _ids(table: Table, role: str, products: Products | None = None) -> pd.Series:
-    """Of several columns, those count that the items table knows."""
-    found = table.candidates(role)
-    if products and len(found) > 1:
-        shares = {place: products.share_known(table.cells[place]) for place in found}
-        found = {n: rank for n, rank in found.items() if shares[n] >= 0.5 * max(shares.values())}
-
-    def grouping(cells: pd.Series) -> pd.Series:
-        return pd.Series(pd.factorize(products.owners(cells) if products else cells)[0])
-
-    chosen = table.choose(role, found, grouping)
-    assert chosen is not None
-    return chosen
-
-
-def _times(table: Table) -> dict[str, pd.Series]:
-    """The date, and the time of day where that has a column of its own."""
-    found, named = table.candidates("timestamp"), table.mapped.get("timestamp", ())
-    clocks = [int(str(x.name)) for x in table.named(_CLOCKS) if is_time_of_day(x)]
-    if len(named) > 1:
-        if (place := table.place(named[1])) is None:
-            raise table.lacks("timestamp", named[1])
-        clocks = [place]
-    dates = {place: rank for place, rank in found.items() if place not in clocks}
-    if (cells := table.choose("timestamp", dates or found)) is None:
-        return {}
-    has_own_clock = cells.str.contains(r"\d:[1-5]\d|[1-9]\d?:\d\d:|:0[1-9]|^\d{9,}").any()
-    if not dates or not clocks or (has_own_clock and len(named) < 2):
-        return {"timestamp": cells}
-    table.taken["timestamp"].append(clocks[0])
-    return {"timestamp": cells, "clock": table.cells[clocks[0]]}
+def _times(table: Table, text: pd.DataFrame, options: SourceOptions, account: Account) -> pd.Series:
+    cells = text["timestamp"]
+    day_first = is_day_first(cells)
+    day_first = options.settled.day_first if day_first is None else day_first
+    times = timestamps(cells, table.name, options.date_format, text.get("clock"), day_first)
+    if day_first is not None:
+        account.settled["day_first"] = day_first
+    if len(blank := cells[times.isna()]) and len(found := blank[is_placeholder(blank)]):
+        account.notes.append(
+            f"Warning: {len(found):,} rows of {table.label} have a date such as "
+            f"{found.iloc[0]!r} in {table.header[table.taken['timestamp'][0]]}, which stands for "
+            "no time. A split by time needs their real dates."
+        )
+    return times
 
 
 def _totals(table: Table, users: pd.Series, items: pd.Series) -> pd.Series:
     """A product may be called Total, so beside the users' column only the last row counts."""
-    found = is_total(users) | (is_total(table.cells[0]) & (table.taken["item_id"] != [0]))
+    found = per_value(users, is_total)
+    if table.taken["item_id"] != [0]:
+        found |= per_value(table.cells[0], is_total)
     is_unique = (items == items.iloc[-1]).sum() == 1
-    found.iloc[-1] |= is_unique and is_total(table.cells.iloc[-1]).any()
-    return found
-
-
-def _orders(table: Table, users: pd.Series) -> pd.Series | None:
-    """Each row's order. Shopify calls its number Name. A later line may lack even that."""
-    is_shopify = table.place("Lineitem quantity", "Lineitem sku", "Lineitem name") is not None
-    if not (columns := table.named(f"{_ORDER} name" if is_shopify else _ORDER)):
-        return None
-    table.consulted[int(str(columns[0].name))] = "order_id"
-    numbers = columns[0].mask(columns[0] == "")
-    return numbers.fillna(numbers.ffill().where(users == ""))
-
-
-def _over_orders(cells: pd.Series, orders: pd.Series | None) -> pd.Series:
-    """What only an order's first line holds is true of its other lines too."""
-    if orders is None or not (is_empty := cells == "").any():
-        return cells
-    by_order = cells.mask(is_empty).groupby(orders)
-    is_filled = is_empty & (by_order.transform("nunique") == 1)
-    return cells.mask(is_filled, by_order.transform("first"))
-
-
-def _undone(table: Table, orders: pd.Series | None) -> pd.Series:
-    found = pd.Series(False, table.cells.index)
-    for cells in table.consult("quantity", _QUANTITY):
-        found |= cells.str.fullmatch(r"[-−]\s?[\d.,]+|\([\d.,]+\)|[\d.,]+-|0([.,]0*)?")
-    for cells in table.consult("status", _STATUS):
-        found |= _over_orders(cells, orders).str.fullmatch(_UNDONE, case=False)
-    for cells in table.consult("cancelled", _FLAGS):
-        # Only a date is an order's own. A flag may be a single line's.
-        is_set = ~is_nothing(cells) & ~cells.str.fullmatch(r"0([.,]0*)?|false|no?|f|na", case=False)
-        dates = _over_orders(cells.where(is_set & cells.str.contains(r"\d[-/]\d"), ""), orders)
-        found |= is_set | (dates != "")
+    found.iloc[-1] |= is_unique and is_total(table.cells.last_row()).any()
     return found

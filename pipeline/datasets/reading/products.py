@@ -9,9 +9,14 @@ import pandas as pd
 from pipeline.datasets.columns import ITEMS, plain_name
 from pipeline.datasets.ids import canonical, checked_ids, is_nothing, is_total
 from pipeline.datasets.raw import Account
+from pipeline.datasets.reading import content
+from pipeline.datasets.reading.features import choose_features, with_line_breaks
+from pipeline.datasets.reading.lines import by_name, name_column
 from pipeline.datasets.reading.rows import locations
 from pipeline.datasets.reading.table import Table
-from pipeline.datasets.values import refuse
+from pipeline.datasets.reading.variants import find_variants, handle_column
+from pipeline.datasets.values import is_among, per_value, refuse
+from pipeline.errors import UserError
 
 # Addresses may hold commas themselves, so only one before an address or after an ending counts.
 _LATER_PICTURES = r"(?is)(?:[\s,;|]+https?://|(\.(?:jpe?g|png|webp|gif|avif|tiff?|bmp))\s*[,;|]).*"
@@ -19,51 +24,69 @@ _LATER_PICTURES = r"(?is)(?:[\s,;|]+https?://|(\.(?:jpe?g|png|webp|gif|avif|tiff
 
 class Products:
     def __init__(self, table: Table) -> None:
-        self._table, self._keys = table, table.candidates("item_id")
-        self._key = next(iter(self._keys))
-        self._handle = table.place("Handle", "URL handle")
-        if table.place("Variant SKU", "Option1 Value", "Image Src", "Product image URL") is None:
-            self._handle = None
+        self._table = table
+        self._handle = handle_column(table)
+        self._keys = _key_columns(table)
+        self._key = self._keys[0]
+        table.taken["item_id"] = self._keys[:1]
+        self._features = choose_features(table)
+        # A variant may name its product by another id than the orders do.
+        usual = [place for name in ("SKU", "ID") if (place := table.place(name)) is not None]
+        keys = list(dict.fromkeys(self._keys + usual))
+        self._variants = find_variants(table, keys, self._features.get("title"))
 
     def share_known(self, ids: pd.Series) -> float:
-        return max(self._shares(ids).values())
+        """Of these ids or names."""
+        names = ids[ids != ""].drop_duplicates()
+        by_title = self._by_title(names).count() / max(1, len(names))
+        return max(by_title, *self._shares(ids).values())
 
     def owners(self, ids: pd.Series) -> pd.Series:
         """The row of each id's product. An unknown id stays as it is."""
-        rows = self._lookup(self._best_key(ids), self._owners.astype("str") + "\0")
-        return canonical(ids).map(rows).fillna(ids)
+        shares = self._shares(ids)
+        key = max(shares, key=lambda place: shares[place])
+        rows = self._lookup(key, self._owners.astype("str") + "\0")
+        return per_value(ids, lambda x: canonical(x).map(rows).astype("str").fillna(x))
 
     def resolve(self, ids: pd.Series, orders: Table, account: Account) -> pd.Series:
         """Each order line's product. The column that holds these ids becomes the table's key."""
-        self._key = self._best_key(ids)
-        if not self._has_variants:
-            return ids
-        found = ids.map(self._lookup(self._key, self._ids))
-        title, name = self._table.place("Title"), orders.place("Lineitem name")
-        if title is not None and name is not None:  # Shopify does not require a SKU.
-            orders.consulted[name] = "item_name"
-            by_title, names = self._lookup(title, self._ids), orders.cells[name]
-            for text in (names, names.str.replace(r"(.*) - .*", r"\1", regex=True)):
-                found = found.fillna(text.map(by_title))
+        self._key = self._best_key(ids, orders)
+        known = self._lookup(self._key, self._ids)
+        found = per_value(ids, lambda distinct: distinct.map(known).astype("str"))
+        place = name_column(orders)
+        if place is None and not self._shares(ids)[self._key]:
+            place = orders.taken["item_id"][0]
+        is_unsure = found.isna() | ids.isin(self._shared_keys())
+        if place is not None and is_unsure.any():
+            named = per_value(orders.cells[place][is_unsure], self._by_title).dropna()
+            if len(named) and [place] != orders.taken["item_id"]:
+                orders.consulted[place] = "item_name"
+            found.loc[named.index] = named
         if merged := int((found.notna() & (found != ids)).sum()):
-            account.notes.append(f"{orders.label}: {merged:,} rows name a variant of a product.")
-        return found.fillna(ids).astype("str")
+            account.notes.append(
+                f"{orders.label}: {merged:,} rows name a variant of a product, or only its name."
+            )
+        return by_name(found.fillna(ids), orders)
 
     def frame(self, folder: Path, account: Account) -> pd.DataFrame:
         """`item_id`, the roles, and other columns by their plain names. Paths start at `folder`."""
         table, ids = self._table, self._ids
         table.taken["item_id"] = list(dict.fromkeys([self._id_place, self._key]))
-        roles = {role: x for role in ITEMS.optional if (x := table.choose(role)) is not None}
-        taken, items = {table.taken[role][0] for role in table.taken}, {"item_id": ids, **roles}
+        items = {"item_id": ids, **self._features}
+        # Settings may call a column by its own name, which only a usual one loses to its role.
+        renamed = {x[0] for role, x in table.taken.items() if self._is_renamed(role, x[0])}
         for place, name in enumerate(map(plain_name, table.header)):
-            if name and place not in taken and name not in ITEMS.optional:
+            if name and place not in renamed and name not in ITEMS.optional:
                 items.setdefault(name, table.cells[place])
+        for name in items.keys() - {"item_id", "image", "audio"}:
+            items[name] = with_line_breaks(items[name])
         has_features = table.place("parent_asin") is not None and "features" in items
         if has_features:
             table.consult("features", "features")
-        if self._has_variants and self._handle is None:
-            table.consult("variant", "type parent")
+        if self._variants and self._has_variants and self._handle is None:
+            table.consulted[self._variants.place] = "variant"
         table.tell(account)
+        account.settled["items_columns"]["item_id"] = [table.header[self._key]]
         is_last = np.arange(len(ids)) == len(ids) - 1
         is_item = ~(is_nothing(ids) | table.is_header([ids]) | (is_total(ids) & is_last))
         rows = pd.DataFrame(items)[is_item]
@@ -84,6 +107,10 @@ class Products:
             found["description"] = first_filled(found, ["description", "features", "title"])
         return found.reset_index(drop=True)
 
+    def _is_renamed(self, role: str, place: int) -> bool:
+        is_usual = bool(ITEMS.ranks(role, [self._table.header[place]]))
+        return role == "item_id" or role in self._table.mapped or is_usual
+
     def _merged(self, rows: pd.DataFrame) -> pd.DataFrame:
         """A product's own row comes first, and its variants fill the gaps."""
         is_own = (self._owners == np.arange(len(self._owners)))[rows.index]
@@ -94,24 +121,15 @@ class Products:
     @cached_property
     def _owners(self) -> pd.Series:
         """For each row, the position of its product's row."""
-        table = self._table
-        own = pd.Series(np.arange(len(table.cells)), table.cells.index)
-        if self._handle is not None:
-            return own.groupby(table.cells[self._handle]).transform("first")
-        kind, parent = table.place("Type"), table.place("Parent")
-        if kind is None or parent is None:
-            return own
-        # WooCommerce names a variation's parent by its SKU, or as id:101.
-        found, names = own * np.nan, table.cells[parent]
-        for column, prefix in (("SKU", ""), ("ID", "id:")):
-            if (place := table.place(column)) is not None:
-                found = found.fillna(names.map(self._lookup(place, own).add_prefix(prefix)))
-        is_variation = table.cells[kind].str.contains("variation", case=False)
-        return found.where(is_variation).fillna(own).astype(int)
+        if self._variants:
+            return self._variants.owners
+        return pd.Series(np.arange(len(self._table.cells)), self._table.cells.index)
 
     @property
     def _has_variants(self) -> bool:
-        return self._handle is not None or not self._owners.is_unique
+        if self._variants and self._variants.ids is not None and self._variants.ids.count():
+            return True
+        return not self._owners.is_unique
 
     @property
     def _id_place(self) -> int:
@@ -122,9 +140,36 @@ class Products:
         """Each row's product."""
         table = self._table
         ids = checked_ids(table.cells[self._id_place].rename("item_id"), table.name)
-        if self._has_variants and (number := table.place("ID")) is not None:
-            ids = ids.mask(ids == "", "id:" + table.cells[number])
-        return ids.iloc[self._owners.to_numpy()].set_axis(ids.index)
+        number = table.place("ID")
+        if number is not None and (self._has_variants or self._handle is None):
+            numbers = table.cells[number]
+            is_shared = numbers.groupby(ids).transform("nunique") > 1
+            needs_number = (ids == "") | (is_shared & (self._handle is None))
+            ids = ids.mask(needs_number & (numbers != ""), "id:" + numbers)
+        ids = ids.iloc[self._owners.to_numpy()].set_axis(ids.index)
+        if self._variants and self._variants.ids is not None and self._handle is None:
+            return self._variants.ids.fillna(ids).rename("item_id")
+        return ids
+
+    def _shared_keys(self) -> pd.Series:
+        """Those that several products have."""
+        pairs = pd.DataFrame({"key": self._column(self._key), "id": self._ids}).drop_duplicates()
+        return pairs.loc[pairs["key"].duplicated(), "key"]
+
+    def _by_title(self, names: pd.Series) -> pd.Series:
+        """A line's name is a title, and then perhaps options. Either may hold " - "."""
+        found = pd.Series(None, names.index, "str")
+        if "title" not in self._features:
+            return found
+        pairs = pd.DataFrame({"title": self._features["title"].str.lower(), "id": self._ids})
+        pairs = pairs[(pairs != "").all(axis=1)].drop_duplicates()
+        known = pairs.drop_duplicates("title", keep=False).set_index("title")["id"]
+        names = names.str.lower()
+        while len(names):
+            found = found.fillna(names.map(known).astype("str"))
+            names = names[found.loc[names.index].isna() & names.str.contains(" - ")]
+            names = names.str.replace(r"(?s)(.*) - .*", r"\1", regex=True)
+        return found
 
     def _column(self, place: int) -> pd.Series:
         """Shopify guards a SKU of digits with an apostrophe."""
@@ -136,12 +181,48 @@ class Products:
         return values.set_axis(keys)[((keys != "") & ~keys.duplicated()).to_numpy()]
 
     def _shares(self, ids: pd.Series) -> dict[int, float]:
-        distinct = canonical(ids[ids != ""].drop_duplicates())
-        return {n: distinct.isin(self._column(n)).sum() / max(1, len(distinct)) for n in self._keys}
+        distinct = canonical(ids.drop_duplicates())
+        distinct = distinct[distinct != ""]
+        found = {n: is_among(distinct, self._column(n)).sum() for n in self._keys}
+        return {place: count / max(1, len(distinct)) for place, count in found.items()}
 
-    def _best_key(self, ids: pd.Series) -> int:
+    def _best_key(self, ids: pd.Series, orders: Table) -> int:
+        """Where numbers fit two columns, the names decide, or else the user."""
         shares = self._shares(ids)
-        return max(shares, key=lambda place: shares[place])
+        best = max(shares, key=lambda place: shares[place])
+        fitting = [n for n, share in shares.items() if share and share >= 0.8 * shares[best]]
+        if len(fitting) < 2:
+            return best
+        distinct = ids.drop_duplicates()
+        owners = pd.DataFrame({n: distinct.map(self._lookup(n, self._owners)) for n in fitting})
+        if not (owners.max(axis=1) > owners.min(axis=1)).any():
+            return best
+        column = orders.header[orders.taken["item_id"][0]]
+        names = {place: self._table.header[place] for place in fitting}
+        alike = [n for n, x in names.items() if plain_name(column).endswith(plain_name(x))]
+        if alike:
+            return max(alike, key=lambda place: len(names[place]))
+        raise UserError(
+            f"{self._table.name}: {column} of {orders.label} could join "
+            f"{' or '.join(names.values())}, and they give different items. Name one in "
+            f"dataset.items_columns, as in {{item_id: {names[best]}}}."
+        )
+
+
+def _key_columns(table: Table) -> list[int]:
+    """By their names, and then any whose cells are codes that differ from row to row."""
+    named = table.candidates("item_id")
+    found = sorted(named, key=lambda place: named[place])
+    if not table.is_decided("item_id") and not (table.has_no_header and not found):
+        for place in table.free():
+            sample = table.sample(place)
+            is_code = content.are_codes(sample) and not sample.str.contains(r"[/=]|\.\D").any()
+            is_own = table.filled(place) > 0.5 and content.variety(sample) > 0.95
+            if place not in found and is_code and is_own:
+                found.append(place)
+    if not found:
+        raise table.lacks("item_id")
+    return found
 
 
 def first_filled(items: pd.DataFrame, columns: list[str]) -> pd.Series:

@@ -5,61 +5,97 @@ from pathlib import Path
 
 import pandas as pd
 
+from pipeline.datasets.ids import canonical_id
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.raw import Account, RawData
-from pipeline.datasets.reading.orders import read_orders
+from pipeline.datasets.reading.baskets import unfolded
+from pipeline.datasets.reading.orders import Orders, read_orders
 from pipeline.datasets.reading.products import Products
 from pipeline.datasets.reading.table import Table
-from pipeline.datasets.sieve import Sieve
+from pipeline.datasets.reading.unused import unused_columns
+from pipeline.datasets.reading.wide import items_in
+from pipeline.datasets.sieve import Counts
+from pipeline.datasets.values import is_among
 
 
 def read_shop(
-    orders: Mapping[str | None, Table], items: Table | None, options: SourceOptions, folder: Path
+    orders: Mapping[str | None, Table],
+    items: Table | None,
+    options: SourceOptions,
+    folder: Path,
+    is_wide: bool = False,
 ) -> RawData:
-    """`orders` has a table for each part of a split, or one under None. Paths start at `folder`."""
-    tables, account, parts = [*orders.values(), *filter(None, [items])], Account(), []
+    """`orders` has a table for each part of a split, or one under None. Paths start at `folder`.
+
+    `is_wide` says that the user has named the one table of orders for the items too.
+    """
+    orders = {part: unfolded(table) for part, table in orders.items()}
+    tables, account = [*orders.values(), *filter(None, [items])], Account()
     if shared := options.columns.get("item_id"):
         # The two tables may call the item differently, so one of them is enough.
         naming = [table for table in tables if table.place(shared[0]) is not None]
         for table in tables if naming else []:
             forget_absent(table, options)
     products = Products(items) if items else None
-    removed = []
-    undone = []
+    parts: dict[str | None, Orders] = {}
     for part, table in orders.items():
-        rows, others, cancelled = read_orders(table, options, account, products)
-        undone.append(cancelled)
-        removed.append(others)
-        parts.append(rows.assign(split=part) if part else rows)
-    found = products.frame(folder, account) if products else no_items()
-    rows = pd.concat(parts, ignore_index=True)
-    _count_removed(rows, pd.concat(removed), account)
+        parts[part] = read_orders(table, options, account, products)
+        table.tell(account)
+    from_orders = None
+    if not items and None in orders:
+        from_orders = items_in(orders[None], parts[None], options, is_asked=is_wide)
+    if from_orders:
+        products = Products(from_orders)
+        account.settled["items_from_orders"] = True
+    found = (
+        _without_excluded(products.frame(folder, account), options, account) if products else None
+    )
+    for table in filter(None, [next(iter(orders.values())), items or from_orders]):
+        account.unused += unused_columns(table)
+    labelled = [x.rows.assign(split=part) if part else x.rows for part, x in parts.items()]
+    rows = pd.concat(labelled, ignore_index=True)
+    _count_removed(rows, pd.concat([x.removed for x in parts.values()]), account)
     return RawData(
         rows,
-        found,
-        folder=folder.as_posix() if items else None,
+        no_items() if found is None else found,
+        folder=folder.as_posix() if products else None,
         account=account,
-        undone=pd.concat(undone),
+        guests=pd.concat([x.guests for x in parts.values()], ignore_index=True),
+        undone=pd.concat([x.undone for x in parts.values()], ignore_index=True),
+        items_from_orders=from_orders is not None,
     )
+
+
+def _without_excluded(
+    items: pd.DataFrame, options: SourceOptions, account: Account
+) -> pd.DataFrame:
+    is_excluded = items["item_id"].isin([*map(canonical_id, options.exclude_items)])
+    account.excluded_items = items.loc[is_excluded, "item_id"].tolist()
+    return items[~is_excluded].reset_index(drop=True)
 
 
 def _count_removed(kept: pd.DataFrame, removed: pd.DataFrame, account: Account) -> None:
     """Over all tables at once, because the parts of a split share their users and items."""
     if removed.empty:
         return
-    sieve = Sieve(pd.concat([kept[["user_id", "item_id"]], removed], ignore_index=True))
-    for step in removed["step"].unique():
-        sieve.keep(step, sieve.rows["step"] != step)
-    account.removed += sieve.removed
-    named = pd.Index(removed["item_id"].dropna().unique())
-    account.removed_items = named.difference(pd.Index(kept["item_id"].unique())).tolist()
+    steps = pd.Categorical(removed["step"], removed["step"].unique())
+    gone = {}
+    for role in ("user_id", "item_id"):
+        is_gone = (removed[role].notna() & ~is_among(removed[role], kept[role])).to_numpy()
+        # A user or an item goes with its last row.
+        gone[role] = pd.Series(steps.codes[is_gone]).groupby(removed[role].array[is_gone]).max()
+    for number, step in enumerate(steps.categories):
+        users, items = (int((last == number).sum()) for last in gone.values())
+        rows = int((steps.codes == number).sum())
+        account.removed.append(Counts(step=step, users=users, items=items, rows=rows))
+    account.removed_items = gone["item_id"].index.tolist()
 
 
 def read_items_alone(items: Table | None, options: SourceOptions, folder: Path) -> pd.DataFrame:
     if items is None:
         return no_items()
     forget_absent(items, options)
-    return Products(items).frame(folder, Account())
+    return _without_excluded(Products(items).frame(folder, Account()), options, Account())
 
 
 def forget_absent(table: Table, options: SourceOptions) -> None:

@@ -6,11 +6,15 @@ from dataclasses import dataclass, field
 import pandas as pd
 from more_itertools import chunked
 
-from pipeline.datasets.columns import USES, Layout, plain_name
+from pipeline.datasets.columns import USES, Layout, plain_name, words
 from pipeline.datasets.raw import Account
+from pipeline.datasets.reading.cells import Cells
+from pipeline.datasets.values import ABSENT, per_value
 from pipeline.errors import UserError
 
 HEADER_WITHIN = 30
+_SIMILAR_RANK = 20
+_KNOWN_BY_NAME = ("user_id", "item_id", "order_id", "event")
 # Each with its number in the file.
 Rows = Iterable[tuple[int, Sequence[str]]]
 Mapped = Mapping[str, Sequence[str]]
@@ -21,49 +25,90 @@ class Table:
     name: str
     label: str
     """The name without its folder, which holds in a clone too."""
-    cells: pd.DataFrame
+    written: pd.DataFrame
     """Under the header as written, indexed by the file's row numbers."""
     layout: Layout
     mapped: Mapped
     """The user's own names for roles."""
+    remembered: Mapped = field(default_factory=dict)
+    """The names that an earlier reading chose. They count where this table has them."""
     taken: dict[str, list[int]] = field(default_factory=dict)
     consulted: dict[int, str] = field(default_factory=dict)
     """By position, the roles of further columns that were used. They stay free for others."""
 
     def __post_init__(self) -> None:
-        self.header = [str(x).strip() for x in self.cells.columns]
+        self.header = [str(x).strip() for x in self.written.columns]
         self._names = [*map(plain_name, self.header)]
-        columns = {place: x.str.strip() for place, (_, x) in enumerate(self.cells.items())}
-        cells = pd.DataFrame(columns, self.cells.index)
-        self.cells = cells[(cells != "").any(axis=1)]
+        self.cells = Cells(self.written)
+
+    @property
+    def has_no_header(self) -> bool:
+        """Whether its names look like a first row of data."""
+        return any(name[:1].isdigit() or "@" in name for name in self.header)
 
     def place(self, *names: str) -> int | None:
         """Of the first of these names that the header has."""
-        found = (self._names.index(x) for x in map(plain_name, names) if x in self._names)
-        return next(found, None)
+        for name in names:
+            if name in self.header:  # "Item #" and "Item" have one plain name.
+                return self.header.index(name)
+            if plain_name(name) in self._names:
+                return self._names.index(plain_name(name))
+        return None
 
-    def named(self, names: str) -> list[pd.Series]:
-        """The columns that have one of these plain names."""
-        return [self.cells[n] for n, name in enumerate(self._names) if name in names.split()]
+    def free(self) -> list[int]:
+        """The columns that no role has taken, and that no setting names."""
+        others = {self.place(x) for names in self.mapped.values() for x in names}
+        others |= {place for places in self.taken.values() for place in places}
+        return [place for place in range(len(self.header)) if place not in others]
 
-    def consult(self, role: str, names: str) -> list[pd.Series]:
-        """As `named`, and the account will list them."""
-        columns = self.named(names)
-        self.consulted |= {int(str(cells.name)): role for cells in columns}
-        return columns
+    def head(self, place: int) -> pd.Series:
+        """The column in a sample of the rows, which is the same for all columns."""
+        return self.cells.sample[place]
+
+    def sample(self, place: int) -> pd.Series:
+        """The filled cells of that sample."""
+        cells = self.head(place)
+        return cells[~cells.str.lower().isin(ABSENT - {"na"})]
+
+    def filled(self, place: int) -> float:
+        """The share of its cells. It is 0 only if the whole column is empty."""
+        if share := len(self.sample(place)) / max(1, len(self.cells.sample)):
+            return share
+        return float((self.cells[place] != "").sum() / max(1, len(self.cells)))
+
+    def matches(self, place: int, pattern: str) -> pd.Series:
+        return per_value(self.cells[place], lambda x: x.str.fullmatch(pattern, case=False))
+
+    def consult(self, role: str, names: str) -> list[int]:
+        """The columns that have one of these plain names. The account will list them."""
+        places = [n for n, x in enumerate(self.header) if plain_name(words(x)) in names.split()]
+        self.consulted |= dict.fromkeys(places, role)
+        return places
+
+    def is_decided(self, role: str) -> bool:
+        """Whether a setting or an earlier reading leaves no choice."""
+        return role in self.mapped or self._remembered(role) is not None
+
+    def _remembered(self, role: str) -> int | None:
+        place = self.place(*self.remembered.get(role, ())[:1])
+        return place if place in self.free() else None
 
     def candidates(self, role: str) -> dict[int, int]:
-        """By position, with their ranks. A setting leaves only the column that it names."""
-        if names := self.mapped.get(role):
+        """By position, with the ranks of their names. A setting leaves only the one it names."""
+        if (names := self.mapped.get(role)) is not None:
+            if not names:
+                return {}
             if (place := self.place(names[0])) is None:
                 raise self.lacks(role, names[0])
             return {place: 0}
-        others = {self.place(x) for names in self.mapped.values() for x in names}
-        others |= {place for places in self.taken.values() for place in places}
-        found = {n: x for n, x in self.layout.ranks(role, self.header).items() if n not in others}
-        if not found and role in self.layout.required:
-            raise self.lacks(role)
-        return {n: rank for n, rank in found.items() if (self.cells[n] != "").any()} or found
+        if (place := self._remembered(role)) is not None:
+            return {place: 0}
+        free = self.free()
+        found = {n: x for n, x in self.layout.ranks(role, self.header).items() if n in free}
+        for place in free if role in _KNOWN_BY_NAME else []:
+            if self.layout.resembles(role, self.header[place]):
+                found.setdefault(place, _SIMILAR_RANK)
+        return {n: rank for n, rank in found.items() if self.filled(n)} or found
 
     def choose(
         self,
@@ -86,7 +131,7 @@ class Table:
         return self.cells[first].rename(role)
 
     def examples(self, place: int) -> str:
-        return examples(self.cells[place])
+        return examples(self.head(place))
 
     def lacks(self, role: str, name: str | None = None) -> UserError:
         setting, columns = self.layout.setting("columns"), ", ".join(self.header)[:300] or "none"
@@ -95,8 +140,9 @@ class Table:
                 f"{self.name} has no column {name}, which is set for {role}; its columns are "
                 f"{columns}. Mend it in dataset.columns or dataset.items_columns."
             )
-        absent = [x for x in self.layout.required if not self.layout.ranks(x, self.header)]
-        absent = [x for x in absent if x not in self.mapped] or [role]
+        absent = [x for x in self.layout.required if x not in {*self.mapped, *self.taken}]
+        absent = [x for x in absent if not self.candidates(x)] or [role]
+        role = absent[0]
         return UserError(
             f"{self.name} has no column for {' or '.join(absent)}; its columns are {columns}. "
             f"Name the column in {setting}, as in {{{role}: my_column}}. A file without a header "
@@ -106,6 +152,9 @@ class Table:
     def tell(self, account: Account) -> None:
         used = [(role, self.taken[role]) for role in self.layout.roles if role in self.taken]
         used += [(role, [place]) for place, role in self.consulted.items()]
+        account.settled[f"{self.layout.prefix}columns"] = {
+            role: [self.header[place] for place in places] for role, places in self.taken.items()
+        }
         account.roles += [
             {
                 "table": self.label,

@@ -13,7 +13,7 @@ from more_itertools import chunked
 from pipeline.datasets.columns import Layout
 from pipeline.datasets.options import SourceOptions, TableOptions
 from pipeline.datasets.reading import movielens
-from pipeline.datasets.reading.delimited import read_delimited
+from pipeline.datasets.reading.delimited import names_roles, read_delimited
 from pipeline.datasets.reading.records import (
     field_text,
     file_type,
@@ -44,7 +44,8 @@ def read_file(
     kind = ".xlsx" if options.sheets else file_type(path)
 
     def fitness(other: Layout, row: list[str]) -> int:
-        return other.fitness(row, source.table(other.prefix).columns)
+        own = source.table(other.prefix)
+        return other.fitness(row, own.remembered | own.columns)
 
     _require_type(path, kind)
     if kind in _WORKBOOKS:
@@ -56,7 +57,13 @@ def read_file(
         cells = _records(path, options.encoding or "utf-8-sig")
     else:
         cells = _text(path, options, partial(fitness, layout), usual_header)
-    return Table(str(path.parent / label), label, cells, layout, options.columns)
+    return Table(
+        str(path.parent / label), label, cells, layout, options.columns, options.remembered
+    )
+
+
+def is_workbook(path: Path) -> bool:
+    return file_type(path) in _WORKBOOKS
 
 
 def _require_type(path: Path, kind: str) -> None:
@@ -80,12 +87,11 @@ def _text(
 ) -> pd.DataFrame:
     is_movielens = path.name in movielens.HEADERLESS
     encoding = options.encoding or ("latin-1" if is_movielens else "utf-8-sig")
-    cells = read_delimited(path, encoding, options.header, fitness)
-    if options.header or fitness(list(cells.columns)):
-        return cells
+    if options.header or names_roles(path, encoding, fitness):
+        return read_delimited(path, encoding, options.header, fitness)
     if is_movielens:
         return movielens.read_headerless(path, encoding)
-    return read_delimited(path, encoding, usual_header, fitness) if usual_header else cells
+    return read_delimited(path, encoding, usual_header, fitness)
 
 
 def _parquet(path: Path, header: Sequence[str] | None) -> pd.DataFrame:

@@ -89,13 +89,16 @@ def _cells(
 
 
 def _merged(sheet: Any) -> Iterator[tuple[int, int, int]]:
-    """Each merged cell's column, first row and last row. openpyxl's streaming leaves them out."""
-    from openpyxl.utils import range_boundaries
+    """Each merged cell's column, first row and last row."""
+    for span in [] if sheet.parent.read_only else sheet.merged_cells.ranges:
+        yield span.min_col, span.min_row, span.max_row
 
-    with sheet._get_source() as source:
-        for span in re.findall(rb"mergeCell ref=.([A-Z]+\d+:[A-Z]+\d+)", source.read()):
-            column, first, _, last = range_boundaries(span.decode())
-            yield column, first, last
+
+def _has_merged_rows(archive: zipfile.ZipFile) -> bool:
+    """openpyxl's streaming, which is faster and smaller, leaves merged cells out."""
+    sheets = (archive.read(name) for name in archive.namelist() if "worksheets/" in name)
+    span = rb"mergeCell ref=.[A-Z]+(\d+):[A-Z]+(\d+)"
+    return any(first != last for sheet in sheets for first, last in re.findall(span, sheet))
 
 
 @contextmanager
@@ -104,13 +107,17 @@ def _open(path: Path) -> Iterator[list[Any]]:
 
     # It warns of styles and extensions, which say nothing about the cells.
     with open_bytes(path) as file, warnings.catch_warnings(action="ignore", category=UserWarning):
-        if sum(part.file_size for part in zipfile.ZipFile(file).filelist) > MAX_UNPACKED_BYTES:
+        archive = zipfile.ZipFile(file)
+        if sum(part.file_size for part in archive.filelist) > MAX_UNPACKED_BYTES:
             raise UserError(
                 f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES / 1e9:g} GB. "
                 "Save it as CSV."
             )
         try:
-            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as workbook:
+            streams = not _has_merged_rows(archive)
+            with closing(
+                openpyxl.load_workbook(file, read_only=streams, data_only=True)
+            ) as workbook:
                 yield workbook.worksheets
         except (KeyError, ValueError, SyntaxError) as error:
             raise UserError(
@@ -119,7 +126,8 @@ def _open(path: Path) -> Iterator[list[Any]]:
 
 
 def _rows(sheet: Any) -> Iterator[list[str]]:
-    sheet.reset_dimensions()  # Some programs store a wrong size, which would cut the table short.
+    if sheet.parent.read_only:
+        sheet.reset_dimensions()  # Some programs store a wrong size, which cuts the table short.
     return ([_text(cell) for cell in row] for row in sheet.iter_rows())
 
 

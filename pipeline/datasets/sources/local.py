@@ -10,10 +10,9 @@ from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.reading import movielens
 from pipeline.datasets.reading.shop import read_items_alone, read_shop
-from pipeline.datasets.reading.tables import read_file
+from pipeline.datasets.reading.tables import is_workbook, read_file
 from pipeline.datasets.sources.base import Source
-from pipeline.datasets.sources.folders import locate
-from pipeline.errors import UserError
+from pipeline.datasets.sources.folders import Tables, locate
 from pipeline.store.files import portable
 
 _ELLIOT = ["user_id", "item_id", "rating", "timestamp"]
@@ -30,15 +29,32 @@ def load(source: SourceOptions) -> RawData:
         part: read_file(path, INTERACTIONS, source, _ELLIOT if part else None)
         for part, path in tables.interactions.items()
     }
-    if not tables.items and (unused := source.table(ITEMS.prefix).columns.keys() - {"item_id"}):
-        raise UserError(f"A column is set for {min(unused)}, but dataset.items names no table.")
-    items = read_file(tables.items, ITEMS, source) if tables.items else None
-    raw = read_shop(orders, items, source, portable((tables.items or Path()).parent))
+    first = next(iter(tables.interactions.values()))
+    is_wide = _is_one_table(tables) and not is_workbook(first)
+    items = read_file(tables.items, ITEMS, source) if tables.items and not is_wide else None
+    if items and _is_one_table(tables) and items.label == orders[None].label:  # One sheet.
+        items, is_wide = None, True
+    folder = portable((tables.items or first).parent)
+    raw = read_shop(orders, items, source, folder, is_wide)
     return replace(raw, users=movielens.read_headerless(tables.users)) if tables.users else raw
+
+
+def _is_one_table(tables: Tables) -> bool:
+    log = tables.interactions.get(None)
+    return bool(log and tables.items and log.resolve() == tables.items.resolve())
+
+
+def needs_log(source: SourceOptions) -> bool:
+    """Whether the items can only be known by reading the interactions."""
+    tables = locate(source)
+    return _is_one_table(tables) or (not tables.items and None in tables.interactions)
 
 
 def load_catalogue(source: SourceOptions) -> tuple[pd.DataFrame, str | None]:
     """The items, and the folder where their paths start."""
+    if needs_log(source):
+        raw = load(source)
+        return raw.items, raw.folder
     path = locate(source).items
     return load_items(path, source), portable(path.parent).as_posix() if path else None
 

@@ -1,0 +1,67 @@
+"""A table's cells as text, held so that a log of millions of rows stays small."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_SAMPLE_ROWS = 5_000
+_RUNS = 10
+
+
+class Cells:
+    """Without outer spaces and empty rows. A column is unpacked only when it is asked for."""
+
+    def __init__(self, written: pd.DataFrame) -> None:
+        self._columns = [_chunks(column) for _, column in written.items()]
+        is_filled = np.zeros(len(written), bool)
+        for column in self._columns:
+            if not is_filled.all():
+                is_filled |= pc.not_equal(_text(column), "").to_numpy()
+        self.index = written.index
+        if not is_filled.all():
+            self._columns = [column.filter(is_filled) for column in self._columns]
+            self.index = written.index[is_filled]
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, place: int) -> pd.Series:
+        return pd.Series(pd.array(_text(self._columns[place]), "str"), self.index, name=place)
+
+    def at(self, place: int, positions: np.ndarray) -> pd.Series:
+        cells = _text(self._columns[place]).take(positions)
+        return pd.Series(pd.array(cells, "str"), self.index[positions], name=place)
+
+    def last_row(self) -> pd.Series:
+        return pd.Series([_text(column[-1:])[0].as_py() for column in self._columns], dtype="str")
+
+    @cached_property
+    def sample(self) -> pd.DataFrame:
+        """Runs of rows from all over the table, because a log may be sorted by anything."""
+        length = _SAMPLE_ROWS // _RUNS
+        starts = np.linspace(0, len(self) - length, _RUNS).astype(int)
+        runs = [slice(x, x + length) for x in starts] if len(self) > _SAMPLE_ROWS else [slice(None)]
+        index = self.index[runs[0]].append([self.index[run] for run in runs[1:]])
+        columns = {
+            place: pd.concat([pd.Series(pd.array(_text(column[run]), "str")) for run in runs]).array
+            for place, column in enumerate(self._columns)
+        }
+        return pd.DataFrame(columns, index)
+
+
+def _chunks(column: pd.Series) -> pa.ChunkedArray:
+    is_arrow = isinstance(column.dtype, pd.ArrowDtype)
+    cells = pa.array(column if is_arrow else column.astype("str").fillna(""))
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+
+
+def _text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    def text(chunk: pa.Array) -> pa.Array:
+        if pa.types.is_dictionary(chunk.type):
+            return text(chunk.dictionary).take(chunk.indices)
+        return pc.utf8_trim_whitespace(chunk.cast(pa.large_string()))
+
+    return pa.chunked_array([text(chunk) for chunk in column.chunks], pa.large_string())

@@ -1,0 +1,95 @@
+"""Which rows of an items table are variants of one product."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pipeline.datasets.columns import plain_name
+from pipeline.datasets.ids import canonical, is_nothing
+from pipeline.datasets.reading.table import Table
+
+_SHOPIFY = ("Variant SKU", "Option1 Value", "Image Src", "Product image URL")
+_PARENT = r"(post|product)?(parent|master)(product|item)?(id|sku|code)?|variantof"
+_GROUP = rf"(item|variant|variation)group(id|code)|variantgroup|{_PARENT}"
+_RELATED = r"upsell|crosssell|related|similar|accessor|bundle|grouped|replace|successor"
+# Magento lists a product's variants as sku=A,size=S|sku=B,size=M.
+_LISTED = r"(?:^|\|)sku=([^,|]+)"
+
+
+class Variants(NamedTuple):
+    place: int
+    """Of the column that says so."""
+    owners: pd.Series
+    """For each row, the position of its product's row."""
+    ids: pd.Series | None = None
+    """Where a product has no row of its own, the column's cell is its id."""
+
+
+def handle_column(table: Table) -> int | None:
+    """Shopify's."""
+    return None if table.place(*_SHOPIFY) is None else table.place("Handle", "URL handle")
+
+
+def find_variants(table: Table, keys: list[int], titles: pd.Series | None) -> Variants | None:
+    """`keys` are the columns that may hold ids."""
+    own = pd.Series(np.arange(len(table.cells)), table.cells.index)
+    if (handle := handle_column(table)) is not None:
+        handles = table.cells[handle]
+        return Variants(handle, own.groupby(handles).transform("first"), handles)
+    names = {place: plain_name(table.header[place]) for place in table.free()}
+    names = {n: x for n, x in names.items() if n not in keys or re.fullmatch(_GROUP, x)}
+    keys = [place for place in keys if place not in names]
+    for place in sorted(names, key=lambda place: not re.fullmatch(_GROUP, names[place])):
+        if re.search(_RELATED, names[place]) or not table.filled(place):
+            continue
+        cells = canonical(table.cells[place])
+        cells = cells.mask(is_nothing(cells) | (cells == "0"))
+        if table.sample(place).str.match("sku=").all():
+            return Variants(
+                place, _of_lists(cells, table.cells[table.place("SKU") or keys[0]], own)
+            )
+        parents = _of_parents(cells, table, keys, own)
+        is_named = bool(re.fullmatch(_GROUP, names[place]))
+        if is_named:
+            firsts = own.groupby(cells).transform("first")
+            owners = parents.fillna(firsts).fillna(own).astype(int)
+            is_parent = parents.notna().any() and re.fullmatch(_PARENT, names[place])
+            if is_parent or titles is None or _are_alike(titles, owners, own):
+                return Variants(place, owners, cells.where(parents.isna()))
+        elif titles is not None and parents.count() > 0.8 * cells.count():
+            owners = parents.fillna(own).astype(int)
+            if _are_alike(titles, owners, own, whole=True):
+                return Variants(place, owners)
+    return None
+
+
+def _first_rows(keys: pd.Series, own: pd.Series) -> pd.Series:
+    return own.set_axis(keys)[((keys != "") & ~keys.duplicated()).to_numpy()]
+
+
+def _of_parents(cells: pd.Series, table: Table, keys: list[int], own: pd.Series) -> pd.Series:
+    """The row that each cell names. WooCommerce writes a SKU, or id:101."""
+    rows = {place: _first_rows(canonical(table.cells[place]), own) for place in keys}
+    found = max((cells.map(x) for x in rows.values()), key=pd.Series.count).astype(float)
+    if (number := table.place("ID")) in rows:
+        found = found.fillna(cells.map(rows[number].add_prefix("id:")).astype(float))
+    return found
+
+
+def _of_lists(cells: pd.Series, skus: pd.Series, own: pd.Series) -> pd.Series:
+    listed = cells.reset_index(drop=True).str.findall(_LISTED).explode().dropna()
+    parents = _first_rows(listed.astype("str"), listed.index.to_series())
+    return skus.map(parents).fillna(skus.map(_first_rows(skus, own))).fillna(own).astype(int)
+
+
+def _are_alike(titles: pd.Series, owners: pd.Series, own: pd.Series, whole: bool = False) -> bool:
+    """Variants share words of their titles, where a category's items do not."""
+    is_variant = owners != own
+    alike = []
+    for title, product in zip(titles[is_variant], titles.iloc[owners[is_variant]], strict=True):
+        mine, theirs = (set(re.findall(r"\w+", x.lower())) for x in (title, product))
+        needed = len(theirs) if whole else len(theirs) / 2
+        alike.append(not mine or len(mine & theirs) >= needed)
+    return bool(np.mean(alike) > 0.5) if alike else not whole

@@ -1,0 +1,94 @@
+"""The items of a log that describes its product on every line."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pipeline.datasets.columns import ITEMS, plain_name
+from pipeline.datasets.options import SourceOptions
+from pipeline.datasets.reading import content
+from pipeline.datasets.reading.lines import name_column
+from pipeline.datasets.reading.orders import Orders
+from pipeline.datasets.reading.table import Table
+
+_AGREEMENT = 0.7
+_DESCRIBING = ("title", "description", "image")
+
+
+def items_in(table: Table, orders: Orders, options: SourceOptions, is_asked: bool) -> Table | None:
+    """One row for each item. Unless `is_asked`, only where a column is named as a title or such."""
+    mapped = {r: x for r, x in options.table(ITEMS.prefix).columns.items() if r != "item_id"}
+    remembered = {r: x for r, x in options.settled.items_columns.items() if r != "item_id"}
+    remembered = remembered if options.settled.items_from_orders else {}
+    named = {table.place(*names) for names in (mapped | remembered).values()}
+    places = [n for n in table.free() if n in named or _belongs_to_the_item(table, n)]
+    if (name := name_column(table)) is not None and name not in places:
+        places.append(name)
+    if not (is_asked or mapped or any(_describes(table, n) or n in named for n in places)):
+        return None
+    latest_last = _latest_last(orders, table)
+    ids = orders.items.iloc[latest_last]
+    codes, distinct = pd.factorize(ids, sort=True)
+    columns = {"item_id": pd.Series(distinct, dtype="str")}
+    for place in places:
+        is_filled = (table.cells[place] != "").to_numpy()[latest_last]
+        last = pd.Series(latest_last[is_filled]).groupby(codes[is_filled]).last()
+        cells = table.cells.at(place, last.to_numpy()).set_axis(last.index)
+        columns.setdefault(table.header[place], cells)
+    written = pd.DataFrame(columns).fillna("")
+    if "title" not in mapped | remembered and (title := _title(table, places)):
+        remembered["title"] = [title]
+    return replace(
+        table,
+        written=written,
+        layout=ITEMS,
+        mapped=mapped | {"item_id": ["item_id"]},
+        remembered=remembered,
+        taken={},
+        consulted={},
+    )
+
+
+def _belongs_to_the_item(table: Table, place: int) -> bool:
+    """A review's title and a customer's name change from line to line."""
+    items = table.head(table.taken["item_id"][0])
+    agreement = content.agreement(table.head(place), items)
+    if agreement is None:
+        return plain_name(table.header[place]).startswith(("desc", "product", "item"))
+    return agreement >= _AGREEMENT
+
+
+def _describes(table: Table, place: int) -> bool:
+    sample = table.sample(place)
+    if content.are_pictures(sample) or place == name_column(table):
+        return True
+    if not content.are_words(sample):
+        return False
+    is_named = any(ITEMS.resembles(role, table.header[place]) for role in _DESCRIBING)
+    items = table.head(table.taken["item_id"][0]).nunique()
+    has_spaces = sample.str.contains(" ").mean() > 0.5
+    return sample.nunique() > items / 2 and (is_named or bool(has_spaces))
+
+
+def _title(table: Table, places: list[int]) -> str | None:
+    """An invoice calls a line's few words its description."""
+    if (name := name_column(table)) is not None:
+        return table.header[name]
+    if any(ITEMS.ranks("title", [table.header[place]]) for place in places):
+        return None
+    for place in places:
+        sample = table.sample(place)
+        is_description = ITEMS.resembles("description", table.header[place])
+        if is_description and content.are_words(sample) and not content.is_prose(sample):
+            return table.header[place]
+    return None
+
+
+def _latest_last(orders: Orders, table: Table) -> np.ndarray:
+    """The rows' positions. A customer's row beats the others, which may say only "damaged"."""
+    rank = np.full(len(table.cells), -np.inf)
+    kept = table.cells.index.get_indexer(orders.rows.index)
+    rank[kept] = orders.rows["timestamp"].fillna(0) if "timestamp" in orders.rows else 0
+    positions = np.argsort(rank, kind="stable")
+    return positions[orders.items.notna().to_numpy()[positions]]
