@@ -132,9 +132,11 @@ def is_repeat(rows: pd.DataFrame, at_one_moment: bool = False) -> pd.Series:
     """
     keys = {"split": True, "timestamp": True, "rating": False}
     keys = {key: ascending for key, ascending in keys.items() if key in rows}
-    groups = _groups(rows, at_one_moment)
-    places = np.flatnonzero(np.bincount(groups)[groups] > 1)
-    repeated = rows[list(keys)].iloc[places].set_axis(places).assign(group=groups[places])
+    # Few rows share their pair, so only those are looked at further.
+    places = np.flatnonzero(_is_shared(_groups([rows["user_id"], rows["item_id"]])))
+    repeated = rows.iloc[places].set_axis(places)
+    groups = _groups(_identity(repeated, at_one_moment))
+    repeated = repeated[list(keys)].assign(group=groups)[_is_shared(groups)]
     if "split" in keys:
         repeated["split"] = pd.Index(PARTS).get_indexer(repeated["split"])
     if keys:
@@ -144,8 +146,8 @@ def is_repeat(rows: pd.DataFrame, at_one_moment: bool = False) -> pd.Series:
     return pd.Series(found, rows.index)
 
 
-def _groups(rows: pd.DataFrame, at_one_moment: bool) -> np.ndarray:
-    """A number that rows share if they repeat each other."""
+def _identity(rows: pd.DataFrame, at_one_moment: bool) -> list[pd.Series]:
+    """The columns in which rows agree if they repeat each other."""
     columns = [rows["user_id"], rows["item_id"]]
     if "is_goal" in rows:
         # Rows from a table without kinds are successes.
@@ -155,10 +157,21 @@ def _groups(rows: pd.DataFrame, at_one_moment: bool) -> np.ndarray:
             columns.append(rows["timestamp"].where(is_context))
     if "timestamp" in rows and at_one_moment:
         columns.append(rows["timestamp"])
-    groups = np.zeros(len(rows), np.int64)
+    return columns
+
+
+def _groups(columns: list[pd.Series]) -> np.ndarray:
+    """A number that rows share if they agree in these columns."""
+    groups = np.zeros(len(columns[0]), np.int64)
     for column in columns:
         codes, distinct = pd.factorize(column)
         if groups.max(initial=0) >= 2**62 // (len(distinct) + 1):
             groups = pd.factorize(groups)[0]
-        groups = groups * (len(distinct) + 1) + codes + 1
-    return np.unique(groups, return_inverse=True)[1]
+        groups *= len(distinct) + 1
+        groups += codes + 1
+    return groups
+
+
+def _is_shared(groups: np.ndarray) -> np.ndarray:
+    ordered = np.sort(groups)
+    return pd.Series(groups, copy=False).isin(ordered[1:][ordered[1:] == ordered[:-1]]).to_numpy()

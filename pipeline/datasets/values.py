@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from pipeline.errors import UserError
 
 ABSENT = {"", "na", "n/a", "nan", "null", "none", "#n/a"}
+_SLICE_ROWS = 250_000
 _SPLIT_LABELS = {
     **dict.fromkeys(["train", "training", "0"], "train"),
     **dict.fromkeys(["validation", "valid", "val", "dev", "1"], "validation"),
@@ -29,6 +30,14 @@ def per_value(cells: pd.Series, function: Callable[[pd.Series], pd.Series]) -> p
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
     results = function(pd.Series(distinct, name=cells.name))
     return pd.Series(results.array.take(codes), cells.index, name=cells.name)
+
+
+def in_slices(cells: pd.Series, function: Callable[[pd.Series], pd.Series]) -> pd.Series:
+    """`function(cells)`, with the working copies of only some rows at a time."""
+    starts = range(0, max(1, len(cells)), _SLICE_ROWS)
+    return pd.concat([function(cells.iloc[x : x + _SLICE_ROWS]) for x in starts]).set_axis(
+        cells.index
+    )
 
 
 def is_among(cells: pd.Series, others: pd.Series) -> pd.Series:

@@ -68,6 +68,7 @@ def preview() -> None:
     catalogue_of(sieve, items["item_id"], absent["visual"], params.dataset)
     log.info(f"\n{sieve.as_text()}\n")
     ids, row_ids = pd.Index(items["item_id"]), pd.Index(raw.item_order()["item_id"])
+    del raw  # A large log should not be held three times.
     for modality in params.used_modalities:
         extraction, own = extract_plan(params, modality), inputs[modality]
         if file := extraction.request.file:

@@ -1,5 +1,6 @@
 """A table's cells as text, held so that a log of millions of rows stays small."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -16,11 +17,11 @@ class Cells:
 
     def __init__(self, written: pd.DataFrame) -> None:
         self._columns = [_chunks(column) for _, column in written.items()]
-        is_filled = np.zeros(len(written), bool)
-        for column in self._columns:
-            if not is_filled.all():
-                is_filled |= pc.not_equal(_text(column), "").to_numpy()
         self.index = written.index
+        is_filled = np.zeros(len(written), bool)
+        for place in range(len(self._columns)):
+            if not is_filled.all():
+                is_filled |= self.where(place, lambda cells: cells != "").to_numpy()
         if not is_filled.all():
             self._columns = [column.filter(is_filled) for column in self._columns]
             self.index = written.index[is_filled]
@@ -30,6 +31,17 @@ class Cells:
 
     def __getitem__(self, place: int) -> pd.Series:
         return pd.Series(pd.array(_text(self._columns[place]), "str"), self.index, name=place)
+
+    def where(self, place: int, test: Callable[[pd.Series], pd.Series]) -> pd.Series:
+        """The test of each cell, without unpacking the whole column."""
+
+        def passes(chunk: pa.Array) -> np.ndarray:
+            if pa.types.is_dictionary(chunk.type):
+                return passes(chunk.dictionary)[chunk.indices.to_numpy()]
+            return test(pd.Series(pd.array(_text(pa.chunked_array([chunk])), "str"))).to_numpy()
+
+        found = [passes(chunk) for chunk in self._columns[place].chunks]
+        return pd.Series(np.concatenate([np.zeros(0, bool), *found]), self.index)
 
     def at(self, place: int, positions: np.ndarray) -> pd.Series:
         cells = _text(self._columns[place]).take(positions)

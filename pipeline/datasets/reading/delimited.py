@@ -23,7 +23,7 @@ from pipeline.datasets.reading.table import HEADER_WITHIN, as_cells
 from pipeline.errors import UserError
 
 _SEPARATORS = (",", "\t", ";", "|")
-_BLOCK_BYTES = 2_000_000
+_BLOCK_BYTES = 3_000_000
 
 
 def names_roles(path: Path, encoding: str, fitness: Callable[[list[str]], int]) -> bool:
@@ -87,7 +87,6 @@ def _by_arrow(
     if separator not in _SEPARATORS:
         return None
     names = [*map(str, range(width))]
-    packed = pa.dictionary(pa.int32(), pa.string())
     reading = pyarrow.csv.ReadOptions(
         column_names=names,
         skip_rows=skipped,
@@ -100,10 +99,10 @@ def _by_arrow(
         parsing = pyarrow.csv.ParseOptions(
             delimiter=separator, quote_char=quote, ignore_empty_lines=False
         )
-        converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, packed))
+        converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
         try:
             with open_bytes(path) as file:
-                table = pyarrow.csv.open_csv(file, reading, parsing, converting).read_all()
+                table = _packed(pyarrow.csv.open_csv(file, reading, parsing, converting))
         except (pa.ArrowException, UnicodeError):
             continue
         if not _holds(table, '[\r\n]|^ +"' if quote else '"'):
@@ -114,9 +113,26 @@ def _by_arrow(
     return None
 
 
+def _packed(reader: pyarrow.csv.CSVStreamingReader) -> pa.Table:
+    """A column whose cells repeat in the first block holds each only once."""
+    batches = peekable(reader)
+    if not batches:
+        return reader.schema.empty_table()
+    repeats = [2 * len(column.unique()) < len(column) for column in batches.peek().columns]
+
+    def packed(batch: pa.RecordBatch) -> pa.RecordBatch:
+        pairs = zip(batch.columns, repeats, strict=True)
+        return pa.record_batch(
+            [x.dictionary_encode() if y else x for x, y in pairs], batch.schema.names
+        )
+
+    return pa.Table.from_batches([*map(packed, batches)])
+
+
 def _holds(table: pa.Table, pattern: str) -> bool:
-    chunks = (chunk.dictionary for column in table.columns for chunk in column.chunks)
-    return any(pc.any(pc.match_substring_regex(chunk, pattern)).as_py() for chunk in chunks)
+    chunks = (chunk for column in table.columns for chunk in column.chunks)
+    texts = (x.dictionary if pa.types.is_dictionary(x.type) else x for x in chunks)
+    return any(pc.any(pc.match_substring_regex(text, pattern)).as_py() for text in texts)
 
 
 def _has_sound_quotes(path: Path, encoding: str, separator: str) -> bool:

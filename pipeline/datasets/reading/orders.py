@@ -239,7 +239,7 @@ def _totals(table: Table, users: pd.Series, items: pd.Series) -> pd.Series:
     """A product may be called Total, so beside the users' column only the last row counts."""
     found = per_value(users, is_total)
     if table.taken["item_id"] != [0]:
-        found |= per_value(table.cells[0], is_total)
+        found |= table.cells.where(0, is_total)
     is_unique = (items == items.iloc[-1]).sum() == 1
     found.iloc[-1] |= is_unique and is_total(table.cells.last_row()).any()
     return found

@@ -1,7 +1,7 @@
 """A user's table as text, and the choice of a column for each role."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 
 import pandas as pd
 from more_itertools import chunked
@@ -9,7 +9,7 @@ from more_itertools import chunked
 from pipeline.datasets.columns import USES, Layout, plain_name, words
 from pipeline.datasets.raw import Account
 from pipeline.datasets.reading.cells import Cells
-from pipeline.datasets.values import ABSENT, per_value
+from pipeline.datasets.values import ABSENT
 from pipeline.errors import UserError
 
 HEADER_WITHIN = 30
@@ -25,7 +25,7 @@ class Table:
     name: str
     label: str
     """The name without its folder, which holds in a clone too."""
-    written: pd.DataFrame
+    written: InitVar[pd.DataFrame]
     """Under the header as written, indexed by the file's row numbers."""
     layout: Layout
     mapped: Mapped
@@ -36,10 +36,10 @@ class Table:
     consulted: dict[int, str] = field(default_factory=dict)
     """By position, the roles of further columns that were used. They stay free for others."""
 
-    def __post_init__(self) -> None:
-        self.header = [str(x).strip() for x in self.written.columns]
+    def __post_init__(self, written: pd.DataFrame) -> None:
+        self.header = [str(x).strip() for x in written.columns]
         self._names = [*map(plain_name, self.header)]
-        self.cells = Cells(self.written)
+        self.cells = Cells(written)
 
     @property
     def has_no_header(self) -> bool:
@@ -77,7 +77,7 @@ class Table:
         return float((self.cells[place] != "").sum() / max(1, len(self.cells)))
 
     def matches(self, place: int, pattern: str) -> pd.Series:
-        return per_value(self.cells[place], lambda x: x.str.fullmatch(pattern, case=False))
+        return self.cells.where(place, lambda cells: cells.str.fullmatch(pattern, case=False))
 
     def consult(self, role: str, names: str) -> list[int]:
         """The columns that have one of these plain names. The account will list them."""
@@ -172,7 +172,9 @@ class Table:
         found = pd.Series(True, self.cells.index)
         for role, cells in zip(roles, id_columns, strict=True):
             own = self.header[self.taken[role][0]]
-            found &= cells.str.lstrip("\ufeff").str.lower() == own.lower()
+            spellings = cells.drop_duplicates()
+            is_own = spellings.str.lstrip("\ufeff").str.lower() == own.lower()
+            found &= cells.isin(spellings[is_own])
         if len(found) and all(
             self.layout.ranks(role, [cells.iloc[0]])
             for role, cells in zip(roles, id_columns, strict=True)

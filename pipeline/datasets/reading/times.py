@@ -6,7 +6,7 @@ import warnings
 import pandas as pd
 import pyarrow as pa
 
-from pipeline.datasets.values import ABSENT, numbers, per_value, refuse
+from pipeline.datasets.values import ABSENT, in_slices, numbers, per_value, refuse
 from pipeline.errors import UserError
 
 # As seconds, larger numbers would lie past the year 5000, so they are a finer unit.
@@ -64,11 +64,12 @@ def _present(cells: pd.Series) -> pd.Series:
 def _seconds(
     cells: pd.Series, table: str, date_format: str | None, day_first: bool | None
 ) -> pd.Series:
-    seconds, date_format = numbers(cells), date_format or _compact_format(cells, table)
+    seconds, date_format = in_slices(cells, numbers), date_format or _compact_format(cells, table)
     are_dates = bool(date_format) or seconds.isna().all()
     if are_dates:
         alone = "has no date. Name both columns in dataset.columns, as in {timestamp: [Day, Hour]}."
-        refuse(cells.str.fullmatch(_CLOCK) & cells.str.contains(":"), cells, table, alone)
+        clocks = cells[cells.str.match(r"\d\d?:")]
+        refuse(clocks.str.fullmatch(_CLOCK), clocks, table, alone)
         seconds = _dates(cells, table, date_format, day_first)
     refuse(~(seconds.abs() < 1e20), cells, table, f"is not a time like the others. {_REMEDY}")
     while not are_dates and (finer := seconds.abs() >= _MAX_SECONDS).any():
@@ -110,7 +111,7 @@ def _dates(
 ) -> pd.Series:
     """In seconds. A format that misses a time of day or a short year still tells the order."""
     if not date_format:
-        return _parsed(_year_first(cells, table, day_first))
+        return in_slices(_year_first(cells, table, day_first), _parsed)
     try:
         seconds = per_value(cells, lambda distinct: _in_format(distinct, date_format))
     except (ValueError, re.error) as error:
@@ -145,7 +146,7 @@ def _year_first(cells: pd.Series, table: str, day_first: bool | None) -> pd.Seri
             f"'%d{mark}%m{mark}{year}' or '%m{mark}%d{mark}{year}'."
         )
         refuse(_reordered(dates, True) != _reordered(dates, False), dates, table, cause)
-    return cells.mask(is_year_last, _reordered(dates, bool(day_first)))
+    return in_slices(cells, lambda part: _reordered(part, bool(day_first)))
 
 
 def _may_start_with_year(dates: pd.Series) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from pipeline.datasets.columns import INTERACTIONS, ITEMS
 from pipeline.datasets.options import SourceOptions
@@ -36,6 +37,8 @@ def load(source: SourceOptions) -> RawData:
         items, is_wide = None, True
     folder = portable((tables.items or first).parent)
     raw = read_shop(orders, items, source, folder, is_wide)
+    del orders
+    pa.default_memory_pool().release_unused()  # Or a large file's room stays taken.
     return replace(raw, users=movielens.read_headerless(tables.users)) if tables.users else raw
 
 
