@@ -42,6 +42,7 @@ stages:
     deps:
       - data/plans/split.json
       - data/prepared/interactions.parquet
+      - data/prepared/guests.parquet
       - data/prepared/item_ids.parquet
       - data/prepared/inputs/visual.parquet
       - data/images
@@ -152,6 +153,8 @@ stages:
         - data/split/train.parquet
         - data/split/validation.parquet
         - data/split/earlier_windows.parquet
+        - data/split/context.parquet
+        - data/split/guests.parquet
         - data/split/users.parquet
         - data/split/items.parquet
       outs:

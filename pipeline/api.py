@@ -124,7 +124,8 @@ def split(
             "keep_repeats=True and split by time.",
             stacklevel=2,
         )
-    return splitting.split(prepare(raw, given)[0].rows, chosen)
+    whole = splitting.split(prepare(raw, given)[0].rows, chosen)
+    return {name: x if name == "train" else splitting.goals(x) for name, x in whole.items()}
 
 
 def fit(
@@ -261,7 +262,9 @@ def _without_test_rows(raw: RawData, split: SplitOptions) -> RawData:
         rows = rows[rows["split"] != "test"]
     if split.test_from:
         rows = rows[rows["timestamp"] < split.test_from.timestamp()]
-    return replace(raw, interactions=rows)
+    if len(rows) == len(raw.interactions):
+        return raw
+    return replace(raw, interactions=rows, guests=None)
 
 
 def _require_used(split: SplitOptions, given: Mapping[str, Any]) -> None:
@@ -297,4 +300,4 @@ def _dataset(
                 f"ids like {catalogue.items[0]!r}."
             )
         features[modality] = imputed_matrix(found, catalogue.items)
-    return Dataset.of(parts, catalogue, features)
+    return Dataset.of(parts, catalogue, features, raw.guests)

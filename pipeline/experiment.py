@@ -8,6 +8,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
 from scipy import sparse
@@ -16,6 +17,7 @@ from tqdm import tqdm
 from pipeline.cluster.options import LOCAL, ClusterOptions
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.dataset import PARTS, Dataset
+from pipeline.datasets.events import Events
 from pipeline.datasets.raw import RawData
 from pipeline.kernels.backend import choose_device
 from pipeline.models import MODELS
@@ -116,6 +118,7 @@ class Experiment:
         dataset = self.fitted_on(kind, on_all_rows)
         catalogue = dataset.catalogue
         events = dataset.events if on_all_rows else dataset.part("train")
+        events = events.without_later_guests()
         unlisted = None
         if on_all_rows:
             # No choice is left, and one row spares ranking for all.
@@ -133,6 +136,7 @@ class Experiment:
             device=device,
             unlisted=unlisted,
             repeats=self.options.repeats,
+            foretells=not on_all_rows and _is_later(held_out, events),
         )
         validation = Validation(data, catalogue.held_out(held_out), self.options.training.metric)
         folder = self.checkpoints and self.checkpoints / f"{len(events)} rows"
@@ -182,7 +186,7 @@ class Experiment:
         events = job.data.log
         set_aside = None
         if options.mask_validation and not options.repeats:
-            validation = self.dataset.part("validation").among(events.catalogue)
+            validation = self.dataset.part("validation").goals.among(events.catalogue)
             set_aside = replace(validation, table=validation.table[["user", "item"]])
         model = Recommender(
             name=name,
@@ -230,7 +234,7 @@ class Experiment:
         content = ItemContent.of(dataset.catalogue.items, features, known)
         trust: ItemContent | ContentRidge | None = model.content
         if trust is None:
-            rows = dataset.part("validation").among(model.catalogue).ones
+            rows = dataset.part("validation").goals.among(model.catalogue).ones
             rows = sparse.csr_array(rows - rows.multiply(model.events.ones))
             ridge = content.ridge(model.catalogue.items)
             trust = calibrated(ridge, model.scorer, model.history, rows)
@@ -267,6 +271,17 @@ class Experiment:
             content=fitted.content,
             modalities=fitted.modalities,
         )
+
+
+def _is_later(rows: pd.DataFrame, events: Events) -> bool:
+    """Whether nearly all of these rows come after their users' events."""
+    if "timestamp" not in events or events["timestamp"].isna().any():
+        return False
+    latest = events["timestamp"].groupby(events["user"]).max()
+    before = latest.reindex(events.catalogue.users.get_indexer(rows["user_id"])).to_numpy()
+    is_known = ~np.isnan(before)
+    is_later = rows["timestamp"].to_numpy()[is_known] >= before[is_known]
+    return bool(is_later.sum() > 0.95 * is_known.sum()) and events["timestamp"].nunique() > 1
 
 
 def _announce(trial: Trial) -> None:

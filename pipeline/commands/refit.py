@@ -140,6 +140,7 @@ def _prepared(tables: RawData, experiment: Experiment, shop: Shop) -> tuple[Data
     dataset = Dataset.of(
         parts=split(sieve.rows, SplitPlan.read("split").split),
         catalogue=catalogue,
+        guests=tables.guests,
         features={m: x.loc[catalogue.items].to_numpy(copy=True) for m, x in vectors.items()},
     )
     return dataset, shop._replace(products=tables.items, encoders=encoders, tables=tables)

@@ -27,18 +27,20 @@ class Dataset:
         parts: Mapping[str, pd.DataFrame],
         catalogue: Catalogue,
         features: Mapping[str, np.ndarray] | None = None,
+        guests: pd.DataFrame | None = None,
     ) -> "Dataset":
         """From the parts of a split. Rows of one moment keep their order."""
         rows = pd.concat([x.assign(split=name) for name, x in parts.items()], ignore_index=True)
-        return cls(Events.of(rows), catalogue, features or {})
+        return cls(Events.of(rows, guests), catalogue, features or {})
 
     def part(self, *parts: str) -> Events:
         """The events of these parts of the split."""
         return self.events.where(self.events["split"].isin(parts))
 
     def rows(self, *parts: str) -> pd.DataFrame:
-        """The same with the user's own ids."""
-        return self.part(*parts).rows()
+        """The same with the user's own ids. Only a success is a validation or a test row."""
+        events = self.part(*parts)
+        return events.where(events.is_goal | (events["split"] == "train")).rows()
 
     def window(self, number: int) -> "Dataset":
         """As it stood for this test period, counted from 1: the one before it is for validation."""

@@ -22,14 +22,25 @@ class Events(Savable):
     where the log has them, and `timestamp` is in Unix seconds."""
     catalogue: Catalogue
     """It may hold users and items that no event names."""
+    guests: pd.DataFrame | None = None
+    """`item` and `timestamp` of what nobody in particular bought. It only tells what sells."""
 
     @classmethod
-    def of(cls, rows: pd.DataFrame) -> "Events":
+    def of(cls, rows: pd.DataFrame, guests: pd.DataFrame | None = None) -> "Events":
         """From rows with `user_id` and `item_id`. Those of one moment keep their order."""
         user, users = pd.factorize(rows["user_id"], sort=True)
         item, items = pd.factorize(rows["item_id"], sort=True)
         table = rows.drop(columns=["user_id", "item_id"]).assign(user=user, item=item)
-        return cls.in_time_order(table, Catalogue(users, items))
+        events = cls.in_time_order(table, Catalogue(users, items))
+        if guests is None or guests.empty or "timestamp" not in guests:
+            return events
+        guests = guests.dropna(subset="timestamp").drop_duplicates(["item_id", "timestamp"])
+        items = items.append(pd.Index(guests["item_id"].unique()).difference(items))
+        sales = {
+            "item": items.get_indexer(guests["item_id"]),
+            "timestamp": guests["timestamp"].to_numpy(float),
+        }
+        return cls(events.table, Catalogue(users, items), pd.DataFrame(sales))
 
     @classmethod
     def in_time_order(cls, table: pd.DataFrame, catalogue: Catalogue) -> "Events":
@@ -85,12 +96,50 @@ class Events(Savable):
         if catalogue is self.catalogue:
             return self
         user = catalogue.users.get_indexer(self.catalogue.users)[self["user"].to_numpy()]
-        item = catalogue.items.get_indexer(self.catalogue.items)[self["item"].to_numpy()]
-        return Events(self.table.assign(user=user, item=item)[(user >= 0) & (item >= 0)], catalogue)
+        known = self.assign(user=user).where(user >= 0)
+        return known.with_items(catalogue.items.get_indexer(self.catalogue.items), catalogue)
+
+    def with_items(self, places: np.ndarray, catalogue: Catalogue) -> "Events":
+        """Each item goes to its place in that catalogue, and those without one are left out."""
+
+        def moved(table: pd.DataFrame) -> pd.DataFrame:
+            item = places[table["item"].to_numpy()]
+            return table.assign(item=item)[item >= 0]
+
+        guests = None if self.guests is None else moved(self.guests)
+        return Events(moved(self.table), catalogue, guests)
+
+    def compact(self) -> "Events":
+        """With a catalogue of only the ids that it names."""
+        items = self.named.items
+        if self.guests is not None:
+            items = items.union(self.catalogue.items[self.guests["item"].unique()])
+        return self.among(Catalogue(self.named.users, items))
+
+    def without_later_guests(self) -> "Events":
+        if self.guests is None or "timestamp" not in self:
+            return self
+        return replace(self, guests=self.guests[self.guests["timestamp"] <= self.now])
 
     def without_repeats(self) -> "Events":
-        """Each user's first event with each item."""
-        return self.where(~self.pairs.duplicated())
+        """Each user's first success with each item, and all other signs of interest."""
+        is_repeat = np.zeros(len(self), bool)
+        is_repeat[self.is_goal] = self.goals.pairs.duplicated()
+        return self.where(~is_repeat)
+
+    @property
+    def is_goal(self) -> np.ndarray:
+        """Without kinds, every event is a success."""
+        return self["is_goal"].to_numpy(bool) if "is_goal" in self else np.ones(len(self), bool)
+
+    @cached_property
+    def goals(self) -> "Events":
+        return self.where(self.is_goal) if "is_goal" in self else self
+
+    @property
+    def now(self) -> float:
+        """The time of the latest event."""
+        return float(self["timestamp"].max())
 
     @cached_property
     def pairs(self) -> pd.Index:
@@ -138,6 +187,12 @@ class Events(Savable):
         age = 1 - self["timestamp"].rank(pct=True, na_option="top").to_numpy(float)
         return np.bincount(self["item"], 0.5 ** (age / HALF_LIFE), items).astype(np.float32)
 
+    def sales(self, half_life: float) -> np.ndarray:
+        """Each item's successes, the guests' included. They fade by the clock, in seconds."""
+        rows = pd.concat([self.goals.table.filter(["item", "timestamp"]), self.guests])
+        weights = fading(rows["timestamp"].max() - rows["timestamp"].to_numpy(), half_life)
+        return np.bincount(rows["item"], weights, self.shape[1]).astype(np.float32)
+
     @cached_property
     def _latest(self) -> pd.DataFrame:
         return self.table[~self.pairs.duplicated("last")]
@@ -145,3 +200,8 @@ class Events(Savable):
     def _matrix(self, values: np.ndarray) -> sparse.csr_array:
         places = self._latest["user"].to_numpy(), self._latest["item"].to_numpy()
         return sparse.csr_array((values.astype(np.float32), places), self.shape)
+
+
+def fading(age: np.ndarray, half_life: float) -> np.ndarray:
+    """A row without a time is too old to count."""
+    return np.nan_to_num(0.5 ** (age / half_life))

@@ -11,7 +11,7 @@ from pipeline.datasets.raw import RawData
 from pipeline.datasets.sieve import is_repeat
 
 # What makes two rows the same event.
-_IDENTITY = ["user", "item", "timestamp"]
+_IDENTITY = ["user", "item", "timestamp", "kind"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Export:
             is_low = rows["rating"] < min_rating
             undone = pd.concat([undone, rows[is_low]])
             rows = rows[~is_low]
-        taken = Events.of(rows[~is_repeat(rows, at_one_moment=True)])
+        taken = Events.of(rows[~is_repeat(rows, at_one_moment=True)], raw.guests)
         return cls(replace(taken, table=taken.table.filter(COLUMNS)), Events.of(undone))
 
 
@@ -41,6 +41,8 @@ class Merge:
         self._catalogue = log.catalogue.joined(export.taken.catalogue)
         self._old = self._table(log)
         self._new = self._table(export.taken)
+        self._old_guests = log.among(self._catalogue).guests
+        self._new_guests = export.taken.among(self._catalogue).guests
         self._undone = self._table(export.undone)
         if "rating" not in log:
             self._new = self._new.drop(columns="rating", errors="ignore")
@@ -54,7 +56,8 @@ class Merge:
     def added(self) -> Events:
         is_new = np.ones(len(self._new), bool)
         is_new[self._partners[self._is_repeated]] = False
-        return Events(self._new[is_new & ~self._is_passed_over], self._catalogue)
+        rows = self._new[is_new & ~self._is_passed_over]
+        return Events(rows.drop(columns="kind"), self._catalogue)
 
     @cached_property
     def is_undone(self) -> np.ndarray:
@@ -91,16 +94,29 @@ class Merge:
         kept = self._old.copy()
         for column in partners.columns.intersection(["timestamp", "rating"]):
             kept[column] = partners[column].fillna(kept[column])
-        if not len(self.added) and not is_removed.any() and kept.equals(self._old):
+        guests = self._guests()
+        is_same = kept.equals(self._old) and guests is self._old_guests
+        if is_same and not len(self.added) and not is_removed.any():
             return self._log
-        table = pd.concat([kept[~is_removed], self.added.table])
+        table = pd.concat([kept[~is_removed].drop(columns="kind"), self.added.table])
         if table["timestamp"].isna().all():
             table = table.drop(columns="timestamp")
-        events = Events.in_time_order(table, self._catalogue)
-        return events.among(events.named)
+        if "is_goal" in table:
+            table["is_goal"] = table["is_goal"].fillna(True).astype(bool)
+        return replace(Events.in_time_order(table, self._catalogue), guests=guests).compact()
+
+    def _guests(self) -> pd.DataFrame | None:
+        """Their rows name nobody and only tell what sells, so they are only ever added."""
+        if self._new_guests is None:
+            return self._old_guests
+        both = pd.concat([self._old_guests, self._new_guests]).drop_duplicates()
+        if self._old_guests is not None and len(both) == len(self._old_guests):
+            return self._old_guests
+        return both.sort_values(["timestamp", "item"], ignore_index=True)
 
     def _table(self, events: Events) -> pd.DataFrame:
         table = events.among(self._catalogue).table.reset_index(drop=True)
+        table["kind"] = table["event"].where(~table["is_goal"], "") if "event" in table else ""
         return table if "timestamp" in table else table.assign(timestamp=np.nan)
 
     def _place_undated_rows(self) -> np.ndarray:

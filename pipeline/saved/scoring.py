@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.datasets.events import Events
+from pipeline.datasets.preparing.splitting import goals
 from pipeline.errors import UserError
 from pipeline.evaluation.evidence import Ranks
 from pipeline.models import MODELS
@@ -19,6 +20,7 @@ def ranks_of(
 ) -> Ranks:
     """A side has one model for each seed. Only users whom every model knows are scored."""
     models = [*chain(*sides.values())]
+    test = goals(test)
     for model in models:
         if model.repeats:
             _require_later(model, test)
@@ -44,7 +46,7 @@ def _require_unseen(model: Recommender, rows: pd.DataFrame) -> None:
 
 def _require_later(model: Recommender, test: pd.DataFrame) -> None:
     """Where repeats count, only its time tells a test row from one that was fitted."""
-    own = model.events.table
+    own = model.events.goals.table
     rows = Events.of(test).among(model.catalogue).table
     if "timestamp" in own and "timestamp" in rows:
         count = len(rows.merge(own[["user", "item", "timestamp"]].drop_duplicates()))

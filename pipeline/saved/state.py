@@ -81,8 +81,8 @@ class ModelState:
         if self.repeats:
             return sparse.csr_array(self.events.shape, dtype=np.float32)
         if self.set_aside is None:
-            return self.events.ones
-        return ones_like(self.events.ones + self.set_aside.among(self.catalogue).ones)
+            return self.events.goals.ones
+        return ones_like(self.events.goals.ones + self.set_aside.among(self.catalogue).ones)
 
     @cached_property
     def popularity(self) -> Tensor:

@@ -66,7 +66,7 @@ def with_tables(
         earlier=model,
     )
     after = replace(update.after, shelf=update.after.shelf.withdrawing(absent))
-    unknown = log.catalogue.items.difference(after.catalogue.items).difference(left_out.items)
+    unknown = log.named.items.difference(after.catalogue.items).difference(left_out.items)
     return replace(update, after=after, lacking=update.lacking.union(unknown), notes=notes)
 
 
@@ -126,7 +126,7 @@ def without_users(model: Model, users: pd.Index) -> Model:
     is_kept = ~model.log.catalogue.users.isin(users)[model.log["user"].to_numpy()]
     log = model.log.where(is_kept)
     left_out = model.left_out.without(Catalogue(users, no_ids()))
-    changed = replace(model, log=log.among(log.named), left_out=left_out)
+    changed = replace(model, log=log.compact(), left_out=left_out)
     return _rebuilt(changed, model, no_ids(), erased=users)
 
 
@@ -253,7 +253,7 @@ def _scorer(model: ModelState, fitted: AsFitted) -> Any:
     rows = model.scorer_rows
     shape = max(fitted.history.shape[0], rows.max(initial=0) + 1), len(items)
     table = model.events.table.assign(user=rows[model.events["user"].to_numpy()])
-    events = Events(table, Catalogue.of_shape(*shape))
+    events = Events(table, Catalogue.of_shape(*shape), model.events.guests)
     scorer = fitted.scorer
     if model.content and len(items) > fitted.history.shape[1]:
         degrees = np.bincount(fitted.history.indices, minlength=fitted.history.shape[1])

@@ -36,4 +36,10 @@ def read_dataset(parts: Iterable[str], modalities: Iterable[str] = ()) -> Datase
     users, items = (pd.Index(read_part(f"{side}s")[f"{side}_id"]) for side in ("user", "item"))
     stores = {modality: FeatureStore(paths.features(modality)) for modality in modalities}
     features = {m: x.vectors(items) for m, x in stores.items() if x.metadata["extractor"] != "none"}
-    return Dataset.of({name: read_part(name) for name in parts}, Catalogue(users, items), features)
+    rows = {name: read_part(name) for name in parts}
+    if not paths.CONTEXT.exists():  # An earlier release made this split.
+        return Dataset.of(rows, Catalogue(users, items), features)
+    if "validation" in rows:
+        rows["validation"] = pd.concat([rows["validation"], read_table(paths.CONTEXT)])
+    guests = read_table(paths.PREPARED / "guests.parquet" if "test" in rows else paths.GUESTS)
+    return Dataset.of(rows, Catalogue(users, items), features, guests)

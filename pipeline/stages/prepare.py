@@ -23,6 +23,7 @@ def run() -> None:
     sieve, items = prepare(raw, plan.filters)
     log.info(sieve.as_text())
     write_table(paths.PREPARED / "interactions.parquet", sieve.rows, "interactions")
+    write_table(paths.PREPARED / "guests.parquet", sieve.rows[:0], "interactions")
     write_table(paths.ITEMS, items, "items")
     # Each stage depends on the least that it reads, so that a new title encodes no picture.
     write_table(paths.ITEM_IDS, items[["item_id"]], "items")

@@ -6,7 +6,7 @@ import pandas as pd
 
 from pipeline import paths
 from pipeline.datasets.preparing.filtering import catalogue_of
-from pipeline.datasets.preparing.splitting import split
+from pipeline.datasets.preparing.splitting import goals, split
 from pipeline.datasets.sieve import Sieve, counts
 from pipeline.stages.plans import SplitPlan
 from pipeline.store.files import read_json, write_json
@@ -32,13 +32,22 @@ def run() -> None:
     removed = sieve.removed[len(earlier_steps) :]
     if removed:
         log.info(f"The counts again, without the items whose picture failed:\n{sieve.as_text()}")
-    parts = split(sieve.rows, plan.split)
+    whole = split(sieve.rows, plan.split)
+    parts = {name: x if name == "train" else goals(x) for name, x in whole.items()}
     for name, part in parts.items():
         write_table(paths.SPLIT / f"{name}.parquet", part, "interactions")
     # A later window's models learn from the earlier ones.
-    windows = parts["test"].get("window", pd.Series(1, parts["test"].index))
-    earlier = parts["test"][windows < plan.split.windows]
+    windows = whole["test"].get("window", pd.Series(1, whole["test"].index))
+    earlier = whole["test"][windows < plan.split.windows]
     write_table(paths.SPLIT / "earlier_windows.parquet", earlier, "interactions")
+    # What else a model may know by the start of the test, although it is never scored.
+    context = whole["validation"].drop(index=parts["validation"].index)
+    write_table(paths.CONTEXT, context, "interactions")
+    guests = read_table(paths.PREPARED / "guests.parquet")
+    if plan.split.method == "temporal" and "timestamp" in guests:
+        start = whole["test"].loc[windows == plan.split.windows, "timestamp"].min()
+        guests = guests[guests["timestamp"] < start]
+    write_table(paths.GUESTS, guests, "interactions")
     # Training needs every id, and must not open the test rows to find them.
     write_table(paths.SPLIT / "users.parquet", pd.DataFrame({"user_id": catalogue.users}), "users")
     write_table(paths.SPLIT / "items.parquet", pd.DataFrame({"item_id": catalogue.items}), "items")

@@ -46,6 +46,7 @@ def run(model: str) -> None:
         parts.append("earlier_windows")
     inputs = [plan_file(f"train/{model}"), paths.content(model)]
     inputs += [paths.SPLIT / f"{x}.parquet" for x in (*parts, "users", "items")]
+    inputs += [paths.CONTEXT, paths.GUESTS]
     identity = digest([model, *map(file_digest, inputs)])
     checkpoints = cache_folder() / "training" / identity[:32]
     experiment = planned_experiment(model, parts)

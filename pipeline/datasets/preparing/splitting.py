@@ -16,22 +16,55 @@ TRAIN, VALIDATION, TEST = range(3)
 def split(rows: pd.DataFrame, options: SplitOptions) -> dict[str, pd.DataFrame]:
     """Each part keeps the table's order. With several windows, test rows say which is theirs."""
     method, remedy = _METHODS[options.method]
-    parts = _parts(rows, method(rows, options), PARTS, options, remedy)
+    labels = _with_context(rows, method(goals(rows), options), options)
+    parts = _parts(rows, labels, PARTS, options, remedy)
     if options.windows > 1:
-        places = _places_in_time(parts["test"], options)
-        parts["test"] = parts["test"].assign(window=1 + places * options.windows // len(places))
-        if parts["test"]["window"].nunique() < options.windows:
+        test = goals(parts["test"])
+        places = _places_in_time(test, options)
+        starts = test["timestamp"].groupby(places * options.windows // len(places)).min()
+        if len(starts) < options.windows:
             raise UserError("Too many rows share one timestamp. Lower split.windows.")
+        windows = 1 + np.digitize(parts["test"]["timestamp"].to_numpy(float), starts[1:])
+        parts["test"] = parts["test"].assign(window=windows)
     return parts
+
+
+def goals(rows: pd.DataFrame) -> pd.DataFrame:
+    """Only these are split by a method's rule, and only these judge a model."""
+    return rows[rows["is_goal"]] if "is_goal" in rows else rows
+
+
+def _with_context(rows: pd.DataFrame, labels: np.ndarray, options: SplitOptions) -> np.ndarray:
+    """From the successes' labels, those of all rows. No view may give a held-out success away."""
+    if len(labels) == len(rows):
+        return labels
+    if options.method == "given":
+        return _given(rows, options)
+    is_goal = rows["is_goal"].to_numpy(bool)
+    own = pd.Series(np.nan, range(len(rows)))
+    own[is_goal] = labels
+    users = rows["user_id"].to_numpy() if options.method != "temporal" else np.zeros(len(rows))
+    if options.is_by_time:
+        times = pd.Series(_places_in_time(rows, options))
+        found = np.full(len(rows), TRAIN)
+        for label in (VALIDATION, TEST):
+            start = times.where(own == label).groupby(users).transform("min")
+            found[times >= start] = label
+    else:
+        items = rows["item_id"].to_numpy()
+        groups = [items] if options.method == "cold_items" else [users, items]
+        found = own.groupby(groups).transform("max").fillna(TRAIN).to_numpy(int, copy=True)
+    found[is_goal] = labels
+    return found
 
 
 def hold_out(rows: pd.DataFrame, options: SplitOptions) -> dict[str, pd.DataFrame]:
     """Validation rows alone are set aside. Test rows, by label or by date, are left out."""
     method, remedy = _METHODS[options.method]
-    labels = method(rows, options.model_copy(update={"test_share": 0}))
+    labels = method(goals(rows), options.model_copy(update={"test_share": 0}))
     if options.method not in ("given", "temporal"):
         labels = np.where(labels == TEST, TRAIN, labels)
-    return _parts(rows, labels, PARTS[:2], options, remedy)
+    return _parts(rows, _with_context(rows, labels, options), PARTS[:2], options, remedy)
 
 
 def as_date(seconds: float) -> str:
@@ -49,7 +82,7 @@ def _parts(
     rows = rows.drop(columns="split", errors="ignore")
     parts = {name: rows[labels == label] for label, name in enumerate(names)}
     for name, part in parts.items():
-        if part.empty:
+        if goals(part).empty:
             raise UserError(
                 f"The {options.method} split leaves no {name} rows. {remedy.format(part=name)}"
             )
@@ -153,8 +186,8 @@ def _places_in_time(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
     lacking = rows["timestamp"].isna().sum() if "timestamp" in rows else len(rows)
     if lacking:
         raise UserError(
-            f"split.method is {options.method}, but {lacking:,} rows have no timestamp. Give every "
-            "row one, or choose another method."
+            f"split.method is {options.method}, but {lacking:,} rows have no timestamp. Name their "
+            "column in dataset.columns, as in {timestamp: Day}, give every row one, or choose another method."
         )
     return rows["timestamp"].rank(method="min").to_numpy(int) - 1
 

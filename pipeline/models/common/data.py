@@ -31,6 +31,8 @@ class TrainingData:
     """The log, of which both matrices are views."""
     repeats: bool = False
     """Whether users take an item again. `events` then holds every time."""
+    foretells: bool = False
+    """Whether the rows that judge a fit are later than their users' own, as in a split by time."""
 
     @classmethod
     def of(
@@ -40,6 +42,7 @@ class TrainingData:
         device: torch.device,
         unlisted: Tensor | None = None,
         repeats: bool = False,
+        foretells: bool = False,
     ) -> "TrainingData":
         return cls(
             matrix=events.ones,
@@ -49,6 +52,7 @@ class TrainingData:
             unlisted=unlisted,
             events=events,
             repeats=repeats,
+            foretells=foretells,
         )
 
     @cached_property
@@ -72,10 +76,10 @@ class TrainingData:
 
     @cached_property
     def masked(self) -> sparse.csr_array:
-        """What a user is not recommended."""
-        return (
-            sparse.csr_array(self.matrix.shape, dtype=np.float32) if self.repeats else self.matrix
-        )
+        """What a user is not recommended. An item that was only looked at can be."""
+        if self.repeats:
+            return sparse.csr_array(self.matrix.shape, dtype=np.float32)
+        return self.matrix if self.events is None else self.events.goals.ones
 
     @property
     def recent_degrees(self) -> np.ndarray:

@@ -81,9 +81,8 @@ class WithNewItems(Scorer):
         return replace(self, base=self.base.updated(*map(self.among_known, (before, after))))
 
     def following(self, events: Events) -> "WithNewItems":
-        table = events.table.assign(item=self._places[events["item"].to_numpy()])
         catalogue = replace(events.catalogue, items=events.catalogue.items[: self.known])
-        return replace(self, base=self.base.following(Events(table, catalogue)))
+        return replace(self, base=self.base.following(events.with_items(self._places, catalogue)))
 
     @property
     def _places(self) -> np.ndarray:
