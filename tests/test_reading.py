@@ -2,7 +2,6 @@
 
 import io
 import json
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -20,7 +19,6 @@ from tests.projects import Project
 from tests.test_exports import pairs, removed, shop
 from tests.test_logs import LOGS, load
 
-SHOPS = Path(__file__).parents[2] / "shared" / "data" / "shops"
 LOOSE = FilterOptions(min_interactions=0)
 TITLES = ["Enamel mug", "Linen towel", "Oak tray", "Glass jar", "Wool throw", "Tin kettle"]
 
@@ -245,8 +243,15 @@ def test_a_wide_table_gives_its_titles_to_the_catalogue():
         assert found.equals(load(LOGS / "one-wide-table").items) and found["title"][0] == "Oak tray"
 
 
-@pytest.mark.skipif(not SHOPS.exists(), reason="The real shops' logs may not be redistributed.")
-def test_online_retail():
-    raw = local.load(SourceOptions(name="local", interactions=str(SHOPS / "online-retail.csv.xz")))
+def test_online_retail(shared):
+    file = shared / "shops" / "online-retail.csv.xz"
+    raw = local.load(SourceOptions(name="local", interactions=str(file)))
     assert (len(raw.interactions), len(raw.guests)) == (397_924, 133_361)
     assert raw.items.set_index("item_id")["title"]["POST"] == "POSTAGE"
+
+
+def test_variants_join_their_product_in_a_wide_table_too(tmp_path):
+    orders = "user,sku,item_group_id,Product name\na,m-s,m,Mug S\nb,m-l,m,Mug L\nb,j,,Jar\n"
+    sieve, items = shop(tmp_path, orders)
+    assert pairs(sieve) == {("a", "m"), ("b", "m"), ("b", "j")}
+    assert items["title"].tolist() == ["Jar", "Mug L"]

@@ -116,7 +116,8 @@ class Layout:
 
     def resembles(self, role: str, name: str) -> bool:
         pattern = _SIMILAR_NAMES.get(role)
-        return bool(pattern and re.search(pattern, plain_name(words(name))))
+        own = name.rpartition(".")[2]  # A nested field is written as items.item_id.
+        return bool(pattern and any(re.search(pattern, plain_name(words(x))) for x in (name, own)))
 
     def fitness(self, header: Sequence[str], mapped: Mapping[str, Sequence[str]]) -> int:
         """How many roles a row of cells names, or 0 if it lacks a required one."""

@@ -25,7 +25,7 @@ def canonical_id(text: str) -> str:
 
 
 def checked_ids(cells: pd.Series, table: str) -> pd.Series:
-    ids = cells.drop_duplicates()
+    ids = pd.Series(cells.unique())
     rounded = ids.str.fullmatch(r"\d([.,]\d+[Ee]\+?|[Ee]\+)\d+")
     long = ids[ids.str.fullmatch(r"[1-9]\d{16,}")]
     if len(long) > 2 and long.str.fullmatch(r"\d{15}0+").all() and long.str[14].ne("0").any():
@@ -49,7 +49,9 @@ def is_guest(cells: pd.Series) -> pd.Series:
 
 
 def is_total(cells: pd.Series) -> pd.Series:
-    return cells.str.fullmatch(_TOTALS, case=False)
+    found = cells.str.match("[GSTgst]")  # The whole pattern is ten times slower.
+    found[found] = cells[found].str.fullmatch(_TOTALS, case=False).to_numpy()
+    return found
 
 
 def stands_for_nobody(user: str) -> bool:

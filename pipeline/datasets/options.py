@@ -97,9 +97,8 @@ class SourceOptions(Settings):
             )
         columns |= {str(role): names for role, names in self.items_columns.items()}
         encoding = self.items_encoding or self.encoding
-        return TableOptions(
-            columns, self.items_header, encoding, self.items_sheet, self.settled.items_columns
-        )
+        remembered = {} if self.settled.items_from_orders else self.settled.items_columns
+        return TableOptions(columns, self.items_header, encoding, self.items_sheet, remembered)
 
     @field_validator("columns", "items_columns")
     @classmethod

@@ -42,8 +42,8 @@ def in_slices(cells: pd.Series, function: Callable[[pd.Series], pd.Series]) -> p
 
 def is_among(cells: pd.Series, others: pd.Series) -> pd.Series:
     """As `isin`, which walks through its argument in Python."""
-    text, wanted = (pa.array(x.astype("str")) for x in (cells, others))
-    found = pc.is_in(text, value_set=wanted.unique())
+    text, wanted = (pa.array(x.astype("str")) for x in (cells, pd.Series(others.unique())))
+    found = pc.is_in(text, value_set=wanted)
     return pd.Series(found.to_numpy(zero_copy_only=False), cells.index)
 
 

@@ -5,22 +5,24 @@ import os
 import tempfile
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 from more_itertools import ilen
 from tabulate import tabulate
 
 from pipeline.config import Params, load_params, read_params
 from pipeline.datasets.fetching.collector import Collector, why_absent
 from pipeline.datasets.names import SOURCES
-from pipeline.datasets.options import is_url
+from pipeline.datasets.options import SplitOptions, is_url
 from pipeline.datasets.preparing.describing import prepared_inputs
 from pipeline.datasets.preparing.filtering import catalogue_of, prepare
 from pipeline.datasets.preparing.splitting import split
 from pipeline.datasets.raw import RawData
-from pipeline.datasets.sieve import counts
+from pipeline.datasets.sieve import Counts, counts
 from pipeline.datasets.sources.base import open_source
 from pipeline.decisions import Decision
 from pipeline.errors import UserError
@@ -55,6 +57,8 @@ def preview() -> None:
             log.info(textwrap.indent("\n".join(raw.account.unused), "  ") + "\n")
         log.info(_found(raw))
         resolution = resolve(written, raw)
+        raw = _compact(raw)
+        pa.default_memory_pool().release_unused()
         checked_plans(resolution, raw)
         log.info("params.yaml is valid.")
         if resolution.decisions:
@@ -69,6 +73,7 @@ def preview() -> None:
     log.info(f"\n{sieve.as_text()}\n")
     ids, row_ids = pd.Index(items["item_id"]), pd.Index(raw.item_order()["item_id"])
     del raw  # A large log should not be held three times.
+    pa.default_memory_pool().release_unused()
     for modality in params.used_modalities:
         extraction, own = extract_plan(params, modality), inputs[modality]
         if file := extraction.request.file:
@@ -77,9 +82,7 @@ def preview() -> None:
             log.info(f"{file}: {width} values for each of {features.record['items']:,} items.")
         elif extraction.request.has_encoder:
             log.info(f"{modality}: {own['item_id'].nunique():,} of {len(ids):,} items have input.")
-    parts = split(sieve.rows, params.split)
-    sizes = ", ".join(f"{len(part):,} {name}" for name, part in parts.items())
-    log.info(f"The {params.split.method} split: {sizes}")
+    train = _check_split(sieve.rows, params.split)
     is_decided = any(x.key == "split.method" for x in resolution.decisions)
     is_random = params.split.method in ("paper", "mmrec", "cold_items")
     if "timestamp" in sieve.rows and is_random and not is_decided:
@@ -88,7 +91,21 @@ def preview() -> None:
         )
     if params.dataset.keep_repeats and "buy_again" not in params.models:
         log.info("Repeats count, so add their baseline to models: buy_again")
-    log.info(describe_durations(params, inputs, counts("train", parts["train"])))
+    log.info(describe_durations(params, inputs, train))
+
+
+def _compact(raw: RawData) -> RawData:
+    """The filters and the split each copy the rows, and from here on they are only counted."""
+    repeating = raw.interactions.columns.intersection(["user_id", "event"])
+    return replace(raw, interactions=raw.interactions.astype(dict.fromkeys(repeating, "category")))
+
+
+def _check_split(rows: pd.DataFrame, options: SplitOptions) -> Counts:
+    """Gives the size of the training part."""
+    parts = split(rows, options)
+    sizes = ", ".join(f"{len(part):,} {name}" for name, part in parts.items())
+    log.info(f"The {options.method} split: {sizes}")
+    return counts("train", parts["train"])
 
 
 def _warn_of_bare_dates() -> None:

@@ -1,6 +1,6 @@
 """A table's cells as text, held so that a log of millions of rows stays small."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
@@ -30,7 +30,10 @@ class Cells:
         return len(self.index)
 
     def __getitem__(self, place: int) -> pd.Series:
-        return pd.Series(pd.array(_text(self._columns[place]), "str"), self.index, name=place)
+        text = _text(self._columns[place])
+        if not pa.types.is_dictionary(self._columns[place].type):
+            self._columns[place] = text  # It is hardly larger, and need not be held twice.
+        return pd.Series(pd.array(text, "str"), self.index, name=place)
 
     def where(self, place: int, test: Callable[[pd.Series], pd.Series]) -> pd.Series:
         """The test of each cell, without unpacking the whole column."""
@@ -46,6 +49,12 @@ class Cells:
     def at(self, place: int, positions: np.ndarray) -> pd.Series:
         cells = _text(self._columns[place]).take(positions)
         return pd.Series(pd.array(cells, "str"), self.index[positions], name=place)
+
+    def forget(self, places: Iterable[int]) -> None:
+        """Frees columns that have been read for good. Their sample stays."""
+        for place in places:
+            self._columns[place] = self._columns[place][:0]
+        pa.default_memory_pool().release_unused()
 
     def last_row(self) -> pd.Series:
         return pd.Series([_text(column[-1:])[0].as_py() for column in self._columns], dtype="str")

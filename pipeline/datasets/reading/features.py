@@ -7,6 +7,7 @@ import pandas as pd
 
 from pipeline.datasets.columns import plain_name
 from pipeline.datasets.reading import content
+from pipeline.datasets.reading.lines import is_products_name
 from pipeline.datasets.reading.table import Table
 
 _LESSER = (
@@ -95,7 +96,9 @@ def _as_title(table: Table, place: int) -> int | None:
         return None
     variety = content.variety(sample)
     if table.layout.resembles("title", table.header[place]):
-        return int(variety < 0.6) if variety > 0.2 else None
+        if is_products_name(table.header[place]):
+            return 0
+        return 1 + int(variety < 0.6) if variety > 0.2 else None
     has_spaces = sample.str.contains("[ \u0e00-\u9fff]").mean() > 0.5
     is_list = sample.str.contains("[|\x1f]").mean() > 0.3
     is_title = variety > 0.8 and table.filled(place) > 0.8 and has_spaces and not is_list

@@ -46,12 +46,15 @@ def find_kinds(table: Table, options: SourceOptions) -> pd.Series | None:
             fitting[place] = 0
         elif _are_kinds(list(kinds), name):
             fitting[place] = 1 if place in found else 2
-        elif place in found and _repeats(table.sample(place)):
+        elif place in found and _could_be_kinds(table.sample(place)):
             fitting[place] = 1 if any(map(meaning_of_kind, kinds)) else 3
     return table.choose("event", fitting)
 
 
-def _repeats(sample: pd.Series) -> bool:
+def _could_be_kinds(sample: pd.Series) -> bool:
+    """One number in every row only says that something happened."""
+    if sample.nunique() == 1 and sample.str.isdecimal().all():
+        return False
     return content.variety(sample) <= 0.5 or any(map(meaning_of_kind, sample.unique()))
 
 
@@ -71,10 +74,13 @@ def judge_kinds(
     cells: pd.Series, is_record: pd.Series, table: Table, options: SourceOptions, account: Account
 ) -> Kinds:
     """Only the kinds of the rows in `is_record` have to be understood."""
-    events = per_value(cells, lambda distinct: distinct.str.lower())
-    counts = events[is_record].value_counts()
+    spellings = cells.unique()
+    is_lower = all(kind == kind.lower() for kind in spellings)
+    events = cells if is_lower else per_value(cells, lambda distinct: distinct.str.lower())
+    counts = is_record.groupby(events).sum().sort_values(ascending=False, kind="stable")
+    counts = counts[counts > 0]
     # The capitals in AddToCart show where its words start.
-    meanings = {written.lower(): meaning_of_kind(written) for written in cells.unique()}
+    meanings = {written.lower(): meaning_of_kind(written) for written in spellings}
     meanings = {kind: meanings[kind] for kind in counts.index}
     goal = options.goal or options.settled.goal
     if (marked := _marked_as_goal(table)) is not None:

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from pipeline.datasets.columns import plain_name
+from pipeline.datasets.columns import plain_name, words
 from pipeline.datasets.ids import canonical, is_nothing
 from pipeline.datasets.reading import content
 from pipeline.datasets.reading.table import Table
@@ -47,12 +47,17 @@ def over_orders(cells: pd.Series, orders: pd.Series | None) -> pd.Series:
     return cells.mask(is_gap, orders[is_gap].map(known).astype("str").fillna(""))
 
 
+def is_products_name(column: str) -> bool:
+    """As in prod_name, Artikelbezeichnung and items.item_name."""
+    return bool(re.fullmatch(_LINE_NAME, plain_name(words(column.rpartition(".")[2]))))
+
+
 def name_column(table: Table) -> int | None:
     """The column that calls each line's product by its name."""
     places = [
         place
         for place, name in enumerate(table.header)
-        if re.fullmatch(_LINE_NAME, plain_name(name)) and content.are_words(table.sample(place))
+        if is_products_name(name) and content.are_words(table.sample(place))
     ]
     return max(places, key=lambda place: table.sample(place).nunique(), default=None)
 

@@ -39,7 +39,23 @@ class Orders(NamedTuple):
     guests: pd.DataFrame
     """Those of them that lack only a customer to be a success."""
     items: pd.Series
-    """The item of every row that names one."""
+    """Each row's item."""
+    is_record: pd.Series
+    """Whether the row names one, and is no header or total."""
+
+    def under_products(self, products: pd.Series) -> "Orders":
+        """`products` gives each variant's."""
+
+        def renamed(rows: pd.DataFrame) -> pd.DataFrame:
+            ids = per_value(rows["item_id"], lambda x: x.map(products).astype("str").fillna(x))
+            return rows.assign(item_id=ids)
+
+        return self._replace(
+            rows=renamed(self.rows),
+            removed=renamed(self.removed),
+            undone=renamed(self.undone),
+            guests=renamed(self.guests),
+        )
 
 
 def read_orders(
@@ -72,17 +88,19 @@ def read_orders(
     is_kept = is_valid & is_named
     removed = _removed(table, cells, steps | faults, account)
 
-    typed = _typed(table, cells, [is_record, is_named, is_kept], options, account)
+    cells = _typed(table, cells, [is_record, is_named, is_kept], options, account)
+    table.cells.forget(table.taken.get("timestamp", []))
     is_undone = is_named & _any({step: faults[step] for step in _TAKEN_BACK})
     is_guests = is_valid & ~is_named & cells.get("is_goal", True)
-    rows = typed if is_kept.all() else typed[is_kept]
-    rows = rows.dropna(axis=1, how="all")
+    rows = cells if is_kept.all() else cells[is_kept]
+    rows = rows[[name for name, column in rows.items() if column.notna().any()]]
     return Orders(
         rows=rows,
         removed=removed,
-        undone=typed[is_undone],
-        guests=typed.filter(["item_id", "timestamp", "order_id"])[is_guests],
-        items=cells["item_id"].where(is_record),
+        undone=cells[is_undone],
+        guests=cells.filter(["item_id", "timestamp", "order_id"])[is_guests],
+        items=cells["item_id"],
+        is_record=is_record,
     )
 
 

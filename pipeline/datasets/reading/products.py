@@ -68,6 +68,11 @@ class Products:
             )
         return by_name(found.fillna(ids), orders)
 
+    def variants(self) -> pd.Series:
+        """By each variant's id, its product's."""
+        products = self._lookup(self._key, self._ids)
+        return products[products != products.index]
+
     def frame(self, folder: Path, account: Account) -> pd.DataFrame:
         """`item_id`, the roles, and other columns by their plain names. Paths start at `folder`."""
         table, ids = self._table, self._ids

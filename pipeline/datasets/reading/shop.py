@@ -46,10 +46,14 @@ def read_shop(
         from_orders = items_in(orders[None], parts[None], options, is_asked=is_wide)
     if from_orders:
         products = Products(from_orders)
+        if len(variants := products.variants()):
+            parts[None] = parts[None].under_products(variants)
+    found = no_items()
+    if products:
+        found = _without_excluded(products.frame(folder, account), options, account)
+    if from_orders:
         account.settled["items_from_orders"] = True
-    found = (
-        _without_excluded(products.frame(folder, account), options, account) if products else None
-    )
+        _forget_second_ids(account)
     for table in filter(None, [next(iter(orders.values())), items or from_orders]):
         account.unused += unused_columns(table)
     labelled = [x.rows.assign(split=part) if part else x.rows for part, x in parts.items()]
@@ -57,13 +61,19 @@ def read_shop(
     _count_removed(rows, pd.concat([x.removed for x in parts.values()]), account)
     return RawData(
         rows,
-        no_items() if found is None else found,
+        found,
         folder=folder.as_posix() if products else None,
         account=account,
         guests=pd.concat([x.guests for x in parts.values()], ignore_index=True),
         undone=pd.concat([x.undone for x in parts.values()], ignore_index=True),
         items_from_orders=from_orders is not None,
     )
+
+
+def _forget_second_ids(account: Account) -> None:
+    """Items that come from the log have no column of ids but the log's."""
+    _, second = [role for role in account.roles if role["role"] == "item_id"]
+    account.roles = [role for role in account.roles if role is not second]
 
 
 def _without_excluded(

@@ -74,7 +74,7 @@ class Table:
         """The share of its cells. It is 0 only if the whole column is empty."""
         if share := len(self.sample(place)) / max(1, len(self.cells.sample)):
             return share
-        return float((self.cells[place] != "").sum() / max(1, len(self.cells)))
+        return self.cells.where(place, lambda cells: cells != "").sum() / max(1, len(self.cells))
 
     def matches(self, place: int, pattern: str) -> pd.Series:
         return self.cells.where(place, lambda cells: cells.str.fullmatch(pattern, case=False))
@@ -172,7 +172,7 @@ class Table:
         found = pd.Series(True, self.cells.index)
         for role, cells in zip(roles, id_columns, strict=True):
             own = self.header[self.taken[role][0]]
-            spellings = cells.drop_duplicates()
+            spellings = pd.Series(cells.unique())
             is_own = spellings.str.lstrip("\ufeff").str.lower() == own.lower()
             found &= cells.isin(spellings[is_own])
         if len(found) and all(

@@ -22,7 +22,8 @@ def items_in(table: Table, orders: Orders, options: SourceOptions, is_asked: boo
     remembered = {r: x for r, x in options.settled.items_columns.items() if r != "item_id"}
     remembered = remembered if options.settled.items_from_orders else {}
     named = {table.place(*names) for names in (mapped | remembered).values()}
-    places = [n for n in table.free() if n in named or _belongs_to_the_item(table, n)]
+    free = [place for place in table.free() if place not in table.consulted]
+    places = [n for n in free if n in named or _belongs_to_the_item(table, n)]
     if (name := name_column(table)) is not None and name not in places:
         places.append(name)
     if not (is_asked or mapped or any(_describes(table, n) or n in named for n in places)):
@@ -55,7 +56,7 @@ def _belongs_to_the_item(table: Table, place: int) -> bool:
     items = table.head(table.taken["item_id"][0])
     agreement = content.agreement(table.head(place), items)
     if agreement is None:
-        return plain_name(table.header[place]).startswith(("desc", "product", "item"))
+        return plain_name(table.header[place]).startswith(("desc", "product", "item", "parent"))
     return agreement >= _AGREEMENT
 
 
@@ -91,4 +92,4 @@ def _latest_last(orders: Orders, table: Table) -> np.ndarray:
     kept = table.cells.index.get_indexer(orders.rows.index)
     rank[kept] = orders.rows["timestamp"].fillna(0) if "timestamp" in orders.rows else 0
     positions = np.argsort(rank, kind="stable")
-    return positions[orders.items.notna().to_numpy()[positions]]
+    return positions[orders.is_record.to_numpy()[positions]]
