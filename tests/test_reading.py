@@ -6,7 +6,7 @@ import json
 import pandas as pd
 import pytest
 
-from pipeline import cli, paths
+from pipeline import api, cli, paths
 from pipeline.datasets.options import FilterOptions, SourceOptions
 from pipeline.datasets.preparing.filtering import prepare, prepared_guests
 from pipeline.datasets.reading.frames import read_frames, read_interactions
@@ -58,7 +58,7 @@ def test_kinds_are_found_and_judged(column, goal, context, others):
 
 def test_a_kind_that_is_not_understood_asks_and_each_remedy_works():
     table = events("osto", "osto", "katselu", "katselu")
-    with pytest.raises(UserError, match="row 0: event .*not understood.*'osto'.*dataset.goal"):
+    with pytest.raises(UserError, match="row 2: event .*not understood.*'osto'.*dataset.goal"):
         read_frames(table)
     raw = read_frames(table, options=SourceOptions(goal="Osto"))
     assert len(raw.interactions) == 2 and "dataset.context" in warnings(raw.account.notes)
@@ -255,3 +255,11 @@ def test_variants_join_their_product_in_a_wide_table_too(tmp_path):
     sieve, items = shop(tmp_path, orders)
     assert pairs(sieve) == {("a", "m"), ("b", "m"), ("b", "j")}
     assert items["title"].tolist() == ["Jar", "Mug L"]
+
+
+def test_the_parts_of_a_split_read_back_the_same():
+    lines = "{n},c{u},p{i},osto,17000000{day:02}\n,c{u},p{i},katselu,17000000{n:02}"
+    table = pd.read_csv(io.StringIO(grid("order_id,user,item,event,timestamp", lines)))
+    dataset = {"goal": "osto", "context": "katselu", "min_interactions": 0}
+    for part in api.split(table, "leave_one_out", dataset=dataset).values():
+        assert read_interactions(part, "test").equals(part.reset_index(drop=True))

@@ -149,7 +149,7 @@ def plain_name(name: str) -> str:
 
 def words(text: str) -> str:
     """In lower case and without accents: "AddToCart" and "add_to_cart" are "add to cart"."""
-    apart = unicodedata.normalize("NFD", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))
+    apart = unicodedata.normalize("NFKD", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))
     bare = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", apart))
     return re.sub(r"[\W_]+", " ", bare.casefold()).strip()
 

@@ -33,7 +33,7 @@ class Kinds:
 def find_kinds(table: Table, options: SourceOptions) -> pd.Series | None:
     """A setting or a name decides first, and else the cells."""
     found = table.candidates("event")
-    if table.is_decided("event"):
+    if table.is_decided("event") or table.place("is_goal") is not None:
         return table.choose("event", found)
     goal = {kind.lower() for kind in options.goal or []}
     fitting = {}
@@ -55,7 +55,8 @@ def _could_be_kinds(sample: pd.Series) -> bool:
     """One number in every row only says that something happened."""
     if sample.nunique() == 1 and sample.str.isdecimal().all():
         return False
-    return content.variety(sample) <= 0.5 or any(map(meaning_of_kind, sample.unique()))
+    are_few_words = sample.nunique() < 12 and not content.are_codes(sample)
+    return are_few_words or content.variety(sample) <= 0.5
 
 
 def _are_kinds(kinds: Sequence[str], name: str) -> bool:
@@ -82,7 +83,7 @@ def judge_kinds(
     # The capitals in AddToCart show where its words start.
     meanings = {written.lower(): meaning_of_kind(written) for written in spellings}
     meanings = {kind: meanings[kind] for kind in counts.index}
-    goal = options.goal or options.settled.goal
+    goal = options.goal or _as_before(options.settled.goal, meanings)
     if (marked := _marked_as_goal(table)) is not None:
         is_goal = events.isin([x.lower() for x in options.goal]) if options.goal else marked
         goal = goal or events[is_goal].unique().tolist()
@@ -96,6 +97,13 @@ def judge_kinds(
     steps = dict.fromkeys(x for x in verdicts.values() if x not in (GOAL, CONTEXT))
     left_out = {step: events.isin([x for x in verdicts if verdicts[x] == step]) for step in steps}
     return Kinds(events=events, is_goal=is_goal, left_out=left_out)
+
+
+def _as_before(goal: list[str], meanings: dict[str, Meaning | None]) -> list[str]:
+    """If an earlier reading counted purchases, a new word for one counts too."""
+    if goal and all(meaning_of_kind(kind) is Meaning.PURCHASE for kind in goal):
+        return goal + [kind for kind, meaning in meanings.items() if meaning is Meaning.PURCHASE]
+    return goal
 
 
 def _marked_as_goal(table: Table) -> pd.Series | None:
@@ -120,6 +128,7 @@ def _purchases(
     place = table.taken["event"][0]
     column = table.header[place]
     interest = [kind for kind, meaning in meanings.items() if meaning is Meaning.INTEREST]
+    rarest = (unknown or interest or [*meanings])[-1:]
     if unknown:
         row = (table.cells[place].str.lower() == unknown[0]).idxmax()
         cause = f", row {row}: {column} has kinds of event that are not understood: {unknown[:12]}"
@@ -127,7 +136,7 @@ def _purchases(
         cause = f": no kind of event in {column} means a purchase. It has {[*meanings][:12]}"
     raise UserError(
         f"{table.name}{cause}. List those that count as a success in dataset.goal, as in "
-        f"{goal or (unknown + interest + [*meanings])[:1]}. Other kinds that are not understood "
+        f"{goal or rarest}. Other kinds that are not understood "
         "are then left out, unless dataset.context lists them among the signs of interest. If "
         f"{column} holds no kinds of event, set dataset.columns to {{event: []}}."
     )

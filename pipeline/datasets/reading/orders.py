@@ -1,5 +1,6 @@
 """Which rows of a shop's table count, as what, and whose they are."""
 
+import re
 from typing import NamedTuple
 
 import pandas as pd
@@ -241,13 +242,22 @@ def _times(table: Table, text: pd.DataFrame, options: SourceOptions, account: Ac
     cells = text["timestamp"]
     day_first = is_day_first(cells)
     day_first = options.settled.day_first if day_first is None else day_first
-    times = timestamps(cells, table.name, options.date_format, text.get("clock"), day_first)
+    column = table.header[table.taken["timestamp"][0]]
+    times = timestamps(
+        cells,
+        table.name,
+        options.date_format,
+        clock=text.get("clock"),
+        day_first=day_first,
+        are_days=bool(re.search("dat|day|fecha", column, re.IGNORECASE))
+        and not options.date_format,
+    )
     if day_first is not None:
         account.settled["day_first"] = day_first
     if len(blank := cells[times.isna()]) and len(found := blank[is_placeholder(blank)]):
         account.notes.append(
             f"Warning: {len(found):,} rows of {table.label} have a date such as "
-            f"{found.iloc[0]!r} in {table.header[table.taken['timestamp'][0]]}, which stands for "
+            f"{found.iloc[0]!r} in {column}, which stands for "
             "no time. A split by time needs their real dates."
         )
     return times

@@ -44,14 +44,18 @@ def timestamps(
     date_format: str | None,
     clock: pd.Series | None = None,
     day_first: bool | None = None,
+    are_days: bool = False,
 ) -> pd.Series:
-    """Whole numbers, unless some time has a fraction."""
+    """Whole numbers, unless some time has a fraction.
+
+    `are_days` says that the column is called a date, so that 45352 is a spreadsheet's day.
+    """
     if clock is not None and date_format and ("%H" in date_format or "%I" in date_format):
         cells, clock = (cells + " " + clock).str.strip().rename(cells.name), None
     seconds = _seconds(_present(cells), table, date_format, day_first)
+    if (are_days or clock is not None) and seconds.between(20_000, 80_000).all():
+        seconds = ((seconds - _EXCEL_DAYS_TO_1970) * _DAY).round(3)
     if clock is not None:
-        if seconds.between(20_000, 80_000).all():
-            seconds = (seconds - _EXCEL_DAYS_TO_1970) * _DAY
         seconds += _since_midnight(_present(clock), table).reindex(seconds.index, fill_value=0)
     return seconds.astype("Float64" if (seconds % 1).any() else "Int64").reindex(cells.index)
 
