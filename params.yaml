@@ -1,5 +1,5 @@
 # Most people change only the next ten settings and the two encoders under `extractor`.
-models: [pop, itemknn, bprmf, lightgcn, vbpr, freedom, blend]  # `receval models` lists them
+models: [pop, trending, buy_again, itemknn, bprmf, lightgcn, vbpr, freedom, blend]  # `receval models` lists them
 seeds: null               # how many seeds to average: 3 by default. One gives no verdict
 protocol: auto            # auto fills null keys from your own data; default, paper and mmrec have fixed rules
 dataset:
@@ -127,6 +127,7 @@ ratings:
   time_limit_seconds: null      # a longer run fails: by default twice the budget, plus 120
   memory_limit_gigabytes: null  # by default three quarters of the machine's
   seed: 4202021           # for the split and the algorithms
+  split: random           # random, or temporal to hold out the latest quarter
   folds: 1                # 1 holds out a random quarter; more cross-validate
   rows: file              # file, or study for the order and the rows of the study's own splits
   drop_repeats: false     # keep only the first row of each user and item

@@ -1,10 +1,10 @@
 """The rules of `protocol: auto`: from the shape of a log to the keys that the user left null."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from pipeline.config import Params
+from pipeline.config import Params, parse_params
 from pipeline.datasets.options import FilterOptions, SplitOptions
 from pipeline.errors import UserError
 from pipeline.modalities import MAIN_COLUMNS
@@ -19,6 +19,7 @@ FREQUENT_REPEATS = 0.1
 FEWEST_RETURNING = 30
 # The `paper` split trains on nothing of a user with under three rows. So many may be of that kind.
 MOST_SHORT_USERS = 0.1
+BASELINES_BY_TIME = ("trending", "buy_again")
 
 
 class Decision(NamedTuple):
@@ -77,6 +78,19 @@ def decide(written: Params, shape: "Shape") -> Resolution:
         params=applied(written, decisions),
         decisions=decisions,
         skipped_models=dict.fromkeys(needy, "It needs item features, and no modality is left."),
+    )
+
+
+def without_idle_baselines(resolution: Resolution) -> Resolution:
+    """The default list has two baselines for splits by time. A list of the user's runs as it is."""
+    params = resolution.params
+    if params.split.is_by_time or resolution.written.models != parse_params({}).models:
+        return resolution
+    skipped = dict.fromkeys(BASELINES_BY_TIME, "It is a baseline for splits by time.")
+    return replace(
+        resolution,
+        params=params.changed({"models": [x for x in params.models if x not in skipped]}),
+        skipped_models={**resolution.skipped_models, **skipped},
     )
 
 

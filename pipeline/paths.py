@@ -67,6 +67,11 @@ def validation_ranks(model: str) -> Path:
     return RUNS / model / "validation.parquet"
 
 
+def discoveries(model: str, repeat: int = 0) -> Path:
+    """Where repeats count: the lists without each user's own items."""
+    return recommendations(model, repeat).with_suffix(".new.parquet")
+
+
 def recommendations(model: str, repeat: int = 0) -> Path:
     """The lists from the first seed, or from a later one."""
     return RUNS / model / f"recommendations{f'.{repeat + 1}' if repeat else ''}.parquet"

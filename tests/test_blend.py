@@ -10,6 +10,7 @@ from pipeline.errors import UserError
 from pipeline.models import auto, model_class
 from pipeline.models.common.blending.experts import Experts
 from pipeline.models.common.blending.mixture import Mixer, Term
+from pipeline.models.common.blending.panel import Panel
 from pipeline.models.common.content import Content
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import WeightedSum
@@ -47,10 +48,9 @@ def test_the_experts_are_their_equations():
         "co-occurrence, then textual": r @ w @ t,
         "spectral, rank 32": r @ k * d**-0.4 @ qt[:32].T * sigma[:32] ** 2 @ qt[:32] * d_i**0.5,
     }
-    builder = Experts(data, keep=100)
-    graphs = builder.graphs(6)
-    experts = builder.behaviour() | builder.content("textual", graphs["textual"])
-    experts |= builder.spectral(graphs, {"visual": 0.2, "textual": 0.8})
+    panel = Panel(Experts(data, keep=100), data, neighbours=6)
+    builders = panel.sparse | panel.spectral({"visual": 0.2, "textual": 0.8}, sweeps=8)
+    experts = {expert.name: build() for expert, build in builders.items()}
     for name, scores in expected.items():
         found = experts[name].scores(np.arange(data.users), data.matrix)
         np.testing.assert_allclose(found, scores, atol=2e-3 * scores.max(), err_msg=name)
@@ -60,7 +60,9 @@ def test_the_experts_are_their_equations():
 def test_a_weighted_sum_is_its_equation(count):
     data = planted.scattered()
     builder, users = Experts(data, keep=100), np.arange(data.users)
-    experts = [*(builder.behaviour() | builder.spectral({}, {})).values()][:count]
+    experts = [builder.co_occurrence(), builder.popularity(), *builder.spectral({}, {}).values()][
+        :count
+    ]
     exponents = [-0.5, 0.3, 0, 1][:count]
     factors = torch.rand(count, data.items, generator=torch.Generator().manual_seed(0))
     degrees = 1 + torch.tensor(data.matrix.sum(1))[:, None]
@@ -108,7 +110,8 @@ def test_blend_finds_the_modality_that_matters(informative, useless):
 
 def test_the_fitted_slopes_are_those_of_the_smooth_ndcg():
     blend = job("blend")
-    experts = Experts(blend.data, keep=100).behaviour()
+    builder = Experts(blend.data, keep=100)
+    experts = {"near": builder.co_occurrence(), "popular": builder.popularity()}
     found = Mixer(experts, blend.data).candidates(
         blend.validation.rows, dict.fromkeys(experts, Term())
     )

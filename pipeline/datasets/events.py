@@ -11,6 +11,7 @@ from pipeline.datasets.catalogue import Catalogue
 from pipeline.store.savable import Savable
 
 COLUMNS = ["user", "item", "timestamp", "rating", "event", "is_goal", "order_id"]
+DAY = 86_400
 # Of `faded_counts`, as a share of all rows.
 HALF_LIFE = 0.05
 
@@ -205,3 +206,13 @@ class Events(Savable):
 def fading(age: np.ndarray, half_life: float) -> np.ndarray:
     """A row without a time is too old to count."""
     return np.nan_to_num(0.5 ** (age / half_life))
+
+
+def without(rows: sparse.csr_array, owned: sparse.csr_array) -> sparse.csr_array:
+    """The entries that `owned` lacks. `rows` may have further columns, for unknown items."""
+    entries = rows.tocoo()
+    own = owned.tocoo()
+    keys = [x.row.astype(np.int64) << 32 | x.col for x in (entries, own)]
+    is_new = ~np.isin(*keys)
+    places = entries.row[is_new], entries.col[is_new]
+    return sparse.csr_array((entries.data[is_new], places), rows.shape)

@@ -31,6 +31,10 @@ class Option:
     """Its modalities that are controls, or that beat noise nowhere in the probe."""
     is_blind: bool = False
     """Whether it cannot score the items that the split holds out."""
+    lacks_lists: bool = False
+    """Whether it has none for a product's page or a cart, in a shop where repeats flatter it."""
+    meets_turnover: bool = False
+    """Whether many rows are of new items, and it has content that is shown to place them."""
     variant: str = ""
     """In a sweep, the other settings that tell it apart."""
 
@@ -48,13 +52,17 @@ class Choice(NamedTuple):
     """A cheaper one, whose loss the data shows to be neither within the tolerance nor beyond."""
     barred: Option | None
     """A better one on validation, which reads an unproven modality."""
+    unfit: Option | None
+    """A better one on validation, which lacks some kinds of list or cannot list new items."""
 
 
 def choose(options: Sequence[Option], tolerance: float) -> Choice:
     """It reads no test score. `tolerance` is the share of the best score that may be lost."""
     able = [x for x in options if not x.is_blind] or options
-    allowed = [x for x in able if not x.unproven] or able
-    best = max(allowed, key=_validation)
+    proven = [x for x in able if not x.unproven] or able
+    allowed = [x for x in proven if not x.lacks_lists] or proven
+    best = _best(allowed)
+    ahead = max(proven, key=_validation)
     gaps = {x: difference(best.validation, x.validation) for x in allowed}
     limit = -tolerance * _validation(best)
     chosen = _cheapest([x for x in allowed if gaps[x].low >= limit])
@@ -65,8 +73,16 @@ def choose(options: Sequence[Option], tolerance: float) -> Choice:
         best=best,
         against_best=gaps[chosen],
         undecided=possible if gaps[possible].low < limit else None,
-        barred=leader if _validation(leader) > _validation(best) else None,
+        barred=leader if _validation(leader) > _validation(ahead) else None,
+        unfit=ahead if _validation(ahead) > _validation(best) and ahead is not chosen else None,
     )
+
+
+def _best(options: Sequence[Option]) -> Option:
+    """Where items turn over, one that can list no new item must be shown to be better."""
+    best = max(options, key=_validation)
+    ready = max((x for x in options if x.meets_turnover), key=_validation, default=best)
+    return best if difference(ready.validation, best.validation).low > 0 else ready
 
 
 def _validation(option: Option) -> float:

@@ -47,3 +47,13 @@ class EvaluationOptions(Settings):
     @property
     def keys(self) -> list[str]:
         return [f"{metric}@{cutoff}" for cutoff in self.cutoffs for metric in self.metrics]
+
+
+def discovery_key(metric: str) -> str:
+    """Where repeats count: the metric on what is new to each user."""
+    return f"new_{metric}"
+
+
+def owned_key(metric: str) -> str:
+    """Where repeats count: the share of a list that its user already owns."""
+    return f"owned@{metric.split('@')[1]}"

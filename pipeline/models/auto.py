@@ -70,7 +70,7 @@ class Auto(SearchingModel):
             for name, member in config.members.items()
         }
         first, terms = next(iter(fits)), config.terms
-        if not terms and first != "blend":
+        if not terms and not _opens_blend(fits):
             return Fit(config, fits[first].scorer, fits[first].validation)
         terms = {k: x for k, x in (terms or _blend_terms(fits[first])).items() if x.weight}
         experts = _experts(fits)
@@ -169,9 +169,8 @@ class _Search:
             seconds = time.perf_counter() - start
             self._note(" + ".join(fits), Trial({}, "complete", score, seconds, []))
             if score > leader.validation:
-                contributions = candidates.contributions(
-                    terms, ["blend"] if "blend" in fits else []
-                )
+                groups = {"blend": list(_blend_terms(fits["blend"]))} if _opens_blend(fits) else {}
+                contributions = candidates.contributions(terms, groups)
                 result = Fit(self._chosen(fits, terms), mixer.scorer(terms), score, judged=judged)
                 result = replace(result, contributions=contributions)
         return replace(result, trials=self._trials)
@@ -184,12 +183,17 @@ class _Search:
         return AutoConfig(seconds=self._config.seconds, members=members, terms=terms)
 
 
+def _opens_blend(fits: dict[str, Fit]) -> bool:
+    """Blend joins as its separate experts, unless it has a second stage above them."""
+    return "blend" in fits and isinstance(fits["blend"].scorer, WeightedSum)
+
+
 def _experts(fits: dict[str, Fit]) -> dict[str, Scorer]:
-    """Blend joins as its separate experts, so that other models can take over from some."""
-    experts = {name: fit.scorer for name, fit in fits.items() if name != "blend"}
-    if blend := fits.get("blend"):
-        assert isinstance(blend.scorer, WeightedSum)
-        experts |= dict(zip(_blend_terms(blend), blend.scorer.experts, strict=True))
+    experts = {name: fit.scorer for name, fit in fits.items()}
+    if _opens_blend(fits):
+        blend = experts.pop("blend")
+        assert isinstance(blend, WeightedSum)
+        experts |= dict(zip(_blend_terms(fits["blend"]), blend.experts, strict=True))
     return experts
 
 
@@ -203,4 +207,4 @@ def _unfitted(names: Iterable[str]) -> dict[str, Term]:
 
 
 def _starting_terms(fits: dict[str, Fit]) -> dict[str, Term]:
-    return _unfitted(fits) | (_blend_terms(fits["blend"]) if "blend" in fits else {})
+    return _unfitted(fits) | (_blend_terms(fits["blend"]) if _opens_blend(fits) else {})

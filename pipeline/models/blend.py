@@ -1,24 +1,34 @@
-"""Blend: linear experts from co-occurrence, content and order, weighted on validation."""
+"""Blend: linear experts from behaviour, content and order, and a clock, fitted on validation."""
 
 import time
-from functools import cache, partial
 from typing import Annotated
 
+import torch
 from pydantic import Field
 from scipy import sparse
 
+from pipeline.datasets.events import without
 from pipeline.errors import UserError
 from pipeline.models.common.base import Blended, BlendedModel
+from pipeline.models.common.blending import lean
+from pipeline.models.common.blending.clock import Clocked, Signals
 from pipeline.models.common.blending.experts import EASE_ITEMS, Experts
-from pipeline.models.common.blending.mixture import Mixer, Term
-from pipeline.models.common.blending.order import Builders, again_experts, order_experts
+from pipeline.models.common.blending.mixture import MOST_USERS, ByFold, Candidates, Mixer, Term
+from pipeline.models.common.blending.panel import Builder, Expert, Panel, by_modality
+from pipeline.models.common.blending.timing import Timing
 from pipeline.models.common.data import TrainingData
-from pipeline.models.common.scorers import LowRank, Scorer
+from pipeline.models.common.scorers import LowRank, Scorer, WeightedSum
 from pipeline.settings import Settings
 
 NEIGHBOUR_COUNTS = (10, 5, 20)
 # Beyond so many users x items, ranking is the main cost, and low-rank experts must earn theirs.
 MANY_SCORES, AFFORDABLE_LOSS = 2e9, 0.01
+
+
+class Clock(Settings):
+    span: float = Field(gt=0)
+    """The log's length in seconds, of which every half-life is a share."""
+    weights: dict[str, float]
 
 
 class BlendConfig(Settings):
@@ -38,6 +48,10 @@ class BlendConfig(Settings):
     """On how many validation users the graphs are chosen, and the weights get their first round."""
     row_entries: int | None = Field(None, ge=1)
     """Entries kept in a row of an items x items matrix: by default 500, or fewer on large data."""
+    clock: Clock | bool | None = None
+    """Whether a split by time adds a second stage that knows the clock. By default, as `order`."""
+    lean: bool | None = None
+    """Whether it keeps only the experts and digits that count. By default, as `closed_forms`."""
 
 
 class Blend(BlendedModel):
@@ -53,79 +67,166 @@ class Blend(BlendedModel):
         return shared + config.closed_forms * dense
 
     def fit(self, validation: sparse.csr_array, deadline: float) -> Blended:
-        config, content = self.config, self.data.content
-        self._experts = Experts(self.data, _row_entries(config, self.data))
-        if config.terms is None:
-            config = self._choose_graphs(validation, deadline)
-        k, visual_weight = config.neighbours or NEIGHBOUR_COUNTS[0], config.visual_weight
-        shares = config.shares or content.shares(0.5 if visual_weight is None else visual_weight)
+        self._experts = Experts(self.data, _row_entries(self.config, self.data))
+        self._panels: dict[int, Panel] = {}
+        if self.config.terms is not None:
+            return Blended(self.config, self._rebuilt(self.config.terms, deadline))
+        config = self.config
+        has_clock = config.order if config.clock is None else bool(config.clock)
+        self.config = config.model_copy(
+            update={
+                "clock": has_clock and self.data.foretells,
+                "lean": config.closed_forms if config.lean is None else config.lean,
+            }
+        )
+        # With a clock, the first stage only has to find what is new to a user.
+        rows = _new_to_users(validation, self.data) if self.config.clock else validation
+        config = self._choose_graphs(rows, deadline)
+        builders = self._builders(config)
+        mixer, terms, candidates = self._mix(builders, config.terms or {}, rows, deadline)
+        groups = by_modality(builders, self.data.content.modalities)
+        first = Blended(
+            config=config.model_copy(update={"terms": terms}),
+            scorer=self._finished(mixer.scorer(terms)),
+            contributions=candidates.contributions(terms, groups),
+            judged=mixer.crossed(candidates, {}),
+        )
+        return self._with_clock(first, builders, validation) if config.clock else first
+
+    def _rebuilt(self, terms: dict[str, Term], deadline: float) -> Scorer:
+        """From settings that hold all that was fitted."""
+        config = self.config
+        builders = self._builders(config)
+        names = [expert.name for expert in builders]
+        if not any(term.weight for term in terms.values()) or terms.keys() - set(names):
+            raise UserError(f"blend's terms must give weight to some of: {'; '.join(names)}")
+        experts = {x.name: build() for x, build in builders.items() if x.name in terms}
+        taste = self._finished(self._mixer(experts, deadline).scorer(terms))
+        if not isinstance(config.clock, Clock):
+            return taste
+        tastes = {"taste": taste}
+        if "content" in config.clock.weights:
+            tastes |= self._content_taste(builders)
+        return Clocked.of(tastes, config.clock.weights, Signals(self.data.log, config.clock.span))
+
+    def _builders(self, config: BlendConfig) -> dict[Expert, Builder]:
+        content = self.data.content
+        visual_weight = 0.5 if config.visual_weight is None else config.visual_weight
+        shares = config.shares or content.shares(visual_weight)
         if shares.keys() != set(content.modalities):
             raise UserError(f"blend's shares must name exactly: {', '.join(content.modalities)}")
-        experts = self._sparse_experts(k) | self._experts.spectral(self._experts.graphs(k), shares)
-        further = self._further_experts(experts, k)
-        experts |= {
-            name: x() for name, x in further.items() if name in (self.config.terms or further)
-        }
-        mixer, terms = self._mixer(experts, deadline), config.terms or {}
-        if self.config.terms is not None:
-            if not any(t.weight for t in terms.values()) or terms.keys() - experts.keys():
-                raise UserError(f"blend's terms must give weight to some of: {'; '.join(experts)}")
-            return Blended(config, mixer.scorer(terms))
+        panel = self._panel(config.neighbours or NEIGHBOUR_COUNTS[0])
+        is_large = config.lean and self.data.items >= lean.MANY_ITEMS
+        builders = panel.sparse | panel.spectral(shares, sweeps=3 if is_large else 8)
+        if config.closed_forms:
+            builders |= panel.closed_forms
+        if config.order and self.data.has_times:
+            builders |= panel.of_order(with_ridges=config.closed_forms)
+        if self.data.repeats and not config.clock:
+            builders |= panel.again()
+        return builders
+
+    def _mix(
+        self,
+        builders: dict[Expert, Builder],
+        terms: dict[str, Term],
+        validation: sparse.csr_array,
+        deadline: float,
+    ) -> tuple[Mixer, dict[str, Term], Candidates]:
+        config = self.config
+        experts = {expert.name: build() for expert, build in builders.items()}
+        mixer = self._mixer(experts, deadline)
+        if config.lean:
+            terms, candidates = mixer.fit(validation, terms, rounds=1)
+            terms = lean.fewer(terms, candidates)
+            mixer = mixer.only(terms, rough_users=MOST_USERS)
+            return mixer, *mixer.fit(validation, terms, rounds=1)
         if config.closed_forms and self.data.users * self.data.items > MANY_SCORES:
             terms, candidates = mixer.fit(validation, terms, rounds=1)
             costly = [name for name, x in experts.items() if isinstance(x, LowRank)]
-            for name in candidates.dispensable(terms, costly, AFFORDABLE_LOSS):
-                del experts[name]
-            mixer = self._mixer(experts, deadline)
-        terms, candidates = mixer.fit(validation, terms)
-        contributions = candidates.contributions(terms, content.modalities)
-        fitted = config.model_copy(update={"terms": terms})
-        return Blended(fitted, mixer.scorer(terms), contributions, mixer.crossed(candidates, {}))
+            gone = candidates.dispensable(terms, costly, AFFORDABLE_LOSS)
+            mixer = mixer.only(experts.keys() - set(gone))
+        return mixer, *mixer.fit(validation, terms)
+
+    def _with_clock(
+        self, first: Blended, builders: dict[Expert, Builder], validation: sparse.csr_array
+    ) -> Blended:
+        events = self.data.log
+        signals = Signals(events, span=events.now - events["timestamp"].min())
+        tastes = {"taste": first.scorer}
+        if signals.is_unsold.any():
+            tastes |= self._content_taste(builders)
+        timing = Timing(tastes, signals, self.data, validation)
+        clock = Clock(span=signals.span, weights=timing.fit())
+        assert isinstance(first.judged, ByFold)
+        folds: list[Scorer] = [
+            Clocked.of(tastes | {"taste": taste}, timing.fit(without_fold=fold), signals)
+            for fold, taste in enumerate(first.judged.scorers)
+        ]
+        return first._replace(
+            config=first.config.model_copy(update={"clock": clock}),
+            scorer=Clocked.of(tastes, clock.weights, signals),
+            judged=ByFold(folds),
+        )
+
+    def _content_taste(self, builders: dict[Expert, Builder]) -> dict[str, Scorer]:
+        """The ridge regressions together, for the items that nobody has taken."""
+        ridges = [build() for x, build in builders.items() if x == Expert("{}, ridge", x.modality)]
+        if not ridges:
+            return {}
+        factors = torch.ones(len(ridges), self.data.items)
+        return {"content": self._finished(WeightedSum(ridges, [0.0] * len(ridges), factors))}
+
+    def _finished(self, mixture: WeightedSum) -> Scorer:
+        return lean.rounded(mixture) if self.config.lean else mixture
+
+    def _panel(self, neighbours: int) -> Panel:
+        if neighbours not in self._panels:
+            self._panels = {neighbours: Panel(self._experts, self.data, neighbours)}
+        return self._panels[neighbours]
 
     def _mixer(self, experts: dict[str, Scorer], deadline: float) -> Mixer:
-        return Mixer(experts, self.data, deadline, self.config.rough_users)
-
-    def _sparse_experts(self, neighbours: int) -> dict[str, Scorer]:
-        experts = self._experts.behaviour()
-        for modality, graph in self._experts.graphs(neighbours).items():
-            experts |= self._experts.content(modality, graph)
-        return experts
-
-    def _further_experts(self, built: dict[str, Scorer], neighbours: int) -> Builders:
-        config, data = self.config, self.data
-        found: Builders = {}
-        if config.closed_forms:
-            found |= {name: cache(build) for name, build in self._experts.closed_forms().items()}
-        if config.order and data.has_times:
-            others: Builders = {
-                x: partial(built.__getitem__, x)
-                for x in ("co-occurrence", *data.content.modalities)
-            }
-            others |= {name: build for name, build in found.items() if name.endswith("ridge")}
-            found |= order_experts(data, self._experts.graphs(neighbours), others)
-        return found | (again_experts(data) if data.repeats else {})
+        return Mixer(
+            experts,
+            self.data,
+            deadline,
+            rough_users=self.config.rough_users,
+            masked=self.data.matrix if self.config.clock else None,
+            finish=lean.shortlisted if self.config.lean else lambda mixture: mixture,
+        )
 
     def _choose_graphs(self, validation: sparse.csr_array, deadline: float) -> BlendConfig:
         """The spectral experts are costly, so the others decide the graph behind them."""
-        content, best = self.data.content, (-1.0, self.config)
+        config = self.config
+        content = self.data.content
         if not content.modalities:
-            return self.config
-        possible = [k for k in NEIGHBOUR_COUNTS if k <= content.most_neighbours]
+            return config
+        counts = [k for k in NEIGHBOUR_COUNTS if k <= content.most_neighbours] or [2]
+        if config.neighbours:
+            counts = [config.neighbours]
+        is_open = config.visual_weight is None and config.shares is None
         halfway = (time.perf_counter() + deadline) / 2
-        for k in [self.config.neighbours] if self.config.neighbours else possible or [2]:
-            mixer = self._mixer(self._sparse_experts(k), halfway)
+        best = (-1.0, config)
+        for k in counts:
+            builders = self._panel(k).sparse
+            mixer = self._mixer({x.name: build() for x, build in builders.items()}, halfway)
             terms, candidates = mixer.fit(validation, {}, rounds=1)
             found: dict[str, object] = {"neighbours": k, "terms": terms}
-            is_open = self.config.visual_weight is None and self.config.shares is None
             if is_open and len(content.modalities) > 1:
-                shares = candidates.shares(terms, content.modalities)
+                shares = candidates.shares(terms, by_modality(builders, content.modalities))
                 is_pair = len(shares) == 2 and "visual" in shares
                 found |= {"visual_weight": shares["visual"]} if is_pair else {"shares": shares}
             if (score := candidates.ndcg(terms)) > best[0]:
-                best = score, self.config.model_copy(update=found)
+                best = score, config.model_copy(update=found)
             if time.perf_counter() > (mixer.started + halfway) / 2:
                 break
         return best[1]
+
+
+def _new_to_users(validation: sparse.csr_array, data: TrainingData) -> sparse.csr_array:
+    """All of the rows if none is, because a fit needs some."""
+    new = without(validation, data.matrix)
+    return new if new.nnz else validation
 
 
 def _row_entries(config: BlendConfig, data: TrainingData) -> int:

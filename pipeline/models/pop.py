@@ -9,6 +9,7 @@ from pipeline.models.common.scorers import SameForAll
 class Popularity(DirectModel):
     effort = 0
     uses_seed = False
+    relates_items = False
 
     def fit(self) -> SameForAll:
         return SameForAll(torch.tensor(self.data.item_degrees))

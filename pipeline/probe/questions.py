@@ -66,7 +66,7 @@ class KnownItems:
         self.crossing = Crossing(folds, cutoff)
         builders = [Experts(data, ROW_ENTRIES) for data in self._data]
         by_fold = [
-            [*x.behaviour().values(), x.ease(EASE_ITEMS), x.spectral({}, {})["spectral, rank 128"]]
+            [x.co_occurrence(), x.popularity(), x.ease(EASE_ITEMS), x.spectral({}, {})[128]]
             for x in builders
         ]
         first, *others = zip(*by_fold, strict=True)

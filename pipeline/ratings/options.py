@@ -1,8 +1,8 @@
 """The `ratings` section of params.yaml."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from pipeline.datasets.options import SourceOptions
 from pipeline.ratings.algorithms import ALGORITHMS, GROUPS
@@ -15,6 +15,7 @@ class RatingOptions(Settings):
     time_limit_seconds: float | None = Field(None, gt=0)
     memory_limit_gigabytes: float | None = Field(None, gt=0)
     seed: int = Field(4202021, ge=0, lt=2**31)
+    split: Literal["random", "temporal"] = "random"
     folds: int = Field(1, ge=1, le=100)
     rows: Literal["file", "study"] = "file"
     drop_repeats: bool = False
@@ -42,6 +43,12 @@ class RatingOptions(Settings):
         if not isinstance(given, list):
             return given
         return [{"name": x} if isinstance(x, str) else x for x in given]
+
+    @model_validator(mode="after")
+    def _one_future(self) -> Self:
+        if self.split == "temporal" and self.folds > 1:
+            raise ValueError("a temporal split has one fold. Set folds to 1, or split to random")
+        return self
 
     @property
     def time_limit(self) -> float:

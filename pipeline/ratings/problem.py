@@ -56,6 +56,8 @@ class Problem:
         }
         used = [name for columns in self._columns.values() for name in columns]
         self.notes.append(f"Side features: {', '.join(used) or 'none'}.")
+        if options.split == "temporal":
+            self.notes.append("The latest quarter of the rows is held out.")
         self._ids = {"user": side.id_numbers(users), "item": side.id_numbers(self._item_ids)}
 
     def splits(self, vectors: Mapping[str, pd.DataFrame]) -> Iterator[Split]:
@@ -82,9 +84,22 @@ class Problem:
 
     def _places(self) -> list[tuple[np.ndarray, np.ndarray]]:
         places, folds, seed = np.arange(len(self.rows)), self._options.folds, self._options.seed
+        if self._options.split == "temporal":
+            return [self._by_time()]
         if folds == 1:
             return [train_test_split(places, test_size=TEST_SHARE, random_state=seed)]
         return list(KFold(folds, shuffle=True, random_state=seed).split(places))
+
+    def _by_time(self) -> tuple[np.ndarray, np.ndarray]:
+        """The latest rows are for test. Those of one moment stay together."""
+        times = self.rows.get("timestamp", pd.Series(np.nan, self.rows.index)).astype(float)
+        is_test = (times > times.quantile(1 - TEST_SHARE)).to_numpy()
+        if times.isna().any() or not is_test.any():
+            raise UserError(
+                f"ratings.split is temporal, but {self.name} does not have different times on all "
+                "its rows. Name their column in dataset.columns, or set ratings.split to random."
+            )
+        return np.flatnonzero(~is_test), np.flatnonzero(is_test)
 
     def _chosen_rows(self, raw: RawData) -> pd.DataFrame:
         if "rating" not in raw.interactions:

@@ -8,6 +8,7 @@ from more_itertools import map_reduce
 
 from pipeline.evaluation.choice import Option, choose
 from pipeline.evaluation.gains import NO_ENCODER, is_control, matches
+from pipeline.evaluation.options import discovery_key, owned_key
 from pipeline.evaluation.significance import difference
 from pipeline.evaluation.slices import NEW_USERS
 from pipeline.report import advice
@@ -122,6 +123,13 @@ def _score(study: Study) -> Iterator[str]:
         f"It scores {test.value:.2f} {proper(study.summary.metric)} on test "
         f"({covered} {test.low:.2f} to {test.high:.2f})."
     )
+    if study.summary.has_repeats:
+        metric = study.summary.metric
+        own = study.summary.options[study.choice.name]["metrics"]
+        yield (
+            f"Customers already own {own[owned_key(metric)]:.0f}% of what it lists. With "
+            f"repeats: false, it scores {own[discovery_key(metric)]:.2f} on what is new to them."
+        )
     rows = {row["slice"]: row for row in study.summary.slices}
     new, old = (rows.get(key, {"users": 0}) for key in (NEW_USERS, "returning users"))
     if new["users"] > old["users"]:
@@ -246,6 +254,8 @@ def _on_validation(study: Study) -> Iterator[str]:
     best = "the best on validation"
     if decision.barred:
         best += " of those whose content beat noise"
+    if decision.unfit:
+        best = "the best on validation of those that can serve this shop"
     if decision.chosen is decision.best:
         yield f"It is {best}."
     else:
@@ -255,7 +265,15 @@ def _on_validation(study: Study) -> Iterator[str]:
             f"within {tolerance}: {_points(gap.value, study.summary.metric)} (95% interval "
             f"{gap.low:+.2f} to {gap.high:+.2f})."
         )
-    if decision.undecided:
+    if unfit := decision.unfit:
+        lack = "has no list for a product's page or a cart"
+        if not unfit.lacks_lists:
+            share = study.summary.new_item_share or 0
+            lack = (
+                f"only within noise, and cannot list new items, which are {share:.0%} of the rows"
+            )
+        yield f"There, {full_name(unfit)} scores higher, but {lack}."
+    if decision.undecided and decision.undecided is not decision.unfit:
         yield (
             f"The data could not tell whether {full_name(decision.undecided)}, which costs less, "
             f"is within {tolerance} of the best."

@@ -15,6 +15,9 @@ from pipeline.evaluation.significance import Estimate
 from pipeline.report.names import features
 from pipeline.report.summary import Summary
 
+# From this share of the validation rows on, new items are a large part of what a shop sells.
+MANY_NEW_ROWS = 0.25
+
 
 class Run(NamedTuple):
     summary: Summary
@@ -41,8 +44,17 @@ class Run(NamedTuple):
             effort=record["effort"],
             unproven=[m for m in extractors if self._is_unproven(m)],
             is_blind=name in self.evidence.blind,
+            lacks_lists=summary.has_repeats and not record.get("relates_items", True),
+            meets_turnover=self._meets_turnover(record),
             variant=self.variant,
         )
+
+    def _meets_turnover(self, record: Mapping[str, Any]) -> bool:
+        summary = self.summary
+        if (summary.new_item_share or 0) < MANY_NEW_ROWS or not record["scores_unseen_items"]:
+            return False
+        findings = [summary.findings[m] for m in record["modalities"] if m in summary.findings]
+        return any(x["new_items"]["verdict"] == "better" for x in findings)
 
     def _is_unproven(self, modality: str) -> bool:
         if is_control(self.summary.extractor(modality)):

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel
 from tabulate import tabulate
 
 from pipeline.datasets.masking import masked_message, masked_role, masked_step
-from pipeline.evaluation.options import AnswerOptions
+from pipeline.evaluation.options import AnswerOptions, discovery_key
 
 BLIND = "cannot score unseen items"
 
@@ -116,6 +116,10 @@ class Summary(BaseModel):
             about = {"model": name, "modalities": modalities, "metrics": self.metrics[name]}
             found[name] = run | about
         return found | self.smaller
+
+    @property
+    def has_repeats(self) -> bool:
+        return discovery_key(self.metric) in self.further_metrics
 
     @property
     def further_metrics(self) -> list[str]:

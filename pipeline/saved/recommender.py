@@ -67,13 +67,19 @@ class Recommender(ModelState):
         exclude: Ids | None = None,
         where: Where | None = None,
         unknown: Unknown = "error",
+        repeats: bool | None = None,
     ) -> pd.DataFrame:
-        """`user_id, item_id, rank, score, title` for some users, or for all that it knows."""
+        """`user_id, item_id, rank, score, title` for some users, or for all that it knows.
+
+        `repeats` says whether a user's own items may be listed. By default, as it was fitted.
+        """
         ids = self.ids["user"] if users is None else np.array(id_texts(users), object)
         rows = np.arange(len(ids)) if users is None else self.places("user", ids, unknown)
         ids = np.where(rows >= 0, self.ids["user"][rows], ids)
         kept = (rows >= 0) | (unknown == "popular")
-        lists = self.rank(rows[kept], self._length(k), self.excluded(allow, exclude, where))
+        lists = self.rank(
+            rows[kept], self._length(k), self.excluded(allow, exclude, where), repeats
+        )
         return self._frame(lists, ids[kept])
 
     def recommend_for_items(
@@ -116,8 +122,8 @@ class Recommender(ModelState):
 
     def explain(self, user: str | int, item: str | int) -> pd.DataFrame:
         """The user's items, with their parts of this item's score: `exact`, or by `similarity`."""
-        history = self.history[self.places("user", id_texts(user))]
-        return self.reasons(history, self.places("item", id_texts(item))[0])
+        rows = self.places("user", id_texts(user))
+        return self.reasons(self.history[rows], self.places("item", id_texts(item))[0], rows[0])
 
     def add_items(
         self, items: Any = None, features: Mapping[str, Any] | None = None
@@ -244,8 +250,11 @@ class Recommender(ModelState):
         excluded = torch.from_numpy(self.shelves.excluded(allow, exclude, where))
         return excluded if self._withdrawn is None else excluded | self._withdrawn
 
-    def rank(self, rows: np.ndarray, k: int, excluded: Tensor | None = None) -> Lists:
+    def rank(
+        self, rows: np.ndarray, k: int, excluded: Tensor | None = None, repeats: bool | None = None
+    ) -> Lists:
         """A row of -1 is a user whom it does not know."""
+        hidden = self.hidden(repeats)
         if self.unlisted is not None:
             excluded = self.unlisted if excluded is None else excluded | self.unlisted
         sizes = self.history.indptr[rows + 1] - self.history.indptr[rows]
@@ -254,16 +263,14 @@ class Recommender(ModelState):
             return self.scorer.rank(
                 self.scorer_rows[rows],
                 rows_of(self.history, rows),
-                rows_of(self.seen, rows),
+                rows_of(hidden, rows),
                 k,
                 excluded,
             )
         lists = Lists(np.empty((len(rows), k), int), np.empty((len(rows), k), np.float32))
         for own, scorer in ((is_new, SameForAll(self.popularity)), (~is_new, self.scorer)):
             some = rows[own]
-            seen = sparse.csr_array(
-                sparse.diags_array(1.0 * (some >= 0)) @ ones_like(self.seen[some])
-            )
+            seen = sparse.csr_array(sparse.diags_array(1.0 * (some >= 0)) @ ones_like(hidden[some]))
             found = scorer.rank(self.scorer_rows[some], self.history[some], seen, k, excluded)
             lists.items[own], lists.scores[own] = found.items, found.scores
         return lists
@@ -278,12 +285,12 @@ class Recommender(ModelState):
 
     def rank_basket(self, basket: sparse.csr_array, k: int, excluded: Tensor | None) -> Lists:
         scorer = self.scorer if basket.nnz else SameForAll(self.popularity)
-        masked = sparse.csr_array(basket.shape) if self.repeats else basket
-        return scorer.rank(np.array([NEW_USER]), basket, masked, self._length(k), excluded)
+        return scorer.rank(np.array([NEW_USER]), basket, basket, self._length(k), excluded)
 
-    def reasons(self, history: sparse.csr_array, item: int) -> pd.DataFrame:
+    def reasons(self, history: sparse.csr_array, item: int, row: int = NEW_USER) -> pd.DataFrame:
         """`item_id, title, share, score, kind`. The shares add up to 1."""
-        exact = self.scorer.by_history_item(history, item) if history.nnz else torch.zeros(0)
+        user = self.scorer_rows[row] if row >= 0 else NEW_USER
+        exact = self.scorer.reasons(user, history, item) if history.nnz else torch.zeros(0)
         if (parts := exact) is None:
             parts = self._likeness(self.basket(np.array([item])))[0, history.indices].clamp(min=0)
         order = np.argsort(-(scores := parts.cpu().numpy()), kind="stable")

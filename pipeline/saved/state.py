@@ -75,11 +75,22 @@ class ModelState:
         """The view of the events that its scorer reads."""
         return self.scorer.view(self.events)
 
-    @cached_property
+    def hidden(self, repeats: bool | None = None) -> sparse.csr_array:
+        """What each user's list leaves out."""
+        allows_repeats = self.repeats if repeats is None else repeats
+        return self._nothing if allows_repeats else self.owned
+
+    @property
     def seen(self) -> sparse.csr_array:
-        """What a user is never recommended."""
-        if self.repeats:
-            return sparse.csr_array(self.events.shape, dtype=np.float32)
+        return self.hidden()
+
+    @cached_property
+    def _nothing(self) -> sparse.csr_array:
+        return sparse.csr_array(self.events.shape, dtype=np.float32)
+
+    @cached_property
+    def owned(self) -> sparse.csr_array:
+        """An item that a user has only looked at is not theirs."""
         if self.set_aside is None:
             return self.events.goals.ones
         return ones_like(self.events.goals.ones + self.set_aside.among(self.catalogue).ones)

@@ -12,10 +12,11 @@ import pandas as pd
 
 from pipeline import paths
 from pipeline.datasets.dataset import PARTS, Dataset
+from pipeline.datasets.events import without
 from pipeline.errors import UserError
 from pipeline.evaluation.evidence import Evidence, Ranks
 from pipeline.evaluation.metrics import HeldOut, catalogue_metric
-from pipeline.evaluation.options import UserMetric
+from pipeline.evaluation.options import UserMetric, discovery_key, owned_key
 from pipeline.evaluation.slices import slices
 from pipeline.report.answer import as_json
 from pipeline.report.gallery import build_gallery, customers, sample_customers
@@ -87,9 +88,24 @@ class _Window:
                 "No user with a test row has a training row. Set evaluation.cold_users."
             )
         self.slices = slices(matrix, answers, is_by_time)
+        self._owned = dataset.part("train").goals.among(self.catalogue).ones
+        self.discovered = HeldOut(without(answers, self._owned))
         self.users = self.catalogue.users[self.held_out.users]
         self.rows = test[test["user_id"].isin(self.users)].dropna(axis=1, how="all")
         self.sampled = sample_customers(dataset.rows("train"), self.rows)
+
+    def owned_share(self, everyone: np.ndarray) -> float:
+        """In percent, of the test users' listed items."""
+        lists = everyone[self.held_out.users]
+        user, place = np.nonzero(lists >= 0)
+        if not len(user):
+            return 0
+        return 100 * float(self._owned[self.held_out.users[user], lists[user, place]].mean())
+
+    def discovery(self, everyone: np.ndarray, key: str) -> float:
+        """Of lists and test rows without the users' own items."""
+        users = self.discovered.users
+        return self.discovered.mean(everyone[users], key) if len(users) else 0
 
     def metric(self, everyone: np.ndarray, key: str) -> float:
         lists = everyone[self.held_out.users]
@@ -124,9 +140,15 @@ class _Test:
         plan, frame = self._plan, read_table(paths.recommendations(name, repeat))
         length, means = max(int(key.split("@")[1]) for key in self._keys), []
         for number, window in enumerate(self.windows, 1):
-            own = frame[frame["window"] == number] if "window" in frame else frame
+            own = _in_window(frame, number)
             everyone = window.catalogue.to_lists(own, length)
             means.append({key: window.metric(everyone, key) for key in self._keys})
+            if plan.repeats:
+                new = _in_window(read_table(paths.discoveries(name, repeat)), number)
+                lists = window.catalogue.to_lists(new, length)
+                means[-1][discovery_key(plan.metric)] = window.discovery(lists, plan.metric)
+                cutoff = int(plan.metric.split("@")[1])
+                means[-1][owned_key(plan.metric)] = window.owned_share(everyone[:, :cutoff])
             whole = {f"period {number}": window.held_out} if "window" in frame else {}
             self._per_slice += [
                 {"slice": key, "model": name, "score": x.mean(everyone[x.users], plan.metric)}
@@ -136,7 +158,7 @@ class _Test:
         self.hits[name].append(frame.merge(self.rows[["user_id", "item_id"]].drop_duplicates()))
         label = {"model": name, "seed": plan.seeds[repeat]}
         self.per_seed.append(
-            label | {key: statistics.fmean(x[key] for x in means) for key in self._keys}
+            label | {key: statistics.fmean(x[key] for x in means) for key in means[0]}
         )
 
     def slices(self) -> list[dict[str, Any]]:
@@ -157,9 +179,15 @@ class _Test:
         return [row[key] for row in self.per_seed if row["model"] == name]
 
 
+def _in_window(lists: pd.DataFrame, number: int) -> pd.DataFrame:
+    return lists[lists["window"] == number] if "window" in lists else lists
+
+
 def _summary(plan: EvaluatePlan, test: _Test, records: dict[str, Any]) -> Summary:
     split = read_json(paths.SPLIT / "split.json")
     keys = plan.evaluation.keys
+    if plan.repeats:
+        keys = [*keys, discovery_key(plan.metric), owned_key(plan.metric)]
     runs = {name: records[name] for name in plan.models}
 
     def over_seeds(name: str, statistic: Callable[[list[float]], float]) -> dict[str, float]:

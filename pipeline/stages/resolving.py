@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from pipeline.config import PARAMS, Params
 from pipeline.datasets.options import SourceOptions
-from pipeline.decisions import Resolution, decide, measured_filters
+from pipeline.decisions import Resolution, decide, measured_filters, without_idle_baselines
 from pipeline.errors import UserError
 from pipeline.stages.planning import source_files
 from pipeline.store import fingerprints
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 def resolve(written: Params, raw: "RawData | None" = None) -> Resolution:
     """`raw` spares a second reading, if the caller has the tables already."""
+    return without_idle_baselines(_decided(written, raw))
+
+
+def _decided(written: Params, raw: "RawData | None") -> Resolution:
     if written.protocol != "auto":
         return Resolution(written=written, params=written)
     if written.dataset.name == "local":

@@ -6,6 +6,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 
@@ -72,7 +73,7 @@ class _Measurement:
         self._whole = whole
         self._model = model
         self._name = name
-        self._lists: dict[int, list[pd.DataFrame]] = defaultdict(list)
+        self._lists: dict[Path, list[pd.DataFrame]] = defaultdict(list)
         self._costs: list[Cost] = []
         for window in range(1, whole.options.windows + 1):
             experiment = whole.in_window(window)
@@ -94,17 +95,22 @@ class _Measurement:
             self._saved = model
         else:
             model = experiment.for_test(fitted.model, self._model, fitted.seed)
-        found = model.recommend(k=options.list_length).drop(columns="title")
-        if options.windows > 1:
-            found = found.assign(window=window)
-        self._lists[fitted.seed].append(found)
+        repeat = options.seeds.index(fitted.seed)
+        rules = {paths.recommendations(self._name, repeat): options.repeats}
+        if options.repeats:
+            rules[paths.discoveries(self._name, repeat)] = False
+        for file, repeats in rules.items():
+            found = model.recommend(k=options.list_length, repeats=repeats).drop(columns="title")
+            if options.windows > 1:
+                found = found.assign(window=window)
+            self._lists[file].append(found)
 
     def write(self) -> None:
         name = self._name
         self._saved.save(paths.model(name))
         self._validation.write(paths.validation_ranks(name))
-        for repeat, frames in enumerate(self._lists.values()):
-            write_table(paths.recommendations(name, repeat), pd.concat(frames), "recommendations")
+        for file, frames in self._lists.items():
+            write_table(file, pd.concat(frames), "recommendations")
         _explain(name, self._fits[0].fit)
         _write_curve(name, self._fits)
         modalities = list(self._whole.dataset.features)
@@ -162,6 +168,7 @@ def _record(
         "uses_content": reads_content,
         "needs_content": job.kind.uses_content and job.kind.needs_content,
         "effort": job.kind.effort,
+        "relates_items": job.kind.relates_items,
         "uses_seed": job.kind.uses_seed,
         "scores_unseen_items": reads_content and job.kind.scores_unseen_items(job.data),
         "validation": [fitted.fit.validation for fitted in fits],

@@ -29,6 +29,7 @@ __all__ = ["FORMAT_VERSION", "Savable", "load_tree", "save_tree"]
 FORMAT_VERSION = 2
 _BEFORE_CHECKSUM = rb"sha256\": \""
 _BLANK = b"0" * 64
+_FEW_VALUES = 1000
 _DAMAGE = (OSError, SafetensorError, pa.ArrowException, AttributeError, LookupError, TypeError)
 
 
@@ -81,7 +82,28 @@ def _read(path: Path, kind: str) -> tuple[Any, dict[str, np.ndarray]]:
         )
     if about["format_version"] == 1:
         return about["tree"], arrays
-    return json.loads(arrays["tree"].tobytes()), arrays
+    tree = json.loads(arrays.pop("tree").tobytes())
+    return tree, {name: _widened(name, values) for name, values in arrays.items()}
+
+
+def _narrowed(values: np.ndarray) -> tuple[str, np.ndarray]:
+    """In 16 bits where that loses nothing, with an ending for the name that says so."""
+    if values.size < _FEW_VALUES:
+        return "", values
+    if values.dtype == np.float32 and not (values.view(np.uint32) & 0xFFFF).any():
+        return " float32", (values.view(np.uint32) >> 16).astype(np.uint16)
+    if values.dtype in (np.int32, np.int64) and values.min() >= 0 and values.max() < 1 << 16:
+        return f" {values.dtype}", values.astype(np.uint16)
+    return "", values
+
+
+def _widened(name: str, values: np.ndarray) -> np.ndarray:
+    match name.partition(" ")[2]:
+        case "float32":
+            return (values.astype(np.uint32) << 16).view(np.float32)
+        case "int32" | "int64" as kind:
+            return values.astype(kind)
+    return values
 
 
 class _Writer:
@@ -105,6 +127,8 @@ class _Writer:
             return {"csr": [*map(self._array, parts)], "shape": [*map(int, value.shape)]}
         if isinstance(value, pd.DataFrame):
             return {"table": self._table(value)}
+        if isinstance(value, pd.RangeIndex):
+            return {"range": len(value)}
         if isinstance(value, pd.Index):
             return {"ids": self._table(pd.DataFrame({"id": value.astype("str")}))}
         if isinstance(value, Savable):
@@ -123,9 +147,12 @@ class _Writer:
     def _array(self, values: np.ndarray) -> str:
         """Experts may share one. Holding on to it keeps its address from being used again."""
         address = repr(values.__array_interface__)
-        name = self._names.setdefault(address, (str(len(self._names)), values))[0]
-        self.arrays[name] = np.asarray(values, order="C")
-        return name
+        if address not in self._names:
+            ending, stored = _narrowed(np.asarray(values, order="C"))
+            name = f"{len(self._names)}{ending}"
+            self._names[address] = name, values
+            self.arrays[name] = stored
+        return self._names[address][0]
 
     def _table(self, frame: pd.DataFrame) -> str:
         """As Parquet, without its index."""
@@ -157,6 +184,8 @@ class _Reader:
                 return matrix
             case {"table": name}:
                 return self._table(name)
+            case {"range": size}:
+                return pd.RangeIndex(size)
             case {"ids": name}:
                 return pd.Index(self._table(name)["id"], dtype="str").rename(None)
             case {"class": name}:

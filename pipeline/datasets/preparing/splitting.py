@@ -187,7 +187,8 @@ def _places_in_time(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
     if lacking:
         raise UserError(
             f"split.method is {options.method}, but {lacking:,} rows have no timestamp. Name their "
-            "column in dataset.columns, as in {timestamp: Day}, give every row one, or choose another method."
+            "column in dataset.columns, as in {timestamp: Day}, give every row one, or choose "
+            "another method."
         )
     return rows["timestamp"].rank(method="min").to_numpy(int) - 1
 

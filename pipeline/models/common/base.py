@@ -36,6 +36,8 @@ class Model:
     """Whether an item's features count only once the item has training rows."""
     uses_seed: ClassVar[bool] = True
     """Whether another seed can give another result."""
+    relates_items: ClassVar[bool] = True
+    """Whether it can fill the list of a product's page or of a cart."""
     effort: ClassVar[int] = 1
     """Its class of cost, from 0 for counting to 4 for a search. Times would vary between runs."""
     most_steps: ClassVar[int] = 128

@@ -11,7 +11,7 @@ from pipeline.datasets.events import Events
 from pipeline.kernels.ranking import top_k
 from pipeline.kernels.rows import normalize
 from pipeline.models.common.closed_forms import ridge_factors
-from pipeline.models.common.scorers import LowRank, Scorer
+from pipeline.models.common.scorers import NEW_USER, LowRank, Scorer
 
 TOP, PENALTY, USUAL_SCALE = 20, 3, 0.7
 
@@ -73,16 +73,25 @@ class WithNewItems(Scorer):
         return torch.cat([own, floor + self.scale * height], 1)
 
     def by_history_item(self, history: sparse.csr_array, item: int) -> Tensor | None:
-        if item >= self.known or (history.indices >= self.known).any():
+        return self.reasons(NEW_USER, history, item)
+
+    def reasons(self, user: int, history: sparse.csr_array, item: int) -> Tensor | None:
+        """A new item of the history has the part of its stand-in."""
+        if item >= self.known:
             return None
-        return self.base.by_history_item(self.among_known(history), item)
+        order = np.argsort(self._places[history.indices], kind="stable")
+        columns = self._places[history.indices][order]
+        known = sparse.csr_array((history.data[order], columns, history.indptr), (1, self.known))
+        parts = self.base.reasons(user, known, item)
+        return None if parts is None else parts[np.argsort(order)]
 
     def updated(self, before: sparse.csr_array, after: sparse.csr_array) -> "WithNewItems":
         return replace(self, base=self.base.updated(*map(self.among_known, (before, after))))
 
     def following(self, events: Events) -> "WithNewItems":
+        places = np.pad(np.arange(self.known), (0, len(self.stand_ins)), constant_values=-1)
         catalogue = replace(events.catalogue, items=events.catalogue.items[: self.known])
-        return replace(self, base=self.base.following(events.with_items(self._places, catalogue)))
+        return replace(self, base=self.base.following(events.with_items(places, catalogue)))
 
     @property
     def _places(self) -> np.ndarray:

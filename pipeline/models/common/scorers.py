@@ -97,6 +97,10 @@ class Scorer(Savable, ABC):
         """What each item of one history adds to a score, if the score is linear in them."""
         return None
 
+    def reasons(self, user: int, history: sparse.csr_array, item: int) -> Tensor | None:
+        """The same for a scorer that knows more of a user than their history."""
+        return self.by_history_item(history, item)
+
     def updated(self, before: sparse.csr_array, after: sparse.csr_array) -> "Scorer":
         """For other histories than the fitted ones, and further users.
 
@@ -319,6 +323,12 @@ class WeightedSum(Scorer):
         for expert, scale in terms:
             if not isinstance(expert, LowRank):
                 expert.add_to(out, users, history, scale)
+        return out
+
+    def scores_at(self, users: np.ndarray, history: sparse.csr_array, items: Tensor) -> Tensor:
+        out = torch.zeros(items.shape)
+        for expert, (by_user, by_item) in zip(self.experts, self._scales(history), strict=True):
+            out += by_user[:, None] * by_item[items] * expert.scores_at(users, history, items)
         return out
 
     def personal_scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:

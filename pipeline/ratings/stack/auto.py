@@ -3,6 +3,7 @@
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import psutil
@@ -16,6 +17,8 @@ from pipeline.ratings.worker.task import Task
 _SAMPLING_SHARE, _BOOSTING_ENDS_AT = 0.45, 0.93
 # More folds make the out-of-fold experts more like the final ones, which see every row.
 _MOST_FOLDS, _FEWEST_FOLDS, _ROWS_PER_SECOND = 15, 3, 8000
+# As shares of the training rows. Each period is foretold from all that came before it.
+_PERIOD_ENDS = (0.4, 0.6, 0.8, 1)
 
 
 def predict(task: Task) -> np.ndarray:
@@ -23,11 +26,44 @@ def predict(task: Task) -> np.ndarray:
     deadline = time.perf_counter() - spent + _BOOSTING_ENDS_AT * task.budget_seconds
     mean, deviation = task.ratings.mean(), task.ratings.std() or 1
     ratings = (task.ratings - mean) / deviation
-    known, asked = opinions(task, ratings)
-    tables = np.hstack([known, task.table(task.train)]), np.hstack([asked, task.table(task.test)])
-    change = boost(tables[0], ratings - known[:, 0], tables[1], deadline, task.seed, task.cores)
+    if task.times[task.test].min() > task.times[task.train].max():
+        rows, known, asked = forecasts(task, ratings)
+        # A later row has neither a neighbour from its own sitting, nor a time that trees have met.
+        change = boost(
+            known=known,
+            target=ratings[rows] - known[:, 0],
+            asked=asked,
+            deadline=deadline,
+            seed=task.seed,
+            cores=task.cores,
+            groups=task.users[rows],
+        )
+    else:
+        known, asked = opinions(task, ratings)
+        change = boost(
+            known=np.hstack([known, task.table(task.train)]),
+            target=ratings - known[:, 0],
+            asked=np.hstack([asked, task.table(task.test)]),
+            deadline=deadline,
+            seed=task.seed,
+            cores=task.cores,
+        )
     predictions = mean + deviation * (asked[:, 0] + change)
     return predictions.clip(task.ratings.min(), task.ratings.max())
+
+
+def forecasts(task: Task, ratings: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The later training rows, and opinions from earlier rows alone on them and on the test rows."""
+    experts = Experts(task, ratings)
+    order = np.argsort(task.times[task.train], kind="stable")
+    ends = np.unique(np.int64(np.array(_PERIOD_ENDS) * len(order)).clip(1))
+    periods = [(order[:start], order[start:end]) for start, end in pairwise(ends)]
+    rows = np.arange(len(task.users))
+    parts = [(rows[task.train], rows[task.test]), *periods]
+    each = _SAMPLING_SHARE * task.budget_seconds / math.ceil(len(parts) / task.cores)
+    with ThreadPoolExecutor(task.cores) as threads:
+        asked, *held_out = threads.map(lambda x: experts.opinions(x[0], x[1], each), parts)
+    return order[ends[0] :], np.concatenate(held_out), asked
 
 
 def opinions(task: Task, ratings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 import optuna
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GroupKFold, KFold
 
 FOLDS, MOST_TRIALS, KEPT_TRIALS = 5, 15, 3
 _FIRST_TRIAL = {"num_leaves": 31, "min_data_in_leaf": 100, "feature_fraction": 0.4, "lambda_l2": 30}
@@ -25,11 +25,22 @@ _FIXED = {
 
 
 def boost(
-    known: np.ndarray, target: np.ndarray, asked: np.ndarray, deadline: float, seed: int, cores: int
+    known: np.ndarray,
+    target: np.ndarray,
+    asked: np.ndarray,
+    deadline: float,
+    seed: int,
+    cores: int,
+    groups: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Each trial is cross-validated, and the best trials' fold models predict together."""
+    """Each trial is cross-validated, and the best trials' fold models predict together.
+
+    Rows of one of the `groups` share a fold.
+    """
     table = lightgbm.Dataset(known, target, params=_FIXED, free_raw_data=False).construct()
     folds = list(KFold(min(FOLDS, len(target)), shuffle=True, random_state=seed).split(target))
+    if groups is not None and len(np.unique(groups)) >= FOLDS:
+        folds = list(GroupKFold(FOLDS).split(target, groups=groups))
     trials: list[tuple[float, np.ndarray]] = []
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=5))

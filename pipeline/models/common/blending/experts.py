@@ -1,7 +1,6 @@
 """Blend's linear experts, built from co-occurrence and content neighbours."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -43,29 +42,24 @@ class Experts:
         content = self._data.content
         return {m: symmetric_graph(content, m, neighbours) for m in content.modalities}
 
-    def behaviour(self) -> dict[str, Scorer]:
-        return {
-            "co-occurrence": SparseWeights(self._w),
-            "popularity": SameForAll(torch.tensor(self._degrees**0.7)),
-        }
+    def co_occurrence(self) -> Scorer:
+        return SparseWeights(self._w)
 
-    def content(self, modality: str, s: sparse.csr_array) -> dict[str, Scorer]:
-        return {
-            modality: near(s, self._data, self._keep),
-            f"{modality}, then co-occurrence": SparseWeights(
-                pruned_product(s, self._w, self._keep)
-            ),
-            f"co-occurrence, then {modality}": SparseWeights(
-                pruned_product(self._w, s, self._keep)
-            ),
-        }
+    def popularity(self) -> Scorer:
+        return SameForAll(torch.tensor(self._degrees**0.7))
 
-    def closed_forms(self) -> dict[str, Callable[[], Scorer]]:
-        """They are costly, so each is built only when it is asked for."""
-        content, is_known = self._data.content, torch.tensor(self._data.item_degrees > 0)
-        modalities = content.modalities if content.has_features else []
-        ridges = {f"{m}, ridge": partial(ridge, content, m, is_known) for m in modalities}
-        return {"ease": self.ease, "ials": self._ials, **ridges}
+    def near(self, s: sparse.csr_array) -> Scorer:
+        return near(s, self._data, self._keep)
+
+    def before(self, s: sparse.csr_array) -> Scorer:
+        """A step in the graph, and then co-occurrence."""
+        return SparseWeights(pruned_product(s, self._w, self._keep))
+
+    def after(self, s: sparse.csr_array) -> Scorer:
+        return SparseWeights(pruned_product(self._w, s, self._keep))
+
+    def ridge(self, modality: str) -> Scorer:
+        return ridge(self._data.content, modality, torch.tensor(self._data.item_degrees > 0))
 
     def ease(self, most_items: int = EASE_ITEMS) -> Scorer:
         head = np.sort(np.argsort(-self._degrees, kind="stable")[:most_items])
@@ -74,7 +68,7 @@ class Experts:
         entries = kept.data, (places[kept.row], places[kept.col])
         return SparseWeights(sparse.csr_array(entries, self._w.shape))
 
-    def _ials(self) -> Scorer:
+    def ials(self) -> Scorer:
         """R Y (YᵀY + λ n I)⁻¹ Yᵀ: each user's factors as a linear map of their history."""
         with own_random_state(0, _CPU):
             weights = UNOBSERVED_WEIGHT, FACTOR_PENALTY
@@ -83,8 +77,8 @@ class Experts:
         return LowRank(*ridge_factors(y, is_known, FACTOR_PENALTY * len(y)))
 
     def spectral(
-        self, graphs: Mapping[str, sparse.csr_array], shares: Mapping[str, float]
-    ) -> dict[str, Scorer]:
+        self, graphs: Mapping[str, sparse.csr_array], shares: Mapping[str, float], sweeps: int = 8
+    ) -> dict[int, Scorer]:
         """From the top singular vectors of R K, which is applied as a product and never formed."""
         empty = sparse.csr_array(self._w.shape)
         c = Graph.from_scipy(sum((shares[m] * s for m, s in graphs.items()), empty), _CPU)
@@ -101,16 +95,13 @@ class Experts:
 
         size = (self._data.items, min(self._data.items, max(RANKS) + 64))
         basis = torch.randn(size, generator=torch.Generator().manual_seed(0))
-        for _ in range(8):
+        for _ in range(sweeps):
             basis = torch.linalg.qr(covariance(covariance(basis))).Q
         values, vectors = torch.linalg.eigh(basis.T @ covariance(basis))
         q = linear(basis, vectors.flip(1))
         left, right = k(d**-0.4 * q) * values.flip(0), q.T * torch.tensor(self._degrees).sqrt()
         return {
-            f"spectral, rank {rank}": LowRank(
-                left[:, :rank].contiguous(), right[:rank].contiguous()
-            )
-            for rank in RANKS
+            rank: LowRank(left[:, :rank].contiguous(), right[:rank].contiguous()) for rank in RANKS
         }
 
 

@@ -1,9 +1,9 @@
 """A weighted sum of experts, with its weights and exponents fitted on validation."""
 
+import copy
 import math
-import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,6 +32,10 @@ _STEPS, _RATE = 30, 0.2
 _FOLD_USERS = 1500
 # What a squared change of log weight, and of each exponent, costs in summed nDCG.
 _PRIOR = (0.15, 1.5, 1.5)
+
+
+# By group, the names of its experts.
+Groups = Mapping[str, list[str]]
 
 
 class Term(Settings):
@@ -78,26 +82,34 @@ class Candidates:
         by_user = (log_weight + user_exponent * self.user_logs.T).exp()[..., None]
         return by_user * self.scores * (item_exponent * self.logs_by_item).exp()[:, self.items]
 
+    def parts_of(self, terms: Mapping[str, Term]) -> Tensor:
+        return self.parts(_as_parameters(terms))
+
     def ndcg(self, terms: Mapping[str, Term]) -> float:
         """In percent, with the ranking confined to the candidates."""
-        return self._ndcg(self.parts(_as_parameters(terms)).sum(0))
+        return self._ndcg(self.parts_of(terms).sum(0))
 
-    def shares(self, terms: Mapping[str, Term], groups: list[str]) -> dict[str, float]:
+    def shares(self, terms: Mapping[str, Term], groups: Groups) -> dict[str, float]:
         """Each group's part of these groups' spread of scores."""
-        parts = self.parts(_as_parameters(terms))
-        spreads = {g: float(parts[_members(terms, g)].sum(0).std(1).sum()) for g in groups}
+        parts = self.parts_of(terms)
+        spreads = {
+            group: float(parts[_places(terms, names)].sum(0).std(1).sum())
+            for group, names in groups.items()
+        }
         total = sum(spreads.values())
         return {g: x / total if total else 1 / len(groups) for g, x in spreads.items()}
 
-    def contributions(self, terms: Mapping[str, Term], groups: list[str]) -> list[Contribution]:
-        """For each expert, and for each group of experts whose names hold the given word."""
-        parts = self.parts(_as_parameters(terms))
-        total, found = parts.sum(0), []
-        centred, whole = total - total.mean(1, keepdim=True), self._ndcg(total)
+    def contributions(self, terms: Mapping[str, Term], groups: Groups) -> list[Contribution]:
+        """For each expert, and for each group of them."""
+        parts = self.parts_of(terms)
+        total = parts.sum(0)
+        centred = total - total.mean(1, keepdim=True)
+        whole = self._ndcg(total)
         spread = centred.square().sum(1).clamp(min=1e-20)
-        sets = {name: [n] for n, name in enumerate(terms)}
-        for label, places in (sets | {f"all {g}": _members(terms, g) for g in groups}).items():
-            part = parts[places].sum(0)
+        sets = {name: [name] for name in terms} | {f"all {g}": x for g, x in groups.items()}
+        found = []
+        for label, names in sets.items():
+            part = parts[_places(terms, names)].sum(0)
             share = float(((part * centred).sum(1) / spread).mean().nan_to_num())
             found.append(Contribution(label, 100 * share, whole - self._ndcg(total - part)))
         return found
@@ -126,17 +138,22 @@ class Mixer:
         data: TrainingData,
         deadline: float = math.inf,
         rough_users: int = MOST_USERS,
+        masked: sparse.csr_array | None = None,
+        finish: Callable[[WeightedSum], WeightedSum] = lambda mixture: mixture,
     ) -> None:
         """Near the deadline, fitting looks at fewer users and takes fewer steps.
 
         A first round, which only has to get near, looks at no more than `rough_users`.
+        `masked` is what no candidate may be, if that is more than the data's own.
         """
+        self._masked = data.masked if masked is None else masked
+        self._finish = finish
         self._rough_users = rough_users
         self._experts, self._data, self._deadline = dict(experts), data, deadline
         self.started = time.perf_counter()
         self._item_logs = torch.tensor(data.item_degrees).log1p()
         self._user_logs = torch.tensor(np.diff(data.matrix.indptr)).log1p()
-        users = _sample(np.arange(data.users), min(_SCALE_USERS, int(2e7 / data.items) + 1))
+        users = sample(np.arange(data.users), min(_SCALE_USERS, int(2e7 / data.items) + 1))
         self._deviations = {
             name: float(expert.scores(users, data.shown_to(expert)[users]).std(1).mean()) or 1.0
             for name, expert in experts.items()
@@ -148,11 +165,18 @@ class Mixer:
             term.weight / self._deviations[name] * (term.item_exponent * self._item_logs).exp()
             for name, term in used.items()
         ]
-        return WeightedSum(
+        mixture = WeightedSum(
             [self._experts[name] for name in used],
             [term.user_exponent for term in used.values()],
             torch.stack(item_factors),
         )
+        return self._finish(mixture)
+
+    def only(self, names: Collection[str], rough_users: int | None = None) -> "Mixer":
+        fewer = copy.copy(self)
+        fewer._experts = {name: x for name, x in self._experts.items() if name in names}
+        fewer._rough_users = rough_users or self._rough_users
+        return fewer
 
     def fit(
         self, validation: sparse.csr_array, start: Mapping[str, Term], rounds: int = 2
@@ -168,7 +192,9 @@ class Mixer:
                 terms = _maximise_ndcg(candidates, terms, None, now + 0.6 * allowance)
         return terms, candidates
 
-    def crossed(self, candidates: Candidates, start: Mapping[str, Term], rounds: int = 3) -> Scorer:
+    def crossed(
+        self, candidates: Candidates, start: Mapping[str, Term], rounds: int = 3
+    ) -> "ByFold":
         """It scores each user by terms that were fitted on other users. `start` is unfitted."""
         scorers: list[Scorer] = []
         for fold in range(FOLDS):
@@ -187,7 +213,7 @@ class Mixer:
         most: int = MOST_USERS,
     ) -> Candidates:
         data, sizes = self._data, np.diff(validation.indptr)
-        users = _sample(sizes.nonzero()[0], min(most, int(_MOST_SCORES / data.items) + 1))
+        users = sample(sizes.nonzero()[0], min(most, int(_MOST_SCORES / data.items) + 1))
         ideal = np.cumsum(1 / np.log2(np.arange(CUTOFF) + 2))[np.minimum(sizes, CUTOFF) - 1]
         mixture, found = self.scorer(terms), []
         listed = data.items if data.unlisted is None else int((~data.unlisted).sum())
@@ -197,7 +223,7 @@ class Mixer:
             some, history = users[block], data.shown_to(mixture)[users[block]]
             count = min(CANDIDATES, listed)
             items = torch.tensor(
-                mixture.rank(some, history, data.masked[some], count, data.unlisted).items
+                mixture.rank(some, history, self._masked[some], count, data.unlisted).items
             )
             real, items = items >= 0, items.clamp(min=0)
             parts = [self._experts[name].scores_at(some, history, items) for name in terms]
@@ -232,12 +258,12 @@ class ByFold(Scorer):
         return out
 
 
-def _sample(values: np.ndarray, count: int) -> np.ndarray:
+def sample(values: np.ndarray, count: int) -> np.ndarray:
     return np.random.default_rng(0).permutation(values)[:count]
 
 
-def _members(terms: Mapping[str, Term], group: str) -> list[int]:
-    return [n for n, name in enumerate(terms) if group in re.split(r"[:,]? ", name)]
+def _places(terms: Mapping[str, Term], names: list[str]) -> list[int]:
+    return [place for place, name in enumerate(terms) if name in names]
 
 
 def _as_parameters(terms: Mapping[str, Term]) -> Tensor:
