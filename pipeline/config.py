@@ -88,7 +88,18 @@ class Params(Settings):
     extractor: ExtractorOptions = ExtractorOptions()
     extractors: dict[str, ExtractorSpec]
     models: list[str] = Field(
-        ["pop", "itemknn", "bprmf", "lightgcn", "vbpr", "freedom", "blend"], min_length=1
+        [
+            "pop",
+            "trending",
+            "buy_again",
+            "itemknn",
+            "bprmf",
+            "lightgcn",
+            "vbpr",
+            "freedom",
+            "blend",
+        ],
+        min_length=1,
     )
     model_settings: dict[str, dict[str, Any]] = Field(default_factory=dict)
     seed: int = Field(0, ge=0, lt=2**31)

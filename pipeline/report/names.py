@@ -13,7 +13,13 @@ _PROPER = (
     "ALIGN AltCLIP CLIP DINOv2 E5 MiniLM MMFashion SigLIP ViT Whisper nDCG HR MRR Recall Precision"
 )
 NAMES = {name.lower(): name for name in _PROPER.split()} | {
-    **{"pop": "MostPop", "buy_again": "BuyAgain", "lightgcn_m": "LightGCN-M", "ngcf_m": "NGCF-M"},
+    **{
+        "pop": "MostPop",
+        "buy_again": "BuyAgain",
+        "trending": "Trending",
+        "lightgcn_m": "LightGCN-M",
+        "ngcf_m": "NGCF-M",
+    },
     **{"content_knn": "ContentKNN", "content_ridge": "ContentRidge", "sbert": "Sentence-BERT"},
     **{"resnet50": "ResNet-50", "resnet50_torchvision": "ResNet-50 (torchvision)"},
     **{"tfidf": "TF-IDF", "wav2vec2": "wav2vec 2.0", "onehot": "one-hot"},

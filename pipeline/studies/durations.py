@@ -42,6 +42,7 @@ _WITHOUT_LOOP = {
     "random": 1,
     "pop": 1,
     "buy_again": 1,
+    "trending": 1,
     "blend": 1,
     "ease": 4,
     "cease": 10,

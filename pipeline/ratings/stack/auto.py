@@ -53,7 +53,7 @@ def predict(task: Task) -> np.ndarray:
 
 
 def forecasts(task: Task, ratings: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The later training rows, and opinions from earlier rows alone on them and on the test rows."""
+    """The later training rows, and opinions on them and on the test rows from earlier ones."""
     experts = Experts(task, ratings)
     order = np.argsort(task.times[task.train], kind="stable")
     ends = np.unique(np.int64(np.array(_PERIOD_ENDS) * len(order)).clip(1))
