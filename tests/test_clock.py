@@ -1,0 +1,195 @@
+"""Kinds of event, repeats and the clock, on synthetic shops with planted habits."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from pipeline import api
+from pipeline.datasets.options import SplitOptions
+from pipeline.datasets.preparing.splitting import goals, split
+from pipeline.models.common.blending import lean
+from pipeline.models.common.blending.clock import Clocked
+from pipeline.models.common.scorers import LowRank, SameForAll, WeightedSum
+from tests import planted
+from tests.projects import Project
+
+DAY = 86_400
+AGAIN = {"dataset": {"keep_repeats": True}}
+
+
+def grocer(seed=0):
+    """Each customer has staples that change midway, and tries things of their kind or in season."""
+    random = np.random.default_rng(seed)
+    rows = []
+    for user in range(150):
+        staples = random.choice(120, (2, 8), replace=False)
+        for day in np.sort(random.choice(200, 14, replace=False)):
+            usual = staples[int(day > 90)][random.random(8) < 0.4]
+            tried = [4 * random.integers(30) + user % 4, 120 + day // 40 * 8 + random.integers(8)]
+            rows += [(f"u{user}", f"i{item}", day * DAY) for item in [*usual, *tried]]
+    return pd.DataFrame(rows, columns=["user_id", "item_id", "timestamp"])
+
+
+def browsers():
+    """Half of the purchases follow a cart some days before. Views are mostly idle."""
+    random = np.random.default_rng(0)
+    rows = []
+    for user in range(200):
+        for day in random.choice(100, 8, replace=False):
+            looked, carted = random.choice(300, 2, replace=False)
+            bought = carted if random.random() < 0.5 else random.integers(300)
+            rows += [(user, looked, "view", day), (user, carted, "cart", day)]
+            rows.append((user, bought, "purchase", day + 9))
+    frame = pd.DataFrame(rows, columns=["user_id", "item_id", "event", "timestamp"])
+    return frame.assign(timestamp=frame["timestamp"] * DAY).astype({"user_id": str, "item_id": str})
+
+
+@pytest.fixture(scope="module")
+def parts():
+    return api.split(grocer(), "temporal", keep_repeats=True)
+
+
+@pytest.fixture(scope="module")
+def fitted(parts):
+    def fit(name, **settings):
+        given = {"validation": parts["validation"], "settings": settings}
+        return api.fit(parts["train"], name, **given, **AGAIN)
+
+    names = ("blend", "buy_again", "trending", "pop")
+    return {name: fit(name) for name in names} | {"no clock": fit("blend", clock=False)}
+
+
+def test_the_clock_beats_the_baselines_which_beat_plain_counts(fitted, parts):
+    scores = {name: api.evaluate(x, parts["test"])["ndcg@20"] for name, x in fitted.items()}
+    assert scores["blend"] > scores["buy_again"] > scores["trending"] > scores["pop"]
+    assert scores["blend"] > scores["no clock"]
+    assert fitted["trending"].settings["half_life_days"] <= 30
+
+
+def test_one_model_lists_what_is_new_and_a_cart_never_holds_itself(fitted):
+    model = fitted["blend"]
+    own = set(model.events.rows().query("user_id == 'u1'")["item_id"])
+    assert len(set(model.recommend("u1", 10)["item_id"]) & own) > 5
+    new = model.recommend("u1", 10, repeats=False)
+    assert len(new) == 10 and not set(new["item_id"]) & own
+    for found in (model.recommend_for_items(["i1", "i5"]), model.similar("i1", 5)):
+        assert len(found) and "i1" not in set(found["item_id"])
+
+
+def test_the_clocks_reasons_add_up_to_what_the_history_adds(fitted):
+    model = fitted["blend"]
+    scorer = model.scorer
+    assert isinstance(scorer, Clocked)
+    best = model.recommend("u1", 1).iloc[0]
+    reasons = model.explain("u1", best["item_id"])
+    assert set(reasons["kind"]) == {"exact"} and reasons["item_id"][0] == best["item_id"]
+
+    row = model.places("user", ["u1"])
+    (item,) = model.places("item", [best["item_id"]])
+    taste = scorer.tastes["taste"]
+    scores = taste.scores(row, model.history[row])[0]
+    impersonal = scores[item] - taste.by_history_item(model.history[row], item).sum()
+    link = torch.asinh((impersonal - scores.mean()) / scores.std())
+    rest = sum(scorer.weights[name] * x[item] for name, x in scorer.signals.of_items.items())
+    rest += (scorer.weights["taste"] + scorer.weights["own: taste"]) * float(link)
+    assert reasons["score"].sum() + rest == pytest.approx(best["score"], abs=1e-3)
+
+
+def test_an_update_moves_the_clock(fitted, parts):
+    latest = parts["test"]["timestamp"].max()
+    craze = pd.DataFrame({"user_id": [f"u{n}" for n in range(2, 150)], "item_id": "i7"})
+    for name in ("trending", "blend"):
+        before = fitted[name]
+        after = before.update(craze.assign(timestamp=latest))
+        ranks = [x.recommend("u1", 200).set_index("item_id")["rank"]["i7"] for x in (before, after)]
+        assert ranks[1] < ranks[0] / 2
+
+
+@pytest.mark.parametrize("method", ["temporal", "leave_one_out", "paper", "cold_items"])
+def test_no_view_is_scored_or_gives_a_success_away(method):
+    rows = browsers()
+    rows["is_goal"] = rows["event"] == "purchase"
+    rows = rows[~(rows["is_goal"] & rows.duplicated(["user_id", "item_id", "event"]))]
+    found = split(rows, SplitOptions(method=method))
+    plain = split(goals(rows), SplitOptions(method=method))
+    assert all(goals(found[name]).equals(plain[name]) for name in found)
+    context = found["train"][~found["train"]["is_goal"]]
+    held_out = goals(pd.concat([found["validation"], found["test"]]))
+    assert len(context) > 1000
+    if method == "temporal":
+        assert context["timestamp"].max() < held_out["timestamp"].min()
+    elif method == "leave_one_out":
+        starts = held_out.groupby("user_id")["timestamp"].min()
+        assert (context["timestamp"] < context["user_id"].map(starts)).all()
+    else:
+        assert context.merge(held_out, on=["user_id", "item_id"]).empty
+
+
+def test_blend_learns_that_a_cart_says_more_than_a_view():
+    model = api.fit(browsers(), "blend", split={"method": "temporal"})
+    weights = model.settings["clock"]["weights"]
+    worth = {
+        kind: sum(x for name, x in weights.items() if kind in name) for kind in ("cart", "view")
+    }
+    assert worth["cart"] > worth["view"] + 0.2
+    own = model.events.rows().query("user_id == '1'")
+    listed = set(model.recommend("1", 300)["item_id"])
+    bought = set(own.loc[own["is_goal"], "item_id"])
+    assert not listed & bought and set(own["item_id"]) - bought <= listed
+
+
+def test_guests_tell_what_sells_and_are_nobody():
+    rows = grocer()
+    times = rows["timestamp"].max() - np.arange(500)
+    guests = pd.DataFrame({"user_id": "", "item_id": "i7", "timestamp": times})
+    model = api.fit(pd.concat([rows, guests]), "trending", split={"method": "temporal"}, **AGAIN)
+    assert model.recommend("u1", 1)["item_id"].item() == "i7"
+    assert len(model.catalogue.users) == 150
+
+
+def test_a_run_with_repeats_gives_both_figures_and_chooses_what_serves_a_cart(
+    tmp_path, monkeypatch
+):
+    grocer().to_csv(tmp_path / "orders.csv", index=False)
+    dataset = {"name": "local", "interactions": str(tmp_path / "orders.csv")}
+    models = ["trending", "buy_again", "itemknn"]
+    shop = Project(tmp_path / "p", protocol="auto", dataset=dataset, models=models)
+    shop.run_stages(monkeypatch)
+    metrics = shop.json("metrics.json")
+    assert metrics["buy_again"]["ndcg@20"] > metrics["itemknn"]["ndcg@20"]
+    assert metrics["buy_again"]["owned@20"] > 90 > metrics["trending"]["owned@20"]
+    assert 0 < metrics["buy_again"]["new_ndcg@20"] < metrics["buy_again"]["ndcg@20"]
+    assert shop.json("answer.json")["choice"]["model"] == "itemknn"
+    page = (shop.folder / "report/index.html").read_text()
+    assert "what is new to them" in page and "no list for a product" in page
+
+
+def test_a_shortlist_gives_nearly_the_full_lists_and_fills_them_under_a_filter(monkeypatch):
+    monkeypatch.setattr(lean, "MANY_ITEMS", 0)
+    monkeypatch.setattr(lean, "SHORTLIST", 40)
+    data = planted.scattered()
+    random = torch.Generator().manual_seed(0)
+    factors = torch.randn(data.items, 40, generator=random) * 0.9 ** torch.arange(40)
+    experts = [LowRank(factors, factors.T.contiguous()), SameForAll(torch.ones(data.items))]
+    whole = WeightedSum(experts, [0, 0], torch.ones(2, data.items))
+    short = lean.shortlisted(whole)
+    assert isinstance(short, lean.Shortlisted)
+    users = np.arange(data.users)
+    for unlisted in (None, torch.arange(data.items) % 3 > 0):
+        a, b = (x.rank(users, data.matrix, data.matrix, 5, unlisted) for x in (whole, short))
+        assert (a.items == b.items).mean() > 0.98
+        np.testing.assert_allclose(a.scores[:, 0], b.scores[:, 0], rtol=1e-4)
+
+
+def test_a_lean_blend_has_fewer_experts_and_the_old_settings_have_all(parts, tmp_path):
+    rows = parts["train"]
+    first = {"closed_forms": False, "order": False, "rough_users": 25_000}
+    sizes = {}
+    for name, settings in {"lean": {}, "whole": {"lean": False}, "first": first}.items():
+        model = api.fit(rows, "blend", settings=settings)
+        model.save(tmp_path / name)
+        assert api.load(tmp_path / name).recommend().equals(model.recommend())
+        sizes[name] = len(model.settings["terms"]), (tmp_path / name).stat().st_size
+    assert sizes["lean"][0] < sizes["whole"][0] == 17 and sizes["first"][0] == 4
+    assert sizes["lean"][1] < 0.6 * sizes["whole"][1]
