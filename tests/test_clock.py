@@ -26,7 +26,7 @@ def grocer(seed=0):
         staples = random.choice(120, (2, 8), replace=False)
         for day in np.sort(random.choice(200, 14, replace=False)):
             usual = staples[int(day > 90)][random.random(8) < 0.4]
-            tried = [4 * random.integers(30) + user % 4, 120 + day // 40 * 8 + random.integers(8)]
+            tried = [4 * random.integers(30) + user % 4, 120 + day // 8 + random.integers(8)]
             rows += [(f"u{user}", f"i{item}", day * DAY) for item in [*usual, *tried]]
     return pd.DataFrame(rows, columns=["user_id", "item_id", "timestamp"])
 
@@ -99,11 +99,11 @@ def test_the_clocks_reasons_add_up_to_what_the_history_adds(fitted):
 def test_an_update_moves_the_clock(fitted, parts):
     latest = parts["test"]["timestamp"].max()
     craze = pd.DataFrame({"user_id": [f"u{n}" for n in range(2, 150)], "item_id": "i7"})
-    for name in ("trending", "blend"):
-        before = fitted[name]
-        after = before.update(craze.assign(timestamp=latest))
-        ranks = [x.recommend("u1", 200).set_index("item_id")["rank"]["i7"] for x in (before, after)]
-        assert ranks[1] < ranks[0] / 2
+    after = fitted["trending"].update(craze.assign(timestamp=latest))
+    assert after.recommend("u1", 1)["item_id"].item() == "i7"
+    habit = pd.DataFrame({"user_id": "u1", "item_id": "i7", "timestamp": latest + DAY * np.arange(3)})
+    assert "i7" not in set(fitted["blend"].recommend("u1")["item_id"])
+    assert fitted["blend"].update(habit).recommend("u1", 1)["item_id"].item() == "i7"
 
 
 @pytest.mark.parametrize("method", ["temporal", "leave_one_out", "paper", "cold_items"])

@@ -48,6 +48,18 @@ def test_a_quarter_is_held_out_and_its_ratings_reach_no_algorithm():
     assert all(np.array_equal(x, other.arrays[name]) for name, x in split.arrays.items())
 
 
+def test_a_temporal_split_holds_out_the_latest_and_auto_foretells_it(monkeypatch):
+    monkeypatch.setattr(boosting, "MOST_TRIALS", 2)
+    rows = planted()
+    [split] = splits_of(rows.assign(timestamp=np.arange(len(rows)) // 7), split="temporal")
+    task = Task(**split.arrays, seed=0, budget_seconds=1e6)
+    assert task.times[task.train].max() < task.times[task.test].min()
+    assert len(split.answers) == pytest.approx(len(rows) / 4, abs=7)
+    assert math.sqrt(np.mean((auto.predict(task) - split.answers) ** 2)) < 0.42
+    with pytest.raises(UserError, match="does not have different times"):
+        splits_of(rows.assign(timestamp=1), split="temporal")
+
+
 def test_folds_test_every_row_once():
     rows = planted()
     answers = np.concatenate([split.answers for split in splits_of(rows, folds=3)])
