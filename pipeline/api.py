@@ -176,7 +176,7 @@ def fit(
     shop = Shop(
         products=raw.items,
         encoders={m: encoder for m, table in tables.items() if (encoder := encoder_of(table))},
-        reading=remembered(given.dataset, given.dataset),
+        reading=remembered(given.dataset, given.dataset, raw.account),
         tables=_without_test_rows(raw, method),
     )
     fitted = next(experiment.fit(model)).model

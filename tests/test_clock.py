@@ -101,7 +101,9 @@ def test_an_update_moves_the_clock(fitted, parts):
     craze = pd.DataFrame({"user_id": [f"u{n}" for n in range(2, 150)], "item_id": "i7"})
     after = fitted["trending"].update(craze.assign(timestamp=latest))
     assert after.recommend("u1", 1)["item_id"].item() == "i7"
-    habit = pd.DataFrame({"user_id": "u1", "item_id": "i7", "timestamp": latest + DAY * np.arange(3)})
+    habit = pd.DataFrame(
+        {"user_id": "u1", "item_id": "i7", "timestamp": latest + DAY * np.arange(3)}
+    )
     assert "i7" not in set(fitted["blend"].recommend("u1")["item_id"])
     assert fitted["blend"].update(habit).recommend("u1", 1)["item_id"].item() == "i7"
 

@@ -162,7 +162,7 @@ def _newer(last: RawData, tables: RawData, model: Recommender) -> Catalogue:
 
 
 def _only_on_sale(model: Recommender, tables: RawData) -> Recommender:
-    if tables.items.empty:
+    if not tables.says_what_is_on_sale:
         return model
     absent = model.catalogue.items.difference(pd.Index(tables.items["item_id"]))
     shelf = model.shelf.withdrawing(absent)

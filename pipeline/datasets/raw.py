@@ -50,9 +50,13 @@ class RawData:
     items_from_orders: bool = False
     """Whether the items come from the log's own lines, and so do not say what is on sale."""
 
+    @property
+    def says_what_is_on_sale(self) -> bool:
+        return len(self.items) > 0 and not self.items_from_orders
+
     def item_order(self) -> pd.DataFrame:
         """Whose row is which in a bare matrix: as in the items table, or else by numeric id."""
-        if len(self.items) and not self.items_from_orders:
+        if self.says_what_is_on_sale:
             return self.items[["item_id"]]
         ids = self.interactions["item_id"].drop_duplicates()
         largest = ids.astype(int).max() if ids.str.fullmatch(r"0|[1-9][0-9]{0,8}").all() else -1

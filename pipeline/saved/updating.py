@@ -48,13 +48,14 @@ def with_tables(
         held_back = products[products["item_id"].isin(left_out.items)]
         mended = held_back[~np.isin(_hashes(held_back), model.left_out_products)]
         left_out = left_out.without(Catalogue(no_ids(), pd.Index(mended["item_id"])))
-    absent = _absent_products(model, products, removal)
-    if len(products):
+    absent = no_ids()
+    if tables.says_what_is_on_sale:
+        absent = _absent_products(model, products, removal)
         wanted = pd.Index(products["item_id"])
         unsold_drafts = wanted[~is_on_sale(products)].difference(log.catalogue.items)
         wanted = wanted.difference(unsold_drafts)
     else:
-        wanted = log.catalogue.items
+        wanted = log.named.items
     changed = replace(model, log=log, left_out=left_out)
     update = with_products(
         changed,
@@ -180,7 +181,7 @@ def _passed_over(model: ModelState, log: Events, added: Events) -> Catalogue:
 
 def _absent_products(model: ModelState, products: pd.DataFrame, removal: Removal) -> pd.Index:
     """A fit may have kept items that its table lacked. Their absence says nothing new."""
-    if products.empty or removal == "never":
+    if removal == "never":
         return no_ids()
     listed = model.shelf.ids if len(model.shelf.ids) else model.catalogue.items
     on_sale = listed.difference(model.shelf.withdrawn)

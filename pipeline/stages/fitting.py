@@ -6,7 +6,7 @@ from pipeline import paths
 from pipeline.experiment import Experiment, Shop
 from pipeline.saved.encoders import Encoder
 from pipeline.saved.reading import remembered
-from pipeline.stages.inputs import read_dataset
+from pipeline.stages.inputs import read_account, read_dataset
 from pipeline.stages.plans import DownloadPlan, ExtractPlan, PreparePlan, TrainPlan, read_cluster
 from pipeline.store.features import FeatureStore
 from pipeline.store.files import read_json
@@ -26,7 +26,9 @@ def planned_experiment(name: str, parts: Iterable[str]) -> Experiment:
 
 def read_shop(modalities: Iterable[str]) -> Shop:
     """No score depends on it, so `train` does not either: a mended title fits nothing again."""
-    reading = remembered(DownloadPlan.read("download").source, PreparePlan.read("prepare").filters)
+    reading = remembered(
+        DownloadPlan.read("download").source, PreparePlan.read("prepare").filters, read_account()
+    )
     titles = read_table(paths.ITEMS, ["item_id", "title"])
     return Shop(titles[titles["title"] != ""], _read_encoders(modalities), reading)
 

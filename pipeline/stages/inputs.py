@@ -14,11 +14,16 @@ from pipeline.store.features import FeatureStore
 from pipeline.store.tables import read_metadata, read_table
 
 
+def read_account() -> Account:
+    metadata = read_metadata(paths.RAW / "interactions.parquet")
+    return Account(**json.loads(metadata.get("account", "{}")))
+
+
 def read_raw() -> RawData:
     interactions = paths.RAW / "interactions.parquet"
     items = paths.RAW / "items.parquet"
     guests = paths.RAW / "guests.parquet"
-    account = Account(**json.loads(read_metadata(interactions).get("account", "{}")))
+    account = read_account()
     return RawData(
         interactions=read_table(interactions),
         items=read_table(items),
