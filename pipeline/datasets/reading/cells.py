@@ -47,7 +47,10 @@ class Cells:
         return pd.Series(np.concatenate([np.zeros(0, bool), *found]), self.index)
 
     def at(self, place: int, positions: np.ndarray) -> pd.Series:
-        cells = _text(self._columns[place]).take(positions)
+        is_wanted = np.zeros(len(self), bool)
+        is_wanted[positions] = True
+        wanted = _text(self._columns[place].filter(is_wanted))
+        cells = wanted.take(np.searchsorted(np.flatnonzero(is_wanted), positions))
         return pd.Series(pd.array(cells, "str"), self.index[positions], name=place)
 
     def forget(self, places: Iterable[int]) -> None:

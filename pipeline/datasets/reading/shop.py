@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from pipeline.datasets.ids import canonical_id
 from pipeline.datasets.options import SourceOptions
@@ -41,6 +42,7 @@ def read_shop(
     for part, table in orders.items():
         parts[part] = read_orders(table, options, account, products)
         table.tell(account)
+    pa.default_memory_pool().release_unused()  # Or a large log's working copies keep their room.
     from_orders = None
     if not items and None in orders:
         from_orders = items_in(orders[None], parts[None], options, is_asked=is_wide)

@@ -29,13 +29,16 @@ def items_in(table: Table, orders: Orders, options: SourceOptions, is_asked: boo
     if not (is_asked or mapped or any(_describes(table, n) or n in named for n in places)):
         return None
     latest_last = _latest_last(orders, table)
-    ids = orders.items.iloc[latest_last]
-    codes, distinct = pd.factorize(ids, sort=True)
-    columns = {"item_id": pd.Series(distinct, dtype="str")}
+    codes, distinct = pd.factorize(orders.items, sort=True)
+    named_items = np.unique(codes[latest_last])
+    columns = {"item_id": pd.Series(distinct, dtype="str").iloc[named_items]}
     for place in places:
-        is_filled = (table.cells[place] != "").to_numpy()[latest_last]
-        last = pd.Series(latest_last[is_filled]).groupby(codes[is_filled]).last()
-        cells = table.cells.at(place, last.to_numpy()).set_axis(last.index)
+        is_filled = table.cells.where(place, lambda cells: cells != "").to_numpy()
+        filled = latest_last[is_filled[latest_last]]
+        last = np.full(len(distinct), -1)
+        np.maximum.at(last, codes[filled], np.arange(len(filled)))
+        items = np.flatnonzero(last >= 0)
+        cells = table.cells.at(place, filled[last[items]]).set_axis(items)
         columns.setdefault(table.header[place], cells)
     written = pd.DataFrame(columns).fillna("")
     if "title" not in mapped | remembered and (title := _title(table, places)):
@@ -89,7 +92,8 @@ def _title(table: Table, places: list[int]) -> str | None:
 def _latest_last(orders: Orders, table: Table) -> np.ndarray:
     """The rows' positions. A customer's row beats the others, which may say only "damaged"."""
     rank = np.full(len(table.cells), -np.inf)
-    kept = table.cells.index.get_indexer(orders.rows.index)
-    rank[kept] = orders.rows["timestamp"].fillna(0) if "timestamp" in orders.rows else 0
+    rank[table.cells.index.isin(orders.rows.index)] = (
+        orders.rows["timestamp"].fillna(0) if "timestamp" in orders.rows else 0
+    )
     positions = np.argsort(rank, kind="stable")
     return positions[orders.is_record.to_numpy()[positions]]
