@@ -24,7 +24,7 @@ from pipeline.datasets.preparing.filtering import prepare
 from pipeline.datasets.preparing.shape import measure
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.reading.frames import read_frames, read_interactions, read_items
-from pipeline.datasets.sieve import is_repeat
+from pipeline.datasets.sieve import goal_rows, is_repeat
 from pipeline.decisions import applied, decide_split, measured_filters
 from pipeline.errors import UserError
 from pipeline.evaluation.options import UserMetrics
@@ -125,7 +125,7 @@ def split(
             stacklevel=2,
         )
     whole = splitting.split(prepare(raw, given)[0].rows, chosen)
-    return {name: x if name == "train" else splitting.goals(x) for name, x in whole.items()}
+    return {name: x if name == "train" else goal_rows(x) for name, x in whole.items()}
 
 
 def fit(

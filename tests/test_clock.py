@@ -7,7 +7,8 @@ import torch
 
 from pipeline import api
 from pipeline.datasets.options import SplitOptions
-from pipeline.datasets.preparing.splitting import goals, split
+from pipeline.datasets.preparing.splitting import split
+from pipeline.datasets.sieve import goal_rows
 from pipeline.models.common.blending import lean
 from pipeline.models.common.blending.clock import Clocked
 from pipeline.models.common.scorers import LowRank, SameForAll, WeightedSum
@@ -114,10 +115,10 @@ def test_no_view_is_scored_or_gives_a_success_away(method):
     rows["is_goal"] = rows["event"] == "purchase"
     rows = rows[~(rows["is_goal"] & rows.duplicated(["user_id", "item_id", "event"]))]
     found = split(rows, SplitOptions(method=method))
-    plain = split(goals(rows), SplitOptions(method=method))
-    assert all(goals(found[name]).equals(plain[name]) for name in found)
+    plain = split(goal_rows(rows), SplitOptions(method=method))
+    assert all(goal_rows(found[name]).equals(plain[name]) for name in found)
     context = found["train"][~found["train"]["is_goal"]]
-    held_out = goals(pd.concat([found["validation"], found["test"]]))
+    held_out = goal_rows(pd.concat([found["validation"], found["test"]]))
     assert len(context) > 1000
     if method == "temporal":
         assert context["timestamp"].max() < held_out["timestamp"].min()

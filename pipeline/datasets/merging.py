@@ -24,8 +24,8 @@ class Export:
     def of(cls, raw: RawData, min_rating: float | None = None) -> "Export":
         rows = raw.interactions
         undone = rows[:0] if raw.undone is None else raw.undone
-        if min_rating is not None and "rating" in rows:
-            is_low = rows["rating"] < min_rating
+        if "rating" in rows:
+            is_low = rows["rating"] < (min_rating or 0)
             undone = pd.concat([undone, rows[is_low]])
             rows = rows[~is_low]
         taken = Events.of(rows[~is_repeat(rows, at_one_moment=True)], raw.guests)

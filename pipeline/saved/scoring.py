@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.datasets.events import Events
-from pipeline.datasets.preparing.splitting import goals
+from pipeline.datasets.sieve import goal_rows
 from pipeline.errors import UserError
 from pipeline.evaluation.evidence import Ranks
 from pipeline.models import MODELS
@@ -20,7 +20,9 @@ def ranks_of(
 ) -> Ranks:
     """A side has one model for each seed. Only users whom every model knows are scored."""
     models = [*chain(*sides.values())]
-    test = goals(test)
+    test = goal_rows(test)
+    if "rating" in test:
+        test = test[~(test["rating"] < 0)]  # A dislike is no hit.
     for model in models:
         if model.repeats:
             _require_later(model, test)

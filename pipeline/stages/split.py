@@ -6,8 +6,8 @@ import pandas as pd
 
 from pipeline import paths
 from pipeline.datasets.preparing.filtering import catalogue_of
-from pipeline.datasets.preparing.splitting import goals, split
-from pipeline.datasets.sieve import Sieve, counts
+from pipeline.datasets.preparing.splitting import split
+from pipeline.datasets.sieve import Sieve, counts, goal_rows
 from pipeline.stages.plans import SplitPlan
 from pipeline.store.files import read_json, write_json
 from pipeline.store.pictures import packed_ids
@@ -33,7 +33,7 @@ def run() -> None:
     if removed:
         log.info(f"The counts again, without the items whose picture failed:\n{sieve.as_text()}")
     whole = split(sieve.rows, plan.split)
-    parts = {name: x if name == "train" else goals(x) for name, x in whole.items()}
+    parts = {name: x if name == "train" else goal_rows(x) for name, x in whole.items()}
     for name, part in parts.items():
         write_table(paths.SPLIT / f"{name}.parquet", part, "interactions")
     # A later window's models learn from the earlier ones.

@@ -71,6 +71,7 @@ def measure(
     firsts = rows[~is_repeat(rows)]
     # An item that was only viewed is in the catalogue anyway, so it is not untaken.
     taken = pd.Index(sieve.rows["item_id"].unique())
+    first_times = _first_times(sieve.rows)
     del sieve  # A large log should not be held twice.
     times = rows.get("timestamp", pd.Series(None, rows.index, float))
     is_long = firsts["user_id"].value_counts() >= len(PARTS)
@@ -95,8 +96,8 @@ def measure(
         untimed=int(times.isna().sum()),
         moments=times.nunique(),
         labelled={x: int((rows["split"] == x).sum()) for x in parts} if "split" in rows else {},
-        periods=_periods(rows, split),
-        periods_without_repeats=_periods(firsts, split),
+        periods=_periods(rows, split, first_times),
+        periods_without_repeats=_periods(firsts, split, first_times),
         long_users=int(is_long.sum()),
         ordered_users=int((is_long & is_ordered).sum()),
         core_items=firsts.loc[core_mask(firsts, USUAL_CORE), "item_id"].nunique(),
@@ -104,7 +105,14 @@ def measure(
     )
 
 
-def _periods(rows: pd.DataFrame, split: SplitOptions) -> list[Period]:
+def _first_times(rows: pd.DataFrame) -> pd.Series:
+    """Of each user. Someone who has only looked before has a history too."""
+    if "timestamp" not in rows:
+        return pd.Series(dtype=float)
+    return rows["timestamp"].astype(float).groupby(rows["user_id"]).min()
+
+
+def _periods(rows: pd.DataFrame, split: SplitOptions, first_times: pd.Series) -> list[Period]:
     """By the shares alone: dates decide for a temporal split whatever these hold."""
     if "timestamp" not in rows or rows["timestamp"].isna().any():
         return []
@@ -115,13 +123,12 @@ def _periods(rows: pd.DataFrame, split: SplitOptions) -> list[Period]:
     for label in range(splitting.VALIDATION, last + 1):
         own = rows[labels == label]
         users = own["user_id"].drop_duplicates()
-        earlier = rows.loc[labels < label, "user_id"].unique()
         period = Period(
             name=PARTS[label],
             start=splitting.as_date(own["timestamp"].min()) if len(own) else "",
             rows=len(own),
             users=len(users),
-            returning=int((pd.Index(earlier).get_indexer(pd.Index(users)) >= 0).sum()),
+            returning=int((first_times[users] < own["timestamp"].astype(float).min()).sum()),
         )
         periods.append(period)
     return periods

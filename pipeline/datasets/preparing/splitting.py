@@ -8,6 +8,7 @@ import pandas as pd
 
 from pipeline.datasets.dataset import PARTS
 from pipeline.datasets.options import SplitOptions
+from pipeline.datasets.sieve import goal_rows
 from pipeline.errors import UserError
 
 TRAIN, VALIDATION, TEST = range(3)
@@ -16,10 +17,10 @@ TRAIN, VALIDATION, TEST = range(3)
 def split(rows: pd.DataFrame, options: SplitOptions) -> dict[str, pd.DataFrame]:
     """Each part keeps the table's order. With several windows, test rows say which is theirs."""
     method, remedy = _METHODS[options.method]
-    labels = _with_context(rows, method(goals(rows), options), options)
+    labels = _with_context(rows, method(goal_rows(rows), options), options)
     parts = _parts(rows, labels, PARTS, options, remedy)
     if options.windows > 1:
-        test = goals(parts["test"])
+        test = goal_rows(parts["test"])
         places = _places_in_time(test, options)
         starts = test["timestamp"].groupby(places * options.windows // len(places)).min()
         if len(starts) < options.windows:
@@ -27,11 +28,6 @@ def split(rows: pd.DataFrame, options: SplitOptions) -> dict[str, pd.DataFrame]:
         windows = 1 + np.digitize(parts["test"]["timestamp"].to_numpy(float), starts[1:])
         parts["test"] = parts["test"].assign(window=windows)
     return parts
-
-
-def goals(rows: pd.DataFrame) -> pd.DataFrame:
-    """Only these are split by a method's rule, and only these judge a model."""
-    return rows[rows["is_goal"]] if "is_goal" in rows else rows
 
 
 def _with_context(rows: pd.DataFrame, labels: np.ndarray, options: SplitOptions) -> np.ndarray:
@@ -61,7 +57,7 @@ def _with_context(rows: pd.DataFrame, labels: np.ndarray, options: SplitOptions)
 def hold_out(rows: pd.DataFrame, options: SplitOptions) -> dict[str, pd.DataFrame]:
     """Validation rows alone are set aside. Test rows, by label or by date, are left out."""
     method, remedy = _METHODS[options.method]
-    labels = method(goals(rows), options.model_copy(update={"test_share": 0}))
+    labels = method(goal_rows(rows), options.model_copy(update={"test_share": 0}))
     if options.method not in ("given", "temporal"):
         labels = np.where(labels == TEST, TRAIN, labels)
     return _parts(rows, _with_context(rows, labels, options), PARTS[:2], options, remedy)
@@ -82,7 +78,7 @@ def _parts(
     rows = rows.drop(columns="split", errors="ignore")
     parts = {name: rows[labels == label] for label, name in enumerate(names)}
     for name, part in parts.items():
-        if goals(part).empty:
+        if goal_rows(part).empty:
             raise UserError(
                 f"The {options.method} split leaves no {name} rows. {remedy.format(part=name)}"
             )
