@@ -78,6 +78,8 @@ def encode(
         params = PARAMS
     honoured = [f"extractor.{modality}", f"extractor.{modality}_file", *ENCODING]
     settings = call_params("encode", params, sections | {"extractor": choice}, honoured, {})[0]
+    if len(field := settings.field(modality)) > 1:
+        raise UserError(f"api.encode runs one encoder. Name one of {', '.join(field)}.")
     request, declared = settings.request(modality), settings.every_modality[modality]
     table = read_items(items, settings.dataset)
     if request.has_encoder and modality not in MAIN_COLUMNS:

@@ -46,7 +46,9 @@ app = typer.Typer(
 )
 
 SAVED = Path("model.safetensors")
-STAGES = "check download prepare images split extract content probe train evaluate report ratings"
+STAGES = (
+    "check download prepare images split race extract content probe train evaluate report ratings"
+)
 
 ModelChoice = Annotated[
     str | None,

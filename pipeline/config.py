@@ -13,7 +13,8 @@ from pipeline.datasets.options import DownloadOptions, FilterOptions, SourceOpti
 from pipeline.errors import UserError
 from pipeline.evaluation.options import AnswerOptions, EvaluationOptions
 from pipeline.extractors import EXTRACTORS
-from pipeline.extractors.catalogue import BUILT_IN, WITHOUT_ENCODER, ExtractorSpec, Precision
+from pipeline.extractors.catalogue import AUTO, BUILT_IN, WITHOUT_ENCODER, ExtractorSpec, Precision
+from pipeline.extractors.precision import quickest_precision
 from pipeline.extractors.request import Request
 from pipeline.modalities import BUILT_IN_MODALITIES, MAIN_COLUMNS, MODALITY_OF_KIND, Modality
 from pipeline.models import MODELS, model_class
@@ -51,17 +52,18 @@ class ExtractorOptions(Settings):
 
     model_config = ConfigDict(extra="allow")
 
-    visual: str = "resnet50"
-    textual: str = "sbert"
-    audio: str = "none"
-    attributes: str = "none"
+    visual: str | list[str] = "resnet50"
+    textual: str | list[str] = "sbert"
+    audio: str | list[str] = "none"
+    attributes: str | list[str] = "none"
     visual_file: str | None = None
     textual_file: str | None = None
     audio_file: str | None = None
     attributes_file: str | None = None
     noise_width: int = Field(384, ge=1, le=16_384)
     shuffle: str = "none"
-    precision: Precision = "float32"
+    race_items: int = Field(2000, ge=10, le=8000)
+    precision: Precision | Literal["auto"] = "float32"
     batch_size: int | None = Field(None, ge=1)
     normalize: bool | None = None
     max_tokens: int | None = Field(None, ge=3)
@@ -139,16 +141,21 @@ class Params(Settings):
             if key not in keys:
                 valid = ", ".join([*ExtractorOptions.model_fields, *keys])
                 raise ValueError(f"extractor: unknown key {key!r}. Valid keys: {valid}")
-            if not isinstance(value, str):
+            names = value if isinstance(value, list) and key in self.modalities else [value]
+            if not all(isinstance(name, str) for name in names):
                 raise ValueError(f"extractor.{key} must be a name, not {value!r}")
         for name, modality in self.every_modality.items():
-            self._require_able(name, modality)
+            field = self.field(name)
+            if not field or len(set(field)) < len(field) or (len(field) > 1 and "none" in field):
+                raise ValueError(f"extractor.{name} must list different encoders, and not none")
+            for chosen in field:
+                self._require_able(name, modality, chosen)
         if self.extractor.shuffle not in (choices := ["none", *self.every_modality, "both", "all"]):
             raise ValueError(f"extractor.shuffle must be one of {', '.join(choices)}")
         return self
 
-    def _require_able(self, name: str, modality: Modality) -> None:
-        chosen, like = self.chosen(name), MODALITY_OF_KIND[modality.kind]
+    def _require_able(self, name: str, modality: Modality, chosen: str) -> None:
+        like = MODALITY_OF_KIND[modality.kind]
         able = [key for key, spec in self.extractors.items() if like in spec.modalities]
         if chosen in (*able, *WITHOUT_ENCODER):
             if chosen == "precomputed" and not getattr(self.extractor, f"{name}_file", None):
@@ -217,23 +224,38 @@ class Params(Settings):
     def shown_modalities(self) -> list[str]:
         return list(dict.fromkeys([*MAIN_COLUMNS, *self.used_modalities]))
 
+    @property
+    def raced_modalities(self) -> list[str]:
+        return [name for name in self.every_modality if len(self.field(name)) > 1]
+
     def chosen(self, modality: str) -> str:
-        """The name of its extractor."""
+        """The name of its extractor. Where several race, the first stands for them."""
+        return self.field(modality)[0]
+
+    def field(self, modality: str) -> list[str]:
+        """The names of its one extractor, or of those that race."""
         if modality not in (known := self.every_modality):
             raise UserError(
                 f"There is no modality {modality!r}. Valid: {', '.join(known)}. Declare others "
                 "under `modalities`."
             )
-        return getattr(self.extractor, modality, _USUAL_EXTRACTORS[known[modality].kind])
+        kind = known[modality].kind
+        given = getattr(self.extractor, modality, _USUAL_EXTRACTORS[kind])
+        if given == "auto" and "auto" not in self.extractors:
+            return AUTO[kind]
+        return [given] if isinstance(given, str) else given
 
-    def request(self, modality: str) -> Request:
-        options, name = self.extractor, self.chosen(modality)
+    def request(self, modality: str, name: str | None = None) -> Request:
+        options = self.extractor
+        name = name or self.chosen(modality)
         request = Request(modality=modality, kind=self.every_modality[modality].kind, name=name)
         if not request.has_encoder:
             file = getattr(options, f"{modality}_file") if name == "precomputed" else None
             width = options.noise_width if name == "noise" else None
             return request.model_copy(update={"file": file, "width": width})
         how = options.model_dump(include={"precision", "batch_size"}) | {"device": self.device}
+        if options.precision == "auto":
+            how["precision"] = quickest_precision(self.device)
         if name not in self.extractors:
             return request.model_copy(update=how | {"normalize": bool(options.normalize)})
         shared = {

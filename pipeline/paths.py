@@ -17,6 +17,7 @@ GUESTS = SPLIT / "guests.parquet"
 FEATURES = DATA / "features"
 CONTENT = DATA / "content"
 PROBE = DATA / "probe.json"
+RACES = DATA / "races.json"
 RUNS = DATA / "runs"
 EVALUATION = DATA / "evaluation"
 SUMMARY = EVALUATION / "summary.json"
@@ -36,6 +37,10 @@ RATINGS_FEATURES = RATINGS_REPORT / "features.json"
 
 def inputs(modality: str) -> Path:
     return PREPARED / "inputs" / f"{modality}.parquet"
+
+
+def winner(modality: str) -> Path:
+    return DATA / "race" / f"{modality}.json"
 
 
 def features(modality: str) -> Path:

@@ -131,6 +131,17 @@ class Checkpoints:
         config = hf.Wav2Vec2Config(**LAYERS, conv_dim=[16] * 7, num_conv_pos_embedding_groups=2)
         return hf.Wav2Vec2Model(config), hf.Wav2Vec2FeatureExtractor()
 
+    def clap(self, _):
+        audio = {"depths": [1, 1, 1, 1], "patch_embeds_hidden_size": 8, "hidden_size": 64}
+        audio["num_attention_heads"] = [1, 1, 2, 2]
+        text = {**TEXT, "max_position_embeddings": 66, "pad_token_id": 0}
+        config = hf.ClapConfig(text_config=text, audio_config=audio, projection_dim=16)
+        return hf.ClapModel(config), word_pieces(), hf.ClapFeatureExtractor(truncation="rand_trunc")
+
+    def ast(self, _):
+        config = hf.ASTConfig(**LAYERS, max_length=100, initializer_range=0.2)
+        return hf.ASTModel(config), hf.ASTFeatureExtractor(max_length=100)
+
     def bert(self, _):
         return hf.BertModel(hf.BertConfig(**TEXT)), word_pieces()
 

@@ -117,7 +117,7 @@ def _prepared(tables: RawData, experiment: Experiment, shop: Shop) -> tuple[Data
     vectors = {}
     encoders = {}
     for modality in experiment.dataset.features:
-        extract = ExtractPlan.read(f"extract_{modality}")
+        extract = ExtractPlan.decided(modality)
         features = Features(
             request=extract.request,
             ids=ids,

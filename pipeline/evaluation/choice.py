@@ -1,6 +1,6 @@
 """The best option on validation, or a cheaper one that is shown to be nearly as good."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -85,11 +85,15 @@ def _best(options: Sequence[Option]) -> Option:
     return best if difference(ready.validation, best.validation).low > 0 else ready
 
 
+def costs_about_the_least(seconds: float, among: Iterable[float]) -> bool:
+    return seconds <= _SAME_COST * min(among) + 1
+
+
 def _validation(option: Option) -> float:
     return option.validation.value
 
 
 def _cheapest(options: Sequence[Option]) -> Option:
-    most = _SAME_COST * min(x.encoding_seconds for x in options) + 1
-    quick_to_encode = [x for x in options if x.encoding_seconds <= most]
+    costs = [x.encoding_seconds for x in options]
+    quick_to_encode = [x for x in options if costs_about_the_least(x.encoding_seconds, costs)]
     return min(quick_to_encode, key=lambda x: (x.effort, len(x.extractors), -_validation(x)))

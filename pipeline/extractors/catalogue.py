@@ -13,8 +13,8 @@ WITHOUT_ENCODER = ("precomputed", "noise", "none")
 
 
 class ExtractorSpec(Settings):
-    library: Literal["transformers", "sentence-transformers", "timm", "torchvision"]
-    """Required: transformers, sentence-transformers, timm or torchvision."""
+    library: Literal["transformers", "sentence-transformers", "timm", "torchvision", "open_clip"]
+    """Required: transformers, sentence-transformers, timm, torchvision or open_clip."""
     checkpoint: str = Field(min_length=1)
     """Required: a Hugging Face name or a local folder; for torchvision, weights or a file."""
     modalities: list[Literal["visual", "textual", "audio"]] = Field(min_length=1)
@@ -39,6 +39,12 @@ class ExtractorSpec(Settings):
     """It is put before every text."""
     pad_to_limit: bool = False
     """For text towers that were trained on padded input and read its last position."""
+    pad_to: int | None = Field(None, ge=3)
+    """The length of that padding, where it is not `max_tokens`."""
+    prompt_name: str | None = None
+    """For sentence-transformers: the checkpoint's prompt for items. By default, for documents."""
+    window_seconds: float | None = Field(None, gt=0)
+    """Sounds are cut into pieces of at most this length. By default, what the network hears."""
     trust_remote_code: bool = False
     """Lets the checkpoint's own code run."""
 
@@ -71,10 +77,28 @@ BUILT_IN: dict[str, dict[str, Any]] = {
     "sbert": {**_SENTENCES, "checkpoint": "sentence-transformers/all-mpnet-base-v2"},
     "minilm": {**_SENTENCES, "checkpoint": "sentence-transformers/all-MiniLM-L6-v2"},
     "e5": {**_SENTENCES, "checkpoint": "intfloat/e5-small-v2", "prefix": "query: "},
+    "multilingual": {
+        **_SENTENCES,
+        "checkpoint": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    },
     "align": {**_TWO_TOWERS, "checkpoint": "kakaobrain/align-base"},
     "altclip": {**_TWO_TOWERS, "checkpoint": "BAAI/AltCLIP"},
     "clip": {**_TWO_TOWERS, "checkpoint": "openai/clip-vit-base-patch16"},
     "siglip": {**_TWO_TOWERS, "checkpoint": "google/siglip-base-patch16-224", "pad_to_limit": True},
+    "siglip2": {**_TWO_TOWERS, "checkpoint": "google/siglip2-base-patch16-224"},
+    "clap": {
+        **_TWO_TOWERS,
+        "checkpoint": "laion/clap-htsat-unfused",
+        "modalities": ["audio", "textual"],
+    },
     "whisper": {**_SOUND, "checkpoint": "openai/whisper-base"},
     "wav2vec2": {**_SOUND, "checkpoint": "facebook/wav2vec2-base-960h"},
+}
+
+# By kind, the encoders that `auto` lets race.
+AUTO = {
+    "image": ["resnet50", "dinov2", "siglip2"],
+    "text": ["minilm", "multilingual", "sbert", "tfidf"],
+    "audio": ["whisper", "clap"],
+    "attributes": ["onehot"],
 }

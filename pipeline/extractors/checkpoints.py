@@ -1,5 +1,6 @@
 """Find a checkpoint and pin the exact weights that it stands for."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,12 @@ from typing import Any
 from pipeline.errors import UserError
 from pipeline.extractors.catalogue import ExtractorSpec
 from pipeline.store.files import atomic, cache_folder, digest, file_digest, files_under, user_path
+
+# A checkpoint of such a library has one of these. Static embeddings have no config.json.
+_FIRST_FILES = {
+    "sentence-transformers": ["config.json", "modules.json"],
+    "open_clip": ["open_clip_config.json"],
+}
 
 
 @dataclass(frozen=True)
@@ -91,12 +98,19 @@ def _http_status(error: BaseException | str | None) -> int | None:
 
 def _hub_commit(spec: ExtractorSpec) -> str:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import RemoteEntryNotFoundError
 
+    *usual, last = _FIRST_FILES.get(spec.library, ["config.json"])
     # A copy on disk wins, so that results do not drift when the hub's main branch moves.
-    config = try_to_load_from_cache(spec.checkpoint, "config.json", revision=spec.revision)
-    if not isinstance(config, str):
-        config = hf_hub_download(spec.checkpoint, "config.json", revision=spec.revision)
-    return Path(config).parent.name
+    for name in (*usual, last):
+        if isinstance(
+            file := try_to_load_from_cache(spec.checkpoint, name, revision=spec.revision), str
+        ):
+            return Path(file).parent.name
+    for name in usual:
+        with suppress(RemoteEntryNotFoundError):
+            return Path(hf_hub_download(spec.checkpoint, name, revision=spec.revision)).parent.name
+    return Path(hf_hub_download(spec.checkpoint, last, revision=spec.revision)).parent.name
 
 
 def _torchvision_file(spec: ExtractorSpec) -> str:

@@ -17,6 +17,7 @@ from pipeline.errors import UserError
 from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.base import Extractor
 from pipeline.extractors.checkpoints import Checkpoint, resolve
+from pipeline.extractors.needs import as_intended
 from pipeline.extractors.recipes import recipe
 from pipeline.extractors.request import Request
 from pipeline.modalities import MODALITY_OF_KIND
@@ -43,6 +44,8 @@ class Extraction:
         self._request, self._cluster = request, cluster
         self._fitted_on = sorted(map(str.encode, fitted_on))
         self._checkpoint = resolve(request.name, request.spec) if request.spec else None
+        if self._checkpoint:
+            self._request = as_intended(request, self._checkpoint)
         self._encoders = self._pool(self._fitted_on)
         self.encoded = 0
         """Inputs that the cache did not have."""
@@ -54,7 +57,8 @@ class Extraction:
         if (spec := self._request.spec) is None or self._checkpoint is None:
             return {"extractor": self._request.name, "checkpoint": ""}
         steps = {"preprocessing", "max_tokens", "prefix", "pad_to_limit"}
-        steps |= {"picture_size"} if spec.picture_size else set()
+        rare = ("picture_size", "pad_to", "prompt_name", "window_seconds")
+        steps |= {key for key in rare if getattr(spec, key)}
         return {
             "extractor": self._request.name,
             "checkpoint": spec.checkpoint,

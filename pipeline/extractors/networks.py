@@ -1,5 +1,6 @@
 """Load a checkpoint through its own library, with its own preprocessing."""
 
+import importlib.util
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pipeline.errors import UserError
 from pipeline.extractors.catalogue import ExtractorSpec
 from pipeline.extractors.checkpoints import Checkpoint
 from pipeline.modalities import Kind
@@ -42,6 +44,8 @@ def load_network(spec: ExtractorSpec, checkpoint: Checkpoint, kind: Kind) -> Net
     if spec.library == "sentence-transformers":
         with _quiet_transformers():
             return _sentence_transformers(spec, checkpoint)
+    if spec.library == "open_clip":
+        return _open_clip(checkpoint, kind)
     return (_timm if spec.library == "timm" else _torchvision)(spec, checkpoint)
 
 
@@ -87,7 +91,7 @@ def _transformers(spec: ExtractorSpec, checkpoint: Checkpoint, kind: Kind) -> Ne
 
     def embedding(inputs: Inputs) -> Tensor | None:
         # A pooler without saved weights would be random.
-        return None if missing else getattr(forward(**inputs), "pooler_output", None)
+        return None if missing else _own_vector(forward(**inputs))
 
     def last_layer(inputs: Inputs) -> Tensor:
         return forward(**inputs).last_hidden_state
@@ -108,10 +112,18 @@ def _transformers(spec: ExtractorSpec, checkpoint: Checkpoint, kind: Kind) -> Ne
     padding = "max_length" if spec.pad_to_limit else "longest"
 
     def tokenize(texts: list[str]) -> Inputs:
+        if spec.pad_to:
+            cut = tokenizer(texts, truncation=True, max_length=limit)
+            whole = tokenizer.pad(cut, "max_length", spec.pad_to, return_tensors="pt")
+            return dict(whole)
         settings = {"padding": padding, "truncation": True, "max_length": limit}
         return dict(tokenizer(texts, return_tensors="pt", **settings))
 
     return Network(model, tokenize, embedding, last_layer, limit, tokenizer)
+
+
+def _own_vector(output: Any) -> Tensor | None:
+    return output if isinstance(output, Tensor) else getattr(output, "pooler_output", None)
 
 
 def _parameters(function: Any) -> list[str]:
@@ -121,6 +133,8 @@ def _parameters(function: Any) -> list[str]:
 def _sound(model: Any, processor: Any) -> Network:
     encoder = model.get_encoder() if model.config.is_encoder_decoder else model
     rate = processor.sampling_rate
+    if hasattr(model, "get_audio_features"):
+        return _sound_tower(model, processor)
 
     def prepare(windows: list[np.ndarray]) -> Inputs:
         (samples,) = windows
@@ -139,6 +153,49 @@ def _sound(model: Any, processor: Any) -> Network:
     return Network(encoder, prepare, last_layer, last_layer, sampling_rate=rate)
 
 
+def _sound_tower(model: Any, processor: Any) -> Network:
+    """Of a model like CLAP, which puts sounds and words in one space."""
+    rate = processor.sampling_rate
+
+    def prepare(windows: list[np.ndarray]) -> Inputs:
+        # Resampling can leave a sample too many, and the processor would crop at random.
+        samples = windows[0][: processor.nb_max_samples]
+        return dict(processor(samples, sampling_rate=rate, return_tensors="pt"))
+
+    def embedding(inputs: Inputs) -> Tensor | None:
+        return _own_vector(model.get_audio_features(**inputs))
+
+    def last_layer(inputs: Inputs) -> Tensor:
+        return model.get_audio_features(**inputs).last_hidden_state
+
+    return Network(model, prepare, embedding, last_layer, sampling_rate=rate)
+
+
+def _open_clip(checkpoint: Checkpoint, kind: Kind) -> Network:
+    if importlib.util.find_spec("open_clip") is None:
+        raise UserError("Install open_clip first: pip install 'multimodal-rec-eval[open-clip]'")
+    import open_clip
+    from huggingface_hub import snapshot_download
+
+    folder = checkpoint.location
+    if not checkpoint.is_local:
+        files = ["open_clip*", "*.json", "*.txt", "*.model"]
+        folder = snapshot_download(folder, revision=checkpoint.revision, allow_patterns=files)
+    if not any(Path(folder).glob("*.safetensors")) and not any(Path(folder).glob("*.bin")):
+        raise ValueError("it holds no weights")  # open_clip would go on with random ones.
+    model, _, transform = open_clip.create_model_and_transforms(f"local-dir:{folder}")
+
+    def embedding(inputs: Inputs) -> Tensor:
+        if kind == "image":
+            return model.encode_image(inputs["pixel_values"])
+        return model.encode_text(inputs["input_ids"])
+
+    if kind == "image":
+        return Network(model, _stacked(transform), embedding, embedding)
+    tokenize = open_clip.get_tokenizer(f"local-dir:{folder}")
+    return Network(model, lambda texts: {"input_ids": tokenize(texts)}, embedding, embedding)
+
+
 def _sentence_transformers(spec: ExtractorSpec, checkpoint: Checkpoint) -> Network:
     from sentence_transformers import SentenceTransformer
 
@@ -148,16 +205,18 @@ def _sentence_transformers(spec: ExtractorSpec, checkpoint: Checkpoint) -> Netwo
         trust_remote_code=spec.trust_remote_code,
         device="cpu",
     ).float()
-    if spec.max_tokens:
+    # Static embeddings read any length, and their tokenizer pads nothing.
+    tokenizer = model.tokenizer if callable(model.tokenizer) else None
+    if spec.max_tokens and tokenizer:
         model.max_seq_length = _token_limit(spec, model.tokenizer.model_max_length)
-    prompt = model.prompts.get(model.default_prompt_name)
+    prompt = model.prompts.get(spec.prompt_name or model.default_prompt_name)
     return Network(
         model,
         lambda texts: dict(model.preprocess(texts, prompt=prompt)),
         lambda inputs: model(inputs)["sentence_embedding"],
         lambda inputs: model(inputs)["token_embeddings"],
         model.max_seq_length,
-        model.tokenizer,
+        tokenizer,
     )
 
 

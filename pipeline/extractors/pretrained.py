@@ -1,5 +1,6 @@
 """A frozen network that turns pictures, texts or sounds into vectors."""
 
+import math
 import os
 import pickle
 from collections import deque
@@ -29,6 +30,7 @@ from pipeline.store.sounds import windows
 # On a CPU, larger batches spill out of the cache and run slower.
 _CPU_PICTURES, _CPU_TOKENS = 8, 1536
 _ACCELERATOR_PICTURES, _ACCELERATOR_TOKENS = 64, 16_384
+_TEXTS = 32
 _LOADING_FAULTS = (OSError, ValueError, RuntimeError, SafetensorError)
 
 
@@ -70,6 +72,8 @@ class Pretrained:
             yield from (self._finish(*waiting) for waiting in ahead)
 
     def are_truncated(self, contents: Sequence[bytes]) -> list[bool]:
+        if self._network.tokenizer is None:
+            return [False] * len(contents)
         limit = self._network.token_limit or 0
         texts = self._texts(contents)
         tokens = self._network.tokenizer(texts, truncation=True, max_length=limit + 1)
@@ -106,6 +110,8 @@ class Pretrained:
         if self._request.kind == "image":
             size = size or (_CPU_PICTURES if on_cpu else _ACCELERATOR_PICTURES)
             return list(chunked(range(len(contents)), size))
+        if self._network.tokenizer is None:
+            return list(chunked(range(len(contents)), size or _TEXTS))
         # Texts of like length share a batch, so that little of it is padding.
         limit = self._network.token_limit
         padding = "max_length" if self._spec.pad_to_limit else False
@@ -134,7 +140,11 @@ class Pretrained:
 
     def _heard(self, content: bytes) -> Matrix:
         """The mean over the sound's windows, which are of one length."""
-        pieces = windows(content, self._network.sampling_rate)
+        rate = self._network.sampling_rate
+        pieces = windows(content, rate)
+        if rate and self._spec.window_seconds:
+            most = rate * self._spec.window_seconds + 1
+            pieces = (y for x in pieces for y in np.array_split(x, math.ceil(len(x) / most)))
         each = torch.stack([self._vectors(self._network.prepare([x])) for x in pieces])
         return self._scaled(each.amax(0) if self._spec.pooling == "max" else each.mean(0))
 

@@ -13,9 +13,11 @@ _DECODERS = {"image": PACKAGE / "store/pictures.py", "audio": PACKAGE / "store/s
 # Code that is known to give the vectors of the first release, whose caches therefore stay in use.
 # After an edit that leaves the vectors as they are, put the new digests here: a test names them.
 SAME_AS_FIRST_RELEASE = {
-    "image": "ffd4e0a2b6588392",
-    "text": "511b0d6d44540cea",
+    "image": "b2329f26633134e0",
+    "text": "3cae0963f5883585",
 }
+# The same for sound, which came with the second release: today's digest, and the key it stands for.
+SAME_AS_SECOND_RELEASE = {"7009cafa8d8656a7": "2b1d4fd9486218ae"}
 
 
 def network_code(kind: Kind) -> str:
@@ -30,4 +32,6 @@ def recipe(request: Request) -> str | int:
     if request.spec is None:
         return code(EXTRACTORS.file(request.name), without=other_decoders(request.kind))
     found = network_code(request.kind)
-    return 1 if found == SAME_AS_FIRST_RELEASE.get(request.kind) else found
+    if found == SAME_AS_FIRST_RELEASE.get(request.kind):
+        return 1
+    return SAME_AS_SECOND_RELEASE.get(found, found)

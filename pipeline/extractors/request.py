@@ -20,6 +20,10 @@ class Request(Settings):
     """For `precomputed`."""
     width: int | None = None
     """For `noise`."""
+    is_query: bool = False
+    """Whether the texts are words to search for, and not items."""
+    reads_needs: bool = True
+    """Earlier releases read no checkpoint's needs, and their saved models keep to that."""
 
     @property
     def has_encoder(self) -> bool:

@@ -1,6 +1,5 @@
 """Features against a control and against each other."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,8 @@ MOST_ITEMS, MOST_USERS, CONTROL_WIDTH = 8000, 50_000, 32
 # A name for each feature set, in the order in which they are added.
 Names = tuple[str, ...]
 _CONTROL = ("",)
+# New items that may have a copy among the known ones.
+_COPIES = "copies"
 
 
 class TooSmallError(UserError):
@@ -36,11 +37,21 @@ class Worth(NamedTuple):
 
 
 class Probe:
-    def __init__(self, dataset: Dataset, metric: str, most_items: int = MOST_ITEMS) -> None:
-        """It keeps to the most taken items, and never reads a test row."""
+    def __init__(
+        self,
+        dataset: Dataset,
+        metric: str,
+        most_items: int = MOST_ITEMS,
+        groups: pd.Series | None = None,
+        seed: int = 0,
+    ) -> None:
+        """It keeps to the most taken items, and never reads a test row.
+
+        Items with one label in `groups` are new together, so none is placed by its own copy.
+        """
         keep_freed_memory()
         r = dataset.catalogue.matrix(dataset.rows("train", "validation"))
-        random, degrees = np.random.default_rng(0), r.sum(0)
+        random, degrees = np.random.default_rng(seed), r.sum(0)
         # Ties in score go to the earlier item, so the order must say nothing.
         order = random.permutation(np.flatnonzero(degrees))
         places = order[np.sort(np.argsort(-degrees[order], kind="stable")[:most_items])]
@@ -55,6 +66,11 @@ class Probe:
             "new_items": NewItems(r, cutoff),
             "known_items": KnownItems(r, cutoff),
         }
+        if groups is not None and (labels := pd.factorize(groups[self.items])[0]).max() + 1 < len(
+            labels
+        ):
+            self._questions[_COPIES] = self._questions["new_items"]
+            self._questions["new_items"] = NewItems(r, cutoff, labels)
         self._experts: dict[tuple[str, str], list[list[torch.Tensor]]] = {}
         self._scores: dict[tuple[str, Names], Scores] = {}
         self.show(*_CONTROL, random.standard_normal((len(self.items), CONTROL_WIDTH), np.float32))
@@ -67,7 +83,7 @@ class Probe:
 
     def forget(self, name: str) -> None:
         """Frees its memory. What has been measured stays."""
-        for key in QUESTIONS:
+        for key in self._questions:
             del self._experts[key, name]
 
     def scores(self, question: str, names: Names = ()) -> Scores:
@@ -88,5 +104,7 @@ class Probe:
             difference(self.scores(x, beside), self.scores(x, (*beside, name))) for x in QUESTIONS
         )
 
-    def ranked(self, question: str, names: Sequence[str]) -> list[str]:
-        return sorted(names, key=lambda name: -self.scores(question, (name,)).value)
+    def beats_control(self, name: str) -> bool:
+        """On any question."""
+        gains = [difference(self.scores(x), self.scores(x, (name,))) for x in self._questions]
+        return any(gain.verdict == "better" for gain in gains)

@@ -28,8 +28,14 @@ class NewItems:
 
     base = None
 
-    def __init__(self, r: sparse.csr_array, cutoff: int) -> None:
+    def __init__(self, r: sparse.csr_array, cutoff: int, groups: np.ndarray | None = None) -> None:
+        """Items of one of the `groups` share a fold."""
         edges = np.linspace(0, r.shape[1], FOLDS + 1).astype(int)
+        self._order = np.arange(r.shape[1])
+        if groups is not None:
+            self._order = np.argsort(groups, kind="stable")
+            r = r[:, self._order].sorted_indices()
+            edges[1:-1] = np.searchsorted(groups[self._order], groups[self._order][edges[1:-1]])
         self._items = [slice(*ends) for ends in pairwise(edges) if ends[0] < ends[1]]
         folds = [
             Fold(_sampled(r[:, own], own.stop - own.start), None, own.start) for own in self._items
@@ -39,7 +45,8 @@ class NewItems:
         self._histories = [Graph.from_scipy(r[x.held_out.users], _CPU) for x in folds]
 
     def experts(self, content: Content, modality: str) -> list[Tables]:
-        phi, sides = content.kernel_features(modality), []
+        phi = content.kernel_features(modality)[self._order]
+        sides = []
         whole = linear(phi.T, phi)
         for own, history in zip(self._items, self._histories, strict=True):
             known = phi.clone()

@@ -27,6 +27,11 @@ def to_hold_out_items(run: Run) -> str:
     return _experiment({**run.settings, **run.summary.to_hold_out_items}, "--temp")
 
 
+def to_race(run: Run) -> str:
+    fields = {f"extractor.{m}": f"[{','.join(x)}]" for m, x in run.summary.rivals.items()}
+    return _experiment({**run.settings, **fields})
+
+
 def _experiment(changes: Mapping[str, str], *flags: str) -> str:
     words = ["dvc", "exp", "run", *flags]
     for key, value in changes.items():

@@ -82,9 +82,17 @@ def as_json(study: Study) -> dict[str, Any]:
             "too_small_to_tell": decision.undecided is not None,
         },
         "options": [measured(x) | {"against_choice": against_choice(x)} for x in study.options],
+        "races": {
+            modality: {name: _untimed(runner) for name, runner in field.items()}
+            for modality, field in study.summary.races.items()
+        },
         "dataset": study.summary.dataset_label,
         "metric": study.summary.metric,
     }
+
+
+def _untimed(runner: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: x for key, x in runner.items() if key not in ("seconds_for_all", "neighbours")}
 
 
 def answer(study: Study) -> Answer:
@@ -93,6 +101,7 @@ def answer(study: Study) -> Answer:
     reasons = {
         "Score": [Paragraph(" ".join(_score(study)))],
         "Content": list(_content(study)),
+        "Race": list(_race(study)),
         "Cost": [Paragraph(_cost(study))],
         "How sure": list(_sureness(study)),
         "Growth": list(_growth(study)),
@@ -145,7 +154,7 @@ def _score(study: Study) -> Iterator[str]:
 
 def _content(study: Study) -> Iterator[Paragraph]:
     tried = _tried(study)
-    if not tried:
+    if not tried and not study.summary.races:
         yield Paragraph(_NONE_TRIED)
     elif study.summary.probe is None:
         yield Paragraph("To compare each modality with noise, run:", "receval init --upgrade")
@@ -161,6 +170,23 @@ def _content(study: Study) -> Iterator[Paragraph]:
         if seconds >= 1:
             said.append(f"Encoding takes {duration(seconds)}.")
         yield Paragraph(" ".join(said))
+
+
+def _race(study: Study) -> Iterator[Paragraph]:
+    for modality, field in study.summary.races.items():
+        said = [f"For {content_name(modality)}, in points over noise:"]
+        for name, runner in sorted(field.items(), key=lambda x: x[1]["outcome"] != "won"):
+            if gain := runner.get("gain"):
+                said.append(
+                    f"{name} {gain['difference']:+.2f} ({gain['low']:+.2f} to {gain['high']:+.2f}; "
+                    f"{duration(runner['seconds_for_all'])} for all items), {runner['outcome']}."
+                )
+            else:
+                said.append(f"{name} {runner['outcome']}.")
+        yield Paragraph(" ".join(said))
+    if study.summary.rivals and len(study.runs) == 1:
+        offer = "To let other encoders race against those that ran alone:"
+        yield Paragraph(offer, advice.to_race(study.runs[0]))
 
 
 def _tried(study: Study) -> dict[str, tuple[str, float]]:

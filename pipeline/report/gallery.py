@@ -23,14 +23,17 @@ def build_gallery(
     titles: pd.Series,
     pictures: Iterable[tuple[str, bytes]],
     customers: list[Customer],
+    raced: dict[str, dict[str, list[str]]],
 ) -> Gallery:
     order = np.argsort(-popularity, kind="stable")
     samples = [order[int(place * len(items))] for place in SAMPLE_PLACES]
     neighbours = {m: _nearest(store.vectors(items), samples, items) for m, store in stores.items()}
-    shown = {x for lists in neighbours.values() for k, near in lists.items() for x in (k, *near)}
+    every = [*neighbours.values(), *raced.values()]
+    shown = {x for lists in every for k, near in lists.items() for x in (k, *near)}
     shown |= {x for own in customers for row in (own.history, *own.lists.values()) for x in row}
     return Gallery(
         neighbours=neighbours,
+        raced=raced,
         customers=customers,
         titles={item: titles[item][:200] or item for item in sorted(shown)},
         thumbnails={item: _thumbnail(content) for item, content in pictures if item in shown},

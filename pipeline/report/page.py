@@ -13,6 +13,7 @@ from pipeline.report.formats import write_formats
 from pipeline.report.latex import study_table
 from pipeline.report.names import features, full_name, proper
 from pipeline.report.study import Run, Study, studies
+from pipeline.report.summary import Gallery
 from pipeline.report.tables import Rows, as_cell, tables
 from pipeline.store.files import write_text
 
@@ -61,6 +62,7 @@ def _section(study: Study) -> dict[str, Any]:
         "encoders": charts.encoder_chart(study),
         "curves": charts.learning_curves(study),
         "samples": _samples(study),
+        "raced": _raced(study.summary.gallery),
     }
 
 
@@ -77,4 +79,13 @@ def _samples(study: Study) -> list[dict[str, Any]]:
                 strips[f"{modality}: {run.summary.extractor(modality)}"] = [
                     *map(gallery.card, near)
                 ]
+    return list(samples.values())
+
+
+def _raced(gallery: Gallery) -> list[dict[str, Any]]:
+    samples: dict[str, dict[str, Any]] = {}
+    for name, lists in gallery.raced.items():
+        for item, near in lists.items():
+            sample = samples.setdefault(item, {"card": gallery.card(item), "strips": {}})
+            sample["strips"][name] = [*map(gallery.card, near)]
     return list(samples.values())

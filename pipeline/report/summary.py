@@ -37,6 +37,8 @@ class Customer(BaseModel):
 class Gallery(BaseModel):
     neighbours: dict[str, dict[str, list[str]]] = {}
     """By modality, then by sample item."""
+    raced: dict[str, dict[str, list[str]]] = {}
+    """The same by encoder, within the first sample of a race."""
     customers: list[Customer] = []
     titles: dict[str, str] = {}
     thumbnails: dict[str, str] = {}
@@ -74,6 +76,10 @@ class Summary(BaseModel):
     """Empty without features or with too few items, and null where dvc.yaml lacks the stage."""
     smaller: dict[str, dict[str, Any]] = {}
     """Like `runs`, with their `metrics`: the models that were fitted with fewer modalities."""
+    races: dict[str, dict[str, dict[str, Any]]] = {}
+    """By modality, then by encoder."""
+    rivals: dict[str, list[str]] = {}
+    """By modality that did not race, the encoders that could."""
     choice: str | None = None
     tolerance: float = AnswerOptions().tolerance
     new_item_share: float | None = None
@@ -155,6 +161,10 @@ class Summary(BaseModel):
         return {
             "extractors": extractors,
             "models": {n: run["cost"] for n, run in self.runs.items()},
+            "races": {
+                modality: {name: x.get("seconds_for_all") for name, x in field.items()}
+                for modality, field in self.races.items()
+            },
             "smaller_options": {n: run["cost"] for n, run in self.smaller.items()},
         }
 

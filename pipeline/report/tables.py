@@ -29,6 +29,7 @@ def tables(study: Study) -> dict[str, Rows]:
     return {
         "leaderboard": _leaderboard(study),
         "extractors_by_model": _extractors_by_model(study),
+        "race": _race(study),
         "probe": _probe(study),
         "gains": _gains(study),
         "slices": _slices(study),
@@ -66,6 +67,24 @@ def _leaderboard(study: Study) -> Rows:
         }
         for option in study.ranked
     ]
+
+
+def _race(study: Study) -> Rows:
+    def row(modality: str, name: str, runner: dict[str, Any]) -> dict[str, Any]:
+        gain = runner.get("gain", {})
+        return {
+            "modality": modality,
+            "extractor": name,
+            "gain": gain.get("difference"),
+            "low": gain.get("low"),
+            "high": gain.get("high"),
+            "items encoded": runner["items_encoded"],
+            "s for all items": runner.get("seconds_for_all"),
+            "outcome": runner["outcome"],
+        }
+
+    races = study.summary.races
+    return [row(m, name, runner) for m, field in races.items() for name, runner in field.items()]
 
 
 def _extractors_by_model(study: Study) -> Rows:

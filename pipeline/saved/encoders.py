@@ -131,7 +131,7 @@ class Encoder(Savable):
 
     @cached_property
     def _for_words(self) -> Extraction:
-        request = self._request.model_copy(update={"kind": "text"})
+        request = self._request.model_copy(update={"kind": "text", "is_query": True})
         extraction = Extraction(request, fitted_on=self.fitted_on)
         self._require_same(extraction.metadata)
         return extraction
@@ -139,7 +139,7 @@ class Encoder(Savable):
     @cached_property
     def _request(self) -> Request:
         """A file never names code that runs: neither an address, nor the hub's own code."""
-        request = _on_present_device(Request.parse(self.request))
+        request = _on_present_device(Request.parse({"reads_needs": False} | self.request))
         spec = request.spec
         if spec is None:
             self._require_same_code(request)

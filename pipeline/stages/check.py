@@ -9,8 +9,9 @@ from pipeline.config import Params, load_params
 from pipeline.datasets.options import SourceOptions
 from pipeline.decisions import Resolution, models_needing_content
 from pipeline.errors import UserError
+from pipeline.extractors import checkpoints
 from pipeline.extractors.catalogue import WITHOUT_ENCODER
-from pipeline.project import require_stages
+from pipeline.project import has_stage, require_stages
 from pipeline.stages import planning
 from pipeline.stages.plans import plan_file
 from pipeline.stages.resolving import resolve
@@ -27,9 +28,23 @@ if TYPE_CHECKING:
 def run() -> None:
     params = load_params()
     require_stages(params.used_modalities, params.split.windows)
-    for stage, plan in checked_plans(resolve(params)).items():
+    resolution = resolve(params)
+    _require_runners(resolution.params)
+    for stage, plan in checked_plans(resolution).items():
         write_json(plan_file(stage), plan)
     write_json(plan_file("cluster"), params.cluster.model_dump())
+
+
+def _require_runners(params: Params) -> None:
+    """An encoder that the user listed must be at hand before any other has worked."""
+    for modality in params.raced_modalities:
+        if not has_stage("race"):
+            raise UserError("dvc.yaml has no stage for a race. Run: receval init --upgrade")
+        if getattr(params.extractor, modality) == "auto":
+            continue
+        for name in params.field(modality):
+            if spec := params.request(modality, name).spec:
+                checkpoints.resolve(name, spec)
 
 
 def checked_plans(resolution: Resolution, raw: "RawData | None" = None) -> planning.Plans:

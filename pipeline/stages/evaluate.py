@@ -36,6 +36,8 @@ _PACKAGES = (
 
 def run() -> None:
     plan = EvaluatePlan.read("evaluate")
+    if plan.raced:
+        plan = _without_skipped(plan)
     names = [x for model in plan.models for x in (model, *paths.smaller_options(model))]
     records = {name: read_json(paths.RUNS / name / "run.json") for name in names}
     test = _Test(plan)
@@ -68,6 +70,17 @@ def run() -> None:
     write_csv(paths.EVALUATION / "seeds.csv", per_seed.round(5))
     write_json(paths.COSTS, summary.costs)
     write_json(paths.METRICS, summary.metrics)
+
+
+def _without_skipped(plan: EvaluatePlan) -> EvaluatePlan:
+    """A race that nobody won leaves nothing for the models that need content."""
+    models = [x for x in plan.models if (paths.RUNS / x / "run.json").exists()]
+    if not models:
+        raise UserError(
+            "No encoder beat noise in the race, and every listed model needs item features. Add a "
+            "model such as blend to models, or name one encoder."
+        )
+    return plan.model_copy(update={"models": models})
 
 
 class _Window:
@@ -195,7 +208,10 @@ def _summary(plan: EvaluatePlan, test: _Test, records: dict[str, Any]) -> Summar
 
     extractors = {m: read_json(paths.extraction_record(m)) for m in plan.modalities}
     shuffled = [m for m in extractors if plan.content.shuffles(m) and "items" in extractors[m]]
+    races = read_json(paths.RACES) if plan.raced else {}
     return Summary(
+        races=races,
+        rivals=plan.rivals,
         dataset=plan.dataset,
         split=split["method"],
         protocol=plan.protocol,
@@ -228,7 +244,7 @@ def _summary(plan: EvaluatePlan, test: _Test, records: dict[str, Any]) -> Summar
         to_hold_out_items=_to_hold_out_items(plan),
         slices=test.slices(),
         curves={name: _curve(name, plan.seeds[0]) for name in runs},
-        gallery=_gallery(test, extractors, shuffled),
+        gallery=_gallery(test, extractors, shuffled, races),
         versions={"python": platform.python_version()}
         | {package: importlib.metadata.version(package) for package in _PACKAGES.split()},
     )
@@ -250,7 +266,9 @@ def _curve(name: str, seed: int) -> list[tuple[int, float]]:
     return list(zip(rows["epoch"].tolist(), rows["validation"].tolist(), strict=True))
 
 
-def _gallery(test: _Test, extractors: dict[str, Any], shuffled: list[str]) -> Gallery:
+def _gallery(
+    test: _Test, extractors: dict[str, Any], shuffled: list[str], races: dict[str, Any]
+) -> Gallery:
     stores = {
         modality: FeatureStore(paths.features(modality))
         for modality, record in extractors.items()
@@ -259,7 +277,14 @@ def _gallery(test: _Test, extractors: dict[str, Any], shuffled: list[str]) -> Ga
     titles = read_table(paths.ITEMS).set_index("item_id")["title"]
     last, pictures = test.windows[-1], read_shards(paths.IMAGES)
     shown = customers(last.sampled, last.rows, test.sampled_lists)
-    return build_gallery(last.catalogue.items, last.popularity, stores, titles, pictures, shown)
+    raced = {
+        f"{modality}: {name}": runner["neighbours"]
+        for modality, field in races.items()
+        for name, runner in field.items()
+        if "neighbours" in runner
+    }
+    items = last.catalogue.items
+    return build_gallery(items, last.popularity, stores, titles, pictures, shown, raced)
 
 
 def _write_plots(summary: Summary, test: _Test) -> None:

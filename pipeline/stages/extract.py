@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def run(modality: str) -> None:
-    plan = ExtractPlan.read(f"extract_{modality}")
+    plan = ExtractPlan.decided(modality)
     record = extract(plan, paths.features(modality))
     write_json(file := paths.extraction_record(modality), record)
     if failures := record.get("failures"):

@@ -37,7 +37,7 @@ def _read_encoders(modalities: Iterable[str]) -> dict[str, Encoder]:
     found = {}
     for m in modalities:
         prepare = PreparePlan.read("prepare")
-        request = ExtractPlan.read(f"extract_{m}").request
+        request = ExtractPlan.decided(m).request
         revision = FeatureStore(paths.features(m)).metadata.get("revision", "")
         inputs = read_table(paths.inputs(m))
         if encoder := Encoder.of(request, revision, prepare.modalities[m], prepare.filters, inputs):

@@ -12,6 +12,7 @@ from pipeline.datasets.sources.folders import locate
 from pipeline.decisions import Resolution
 from pipeline.errors import UserError
 from pipeline.extractors import EXTRACTORS
+from pipeline.extractors.catalogue import AUTO
 from pipeline.extractors.checkpoints import local_path
 from pipeline.extractors.recipes import NETWORKS, other_decoders
 from pipeline.modalities import MAIN_COLUMNS
@@ -62,9 +63,9 @@ def prepare_plan(params: Params) -> plans.PreparePlan:
     return plans.PreparePlan(filters=filters, modalities=params.every_modality)
 
 
-def extract_plan(params: Params, modality: str) -> plans.ExtractPlan:
+def extract_plan(params: Params, modality: str, name: str | None = None) -> plans.ExtractPlan:
     """No filter looks at a further modality, so the items that lack its input get the mean."""
-    request = params.request(modality)
+    request = params.request(modality, name)
     is_further = modality not in MAIN_COLUMNS and request.has_encoder
     impute = is_further or params.dataset.missing == "impute"
     fetches = is_further and params.every_modality[modality].names_files
@@ -74,22 +75,53 @@ def extract_plan(params: Params, modality: str) -> plans.ExtractPlan:
 
 def extraction_plans(params: Params, inputs: Inputs) -> Plans:
     found: Plans = {}
-    for name, modality in params.every_modality.items():
-        plan, files, code = extract_plan(params, name), [], []
-        request = plan.request
-        if request.file:
-            files = _existing(request.file, f"extractor.{name}_file")
-        elif request.spec and (path := local_path(request.name, request.spec)):
-            files = files_under(path)
-        elif request.has_encoder and not request.spec:
-            code = [EXTRACTORS.file(request.name)]
-        fetches = request.has_encoder and modality.names_files and name != "visual"
-        unused = [] if request.spec else [*NETWORKS]
-        unused += other_decoders(modality.kind if request.has_encoder else "text")
-        unused += [] if fetches else [PACKAGE / "datasets/fetching/collector.py"]
-        stamps = [_named_contents(files), _item_files(inputs, name) if fetches else None]
-        found |= _plan(f"extract_{name}", plan, stamps, *code, without=unused)
-    return found
+    for modality in params.every_modality:
+        first, *others = (_extraction(params, modality, x, inputs) for x in params.field(modality))
+        if others:
+            rivals = [x["settings"]["request"] for x in (first, *others)]
+            first |= {"settings": first["settings"] | {"rivals": rivals}, "others": digest(others)}
+        found[f"extract_{modality}"] = first
+    if not params.raced_modalities:
+        idle = plans.RacePlan(modalities=list(params.every_modality))
+        return found | _plan("race", idle, without=[PACKAGE / "stages/racing.py"])
+    return found | _plan("race", race_plan(params), digest(found))
+
+
+def race_plan(params: Params) -> plans.RacePlan:
+    raced = params.raced_modalities
+    settled = [m for m in params.used_modalities if m not in raced and params.chosen(m) != "noise"]
+    return plans.RacePlan(
+        modalities=list(params.every_modality),
+        runners=[extract_plan(params, m, name) for m in raced for name in params.field(m)],
+        built_in=[m for m in raced if getattr(params.extractor, m) == "auto"],
+        settled=[extract_plan(params, m) for m in settled],
+        items=params.extractor.race_items,
+        metric=params.training.metric,
+        tolerance=params.answer.tolerance,
+        seed=params.split.seed,
+    )
+
+
+def _extraction(params: Params, name: str, extractor: str, inputs: Inputs) -> dict[str, Any]:
+    modality = params.every_modality[name]
+    plan = extract_plan(params, name, extractor)
+    request = plan.request
+    files = []
+    code = []
+    if request.file:
+        files = _existing(request.file, f"extractor.{name}_file")
+    elif request.spec and (path := local_path(request.name, request.spec)):
+        files = files_under(path)
+    elif request.has_encoder and not request.spec:
+        code = [EXTRACTORS.file(request.name)]
+    fetches = request.has_encoder and modality.names_files and name != "visual"
+    unused = other_decoders(modality.kind if request.has_encoder else "text")
+    if not request.spec:
+        unused += NETWORKS
+    if not fetches:
+        unused.append(PACKAGE / "datasets/fetching/collector.py")
+    stamps = [_named_contents(files), _item_files(inputs, name) if fetches else None]
+    return _plan("extract", plan, stamps, *code, without=unused)["extract"]
 
 
 def model_plans(resolution: Resolution) -> Plans:
@@ -119,6 +151,8 @@ def model_plans(resolution: Resolution) -> Plans:
         metric=params.training.metric,
         modalities=params.shown_modalities,
         split=params.split,
+        raced=params.raced_modalities,
+        rivals={m: _rivals(params, m) for m in params.used_modalities if _rivals(params, m)},
         has_probe=has_stage("probe"),
         protocol=params.protocol,
         masked=f"their {masked} items" * (not params.dataset.keep_repeats),
@@ -138,6 +172,15 @@ def model_plans(resolution: Resolution) -> Plans:
     return found | _plan("evaluate", evaluate) | _plan("report", plans.Plan(), None, *_TEMPLATES)
 
 
+def _rivals(params: Params, modality: str) -> list[str]:
+    """A field that the answer can offer, where one encoder ran alone."""
+    request = params.request(modality)
+    if modality in params.raced_modalities or not request.has_encoder:
+        return []
+    field = list(dict.fromkeys([request.name, *AUTO[request.kind]]))
+    return field if len(field) > 1 else []
+
+
 def rating_plans(params: Params, others: Plans) -> Plans:
     options = params.ratings
     if not options.algorithms:
@@ -145,7 +188,9 @@ def rating_plans(params: Params, others: Plans) -> Plans:
     sources = [params.dataset.part(SourceOptions), *options.more_datasets]
     inputs, content = [source_files(source) for source in sources], dict[str, Any]()
     if options.features and "auto" in options.algorithms:
-        requests = [params.request(modality) for modality in params.used_modalities]
+        # The track has a split of its own, on which no race was run.
+        single = [m for m in params.used_modalities if m not in params.raced_modalities]
+        requests = [params.request(modality) for modality in single]
         content = {"prepare": prepare_plan(params), "requests": requests}
         content["features_came_later"] = _features_came_later()
         inputs += [x for name, x in others.items() if name.startswith(("images", "extract_"))]

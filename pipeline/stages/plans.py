@@ -64,6 +64,32 @@ class ExtractPlan(Plan):
     request: Request
     impute: bool
     download: DownloadOptions = DownloadOptions()
+    rivals: list[Request] = Field(default_factory=list)
+    """Where encoders race, all of them."""
+
+    @classmethod
+    def decided(cls, modality: str) -> "ExtractPlan":
+        """With the race's winner as its request."""
+        plan = cls.read(f"extract_{modality}")
+        if not plan.rivals:
+            return plan
+        winner = read_json(paths.winner(modality))["winner"]
+        nothing = Request(modality=modality, kind=plan.request.kind, name="none")
+        request = next((x for x in plan.rivals if x.name == winner), nothing)
+        return plan.model_copy(update={"request": request})
+
+
+class RacePlan(Plan):
+    modalities: list[str]
+    runners: list[ExtractPlan] = Field(default_factory=list)
+    built_in: list[str] = Field(default_factory=list)
+    """The modalities whose list is `auto`."""
+    settled: list[ExtractPlan] = Field(default_factory=list)
+    """Of the modalities that have one encoder."""
+    items: int = 2000
+    metric: str = "ndcg@20"
+    tolerance: float = 0
+    seed: int = 0
 
 
 class ContentPlan(Plan):
@@ -94,6 +120,9 @@ class EvaluatePlan(Plan):
     split: SplitOptions
     has_probe: bool
     """An earlier release's dvc.yaml has no such stage."""
+    raced: list[str] = Field(default_factory=list)
+    rivals: dict[str, list[str]] = Field(default_factory=dict)
+    """By modality that did not race, the encoders that could."""
     protocol: str = ""
     masked: str = ""
     repeats: bool = False

@@ -30,6 +30,8 @@ def _measure(plan: ProbePlan) -> dict[str, Any]:
     from pipeline.training.content import shuffled
 
     dataset = read_dataset(("train", "validation"), plan.modalities)
+    if not dataset.features:  # Nobody won the race.
+        return {}
     try:
         probe = Probe(dataset, plan.metric)
     except TooSmallError as error:

@@ -15,6 +15,7 @@ from pipeline.datasets.catalogue import Catalogue
 from pipeline.errors import UserError
 from pipeline.evaluation.evidence import Ranks
 from pipeline.experiment import Experiment, Fitted
+from pipeline.models import MODELS
 from pipeline.models.common.fits import Fit
 from pipeline.stages.fitting import planned_experiment, read_shop
 from pipeline.stages.plans import TrainPlan, plan_file
@@ -39,8 +40,7 @@ _NEEDS_MORE = (UserError, LookupError, ValueError, RuntimeError, AssertionError)
 def run(model: str) -> None:
     plan = TrainPlan.read(f"train/{model}")
     if plan.skipped_because:
-        log.info(f"{model} is skipped. {plan.skipped_because}")
-        write_text(paths.RUNS / model / "README", f"{plan.skipped_because}\n")
+        _skip(model, plan.skipped_because)
         return
     parts = ["train", "validation"]
     if plan.windows > 1:
@@ -51,6 +51,10 @@ def run(model: str) -> None:
     identity = digest([model, *map(file_digest, inputs)])
     checkpoints = cache_folder() / "training" / identity[:32]
     experiment = planned_experiment(model, parts)
+    kind = MODELS.load(model)
+    if kind.uses_content and kind.needs_content and not experiment.dataset.features:
+        _skip(model, "It needs item features, and no encoder beat noise in the race.")
+        return
     if not experiment.cluster.address:
         experiment = replace(experiment, checkpoints=checkpoints)
     _Measurement(experiment, model, model, identity).write()
@@ -64,6 +68,11 @@ def run(model: str) -> None:
             smaller.write()
             del smaller  # Or two fitted models would be in memory at once.
     shutil.rmtree(checkpoints, ignore_errors=True)
+
+
+def _skip(model: str, cause: str) -> None:
+    log.info(f"{model} is skipped. {cause}")
+    write_text(paths.RUNS / model / "README", f"{cause}\n")
 
 
 class _Measurement:

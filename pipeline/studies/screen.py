@@ -1,23 +1,21 @@
-"""Rank extractors by the probe. Nothing is trained."""
+"""The race's last round for encoders that are named on the command line. Nothing is trained."""
 
 import subprocess
 from typing import Any
 
 from tabulate import tabulate
 
-from pipeline.config import Params, load_params
+from pipeline.config import load_params
 from pipeline.errors import UserError
 from pipeline.evaluation.significance import NO_DIFFERENCE
-from pipeline.extractors.imputation import imputed_matrix
 from pipeline.probe.probe import MOST_ITEMS, Probe, Worth
+from pipeline.probe.race import Runner
 from pipeline.project import dvc_command, environment
 from pipeline.report.answer import change
 from pipeline.report.summary import dataset_label
-from pipeline.stages.extract import features_of
-from pipeline.stages.inputs import read_dataset
-from pipeline.stages.planning import extract_plan
+from pipeline.stages import racing
+from pipeline.stages.planning import extract_plan, race_plan
 from pipeline.stages.resolving import resolve
-from pipeline.training.stopwatch import stopwatch
 
 Row = dict[str, Any]
 _CONTROLS = ("noise", "none")
@@ -26,54 +24,60 @@ _CONTROLS = ("noise", "none")
 def screen(candidates: dict[str, list[str]], sample: int | None = None) -> dict[str, Any]:
     """Brings the workspace's split up to date first."""
     base = resolve(load_params()).params
-    settings = {
-        (modality, name): base.changed({f"extractor.{modality}": name})
-        for modality, given in candidates.items()
-        for name in (["noise", *given] if given else [])
-    }
-    if subprocess.run(
+    fields = {m: list(dict.fromkeys(["noise", *given])) for m, given in candidates.items() if given}
+    plans = [
+        extract_plan(base.changed({f"extractor.{modality}": name}), modality)
+        for modality, names in fields.items()
+        for name in names
+        if name not in _CONTROLS
+    ]
+    prepared = subprocess.run(
         dvc_command("repro", "split"), stdout=2, env=environment(), check=False
-    ).returncode:
+    )
+    if prepared.returncode:
         raise UserError("The data could not be prepared; the lines above say why.")
-    dataset = read_dataset(("train", "validation"))
-    probe = Probe(dataset, base.training.metric, min(sample or MOST_ITEMS, MOST_ITEMS))
-    rows, failures, leaders = [], {}, dict[str, str]()
-    for (modality, name), params in settings.items():
-        try:
-            rows.append(_row(probe, params, modality, len(dataset.catalogue.items)))
-        except UserError as error:
-            failures[f"{modality} {name}"] = str(error)
-            continue
-        if name not in _CONTROLS:
-            rivals = [f"{modality} {name}", *filter(None, [leaders.get(modality)])]
-            leaders[modality], *beaten = probe.ranked("new_items", rivals)
-            for label in beaten:
-                probe.forget(label)
-    ranked = probe.ranked("new_items", list(leaders.values()))
+    race = racing.start(race_plan(base), fields)
+    runners = [racing.runner(plan, may_fail=True) for plan in plans]
+    finished = race.heat(runners, min(sample or MOST_ITEMS, MOST_ITEMS))
+    winners = race.final(finished, settled=[])
+    rows = [_row(race.probe, x) for x in finished]
+    rows += [
+        _control(race.probe, modality, name)
+        for modality, names in fields.items()
+        for name in names
+        if name in _CONTROLS
+    ]
     return {
         "dataset": dataset_label(base.dataset.name),
         "split": base.split.method,
-        "metric": probe.metric,
-        "items": len(probe.items),
+        "metric": race.probe.metric,
+        "items": len(race.probe.items),
         "extractors": sorted(rows, key=lambda row: -row["validation"]),
         "second modality": [
-            {"first": ranked[0], "second": x, **probe.worth(x, (ranked[0],)).findings}
-            for x in ranked[1:]
+            {"first": " and ".join(x.beside), "second": x.label, **x.added.findings}
+            for x in finished
+            if x.added
         ],
-        "failures": failures,
+        "winners": {m: winner.name if winner else "none" for m, winner in winners.items()},
+        "failures": {x.label: x.failure for x in runners if x.failure},
     }
 
 
-def _row(probe: Probe, params: Params, modality: str, catalogue_size: int) -> Row:
-    name, worth, encoding = params.chosen(modality), Worth(NO_DIFFERENCE, NO_DIFFERENCE), 0.0
-    label, probing = f"{modality} {name}", 0.0
-    if name not in _CONTROLS:
-        features = features_of(extract_plan(params, modality), probe.items)
-        vectors = imputed_matrix(list(features), probe.items)
-        with stopwatch() as elapsed:
-            probe.show(label, vectors)
-            worth = probe.worth(label)
-        encoding, probing = features.record["seconds"], elapsed.seconds
+def _row(probe: Probe, runner: Runner) -> Row:
+    assert runner.worth is not None and runner.encoded is not None
+    return _findings(probe, runner.modality, runner.name, runner.worth) | {
+        "extraction s": runner.encoded.seconds,
+        "blend s": runner.probe_seconds,
+        "extraction s for all items": runner.encoded.seconds_for_all,
+    }
+
+
+def _control(probe: Probe, modality: str, name: str) -> Row:
+    row = _findings(probe, modality, name, Worth(NO_DIFFERENCE, NO_DIFFERENCE))
+    return row | dict.fromkeys(["extraction s", "blend s", "extraction s for all items"], 0.0)
+
+
+def _findings(probe: Probe, modality: str, name: str, worth: Worth) -> Row:
     return {
         "modality": modality,
         "extractor": name,
@@ -82,9 +86,6 @@ def _row(probe: Probe, params: Params, modality: str, catalogue_size: int) -> Ro
         "low": worth.new_items.low,
         "high": worth.new_items.high,
         "verdict": "the control" if name == "noise" else worth.new_items.verdict,
-        "extraction s": encoding,
-        "blend s": probing,
-        "extraction s for all items": encoding * catalogue_size / len(probe.items),
         **worth.findings,
     }
 
@@ -112,5 +113,8 @@ def as_text(result: dict[str, Any]) -> str:
         f"Beside {x['first']}, {x['second']} adds {change(x['new_items'])} for new items and "
         f"{change(x['known_items'])} for known ones."
         for x in result["second modality"]
+    ]
+    lines += [
+        f"For {modality}, a race would take {x}." for modality, x in result["winners"].items()
     ]
     return "\n".join(lines + [f"{k} failed: {v}" for k, v in result["failures"].items()])

@@ -101,13 +101,19 @@ def add_controls(grid: Grid) -> None:
         given = grid.fixed | cell
         absent = _absent_modalities(given)
         shown = [m for m in params.every_modality if f"extractor.{m}" in given]
-        keys = {f"extractor.{m}": params.chosen(m) for m in [*params.shown_modalities, *shown]}
+        keys = {
+            f"extractor.{m}": _written(params.field(m)) for m in [*params.shown_modalities, *shown]
+        }
         keys |= dict.fromkeys(absent, "none")
         chosen = {key: given.get(key, name) for key, name in keys.items()}
         used = [key for key, name in chosen.items() if name != "none"]
         for noisy in ([], *([key] for key in reversed(used)), used):
             cells.append(cell | chosen | dict.fromkeys(noisy, "noise"))
     grid.axes = [list(unique_everseen(cells, describe))]
+
+
+def _written(field: list[str]) -> str:
+    return field[0] if len(field) == 1 else f"[{','.join(field)}]"
 
 
 def _absent_modalities(settings: Cell) -> list[str]:

@@ -34,7 +34,7 @@ dataset:
   drop_nan_substrings: null  # the paper's faulty filter: false by default
 
 extractor:
-  visual: resnet50        # the encoder for pictures. `receval extractors` lists them
+  visual: resnet50        # the encoder for pictures. A list of encoders, or auto, lets them race
   textual: sbert          # the encoder for text
   audio: none             # whisper, wav2vec2 or none
   attributes: none        # onehot or none
@@ -43,8 +43,9 @@ extractor:
   audio_file: null        # the same for sound
   attributes_file: null   # the same for attributes
   shuffle: none           # a control that deals real features to the wrong items: a modality, or all
+  race_items: 2000        # how many items an encoder encodes before it has won
   noise_width: 384        # how many values the control extractor noise gives
-  precision: float32      # float32, bfloat16, float16, or int8 on an x86 processor
+  precision: float32      # float32, bfloat16, float16, int8 on an x86 processor, or auto for the quicker of the first two
   picture_size: null      # shrinks pictures to this many pixels a side, which is faster
   batch_size: null        # by default 8 pictures or 1,536 tokens, and on a GPU 64 or 16,384
   normalize: null         # scale vectors to unit length; by default, as the extractor says
@@ -74,10 +75,13 @@ extractors:
   sbert: {checkpoint: sentence-transformers/all-mpnet-base-v2}
   minilm: {checkpoint: sentence-transformers/all-MiniLM-L6-v2}
   e5: {checkpoint: intfloat/e5-small-v2}
+  multilingual: {checkpoint: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2}
   align: {checkpoint: kakaobrain/align-base}
   altclip: {checkpoint: BAAI/AltCLIP}
   clip: {checkpoint: openai/clip-vit-base-patch16}
   siglip: {checkpoint: google/siglip-base-patch16-224}
+  siglip2: {checkpoint: google/siglip2-base-patch16-224}
+  clap: {checkpoint: laion/clap-htsat-unfused}
   whisper: {checkpoint: openai/whisper-base}
   wav2vec2: {checkpoint: facebook/wav2vec2-base-960h}
 

@@ -50,10 +50,27 @@ stages:
     outs:
       - data/split
 
+  # Where a modality lists several encoders, they encode a sample, and only the winner goes on.
+  race:
+    cmd: python -P -m pipeline stage race
+    deps:
+      - data/plans/race.json
+      - data/prepared/inputs
+      - data/prepared/item_order.parquet
+      - data/images
+      - data/split/train.parquet
+      - data/split/validation.parquet
+      - data/split/users.parquet
+      - data/split/items.parquet
+    outs:
+      - data/race
+      - data/races.json
+
   extract_visual:
     cmd: python -P -m pipeline stage extract visual
     deps:
       - data/plans/extract_visual.json
+      - data/race/visual.json
       - data/prepared/item_ids.parquet
       - data/prepared/item_order.parquet
       - data/prepared/inputs/visual.parquet
@@ -66,6 +83,7 @@ stages:
     cmd: python -P -m pipeline stage extract textual
     deps:
       - data/plans/extract_textual.json
+      - data/race/textual.json
       - data/prepared/item_ids.parquet
       - data/prepared/item_order.parquet
       - data/prepared/inputs/textual.parquet
@@ -77,6 +95,7 @@ stages:
     cmd: python -P -m pipeline stage extract audio
     deps:
       - data/plans/extract_audio.json
+      - data/race/audio.json
       - data/prepared/item_ids.parquet
       - data/prepared/item_order.parquet
       - data/prepared/inputs/audio.parquet
@@ -88,6 +107,7 @@ stages:
     cmd: python -P -m pipeline stage extract attributes
     deps:
       - data/plans/extract_attributes.json
+      - data/race/attributes.json
       - data/prepared/item_ids.parquet
       - data/prepared/item_order.parquet
       - data/prepared/inputs/attributes.parquet
@@ -101,6 +121,7 @@ stages:
       cmd: python -P -m pipeline stage extract ${key}
       deps:
         - data/plans/extract_${key}.json
+        - data/race/${key}.json
         - data/prepared/item_ids.parquet
         - data/prepared/item_order.parquet
         - data/prepared/inputs/${key}.parquet
@@ -170,6 +191,7 @@ stages:
       - data/split
       - data/features
       - data/probe.json
+      - data/races.json
       - data/runs
     outs:
       - data/evaluation
