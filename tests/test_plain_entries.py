@@ -27,7 +27,8 @@ def test_siglips_text_is_padded_to_its_full_length(checkpoints, max_tokens):
     tokenizer = hf.AutoTokenizer.from_pretrained(folder)
     cut = tokenizer(TEXTS, truncation=True, max_length=max_tokens)["input_ids"]
     padded = torch.tensor([ids + [tokenizer.pad_token_id] * (64 - len(ids)) for ids in cut])
-    expected = hf.AutoModel.from_pretrained(folder).get_text_features(padded).pooler_output
+    mask = padded != tokenizer.pad_token_id
+    expected = hf.AutoModel.from_pretrained(folder).get_text_features(padded, mask).pooler_output
     spec = entry("transformers", folder, "textual")
     assert_close(extract("own", "textual", **spec, max_tokens=max_tokens), expected)
 
