@@ -60,6 +60,9 @@ ModelChoice = Annotated[
 ]
 Yes = Annotated[bool, typer.Option("--yes", help="Go on even if the tables lack a large part.")]
 SavedFile = Annotated[Path, typer.Argument(help="The saved model.")]
+RulesFile = Annotated[
+    Path | None, typer.Option("--rules", metavar="FILE", help="JSON, with rules such as where.")
+]
 Count = Annotated[int, typer.Option("-k", "--k", min=1, help="How many items.")]
 Names = Annotated[list[str] | None, typer.Option(metavar="A,B,...", help="The values to try.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
@@ -258,37 +261,46 @@ def algorithms() -> None:
 def recommend(
     user: Annotated[list[str] | None, typer.Option(help="A known user. Repeat for more.")] = None,
     item: Annotated[
-        list[str] | None, typer.Option(help="A new user's item. Repeat for more.")
+        list[str] | None, typer.Option(help="An item of the cart. Repeat for more.")
     ] = None,
     model: ModelChoice = None,
     k: Count = 10,
+    rules: RulesFile = None,
 ) -> None:
-    """Print the best items for a known user, or for a basket."""
-    if bool(user) == bool(item):
+    """Print the best items for a known user, for a cart, or for both."""
+    if not user and not item:
         raise UserError(
             "Give either --user ID for a known user, or --item ID for a new user's items."
         )
     from pipeline.commands import lists
 
-    if not (found := user and lists.stored(model, user, k)):
-        from pipeline.commands.use import open_model
+    found = lists.stored(model, user, k) if user and not item and not rules else None
+    if not found:
+        from pipeline.commands.use import open_model, read_rules
 
         chosen = open_model(model)
-        frame = chosen.recommend_for_items(item, k) if item else chosen.recommend(user, k)
+        if user:
+            frame = chosen.recommend(user, k, cart=item or None, **read_rules(rules))
+        else:
+            frame = chosen.recommend_for_items(item or [], k, **read_rules(rules))
         found = chosen.name, frame.to_dict("records")
     print(lists.as_text(*found))
 
 
 @app.command()
 def similar(
-    item: Annotated[str, typer.Argument(help="Its id.")], model: ModelChoice = None, k: Count = 10
+    item: Annotated[str, typer.Argument(help="Its id.")],
+    model: ModelChoice = None,
+    k: Count = 10,
+    rules: RulesFile = None,
 ) -> None:
     """Print an item's nearest neighbours."""
     from pipeline.commands import lists
-    from pipeline.commands.use import open_model
+    from pipeline.commands.use import open_model, read_rules
 
     chosen = open_model(model)
-    print(lists.as_text(chosen.name, chosen.similar(item, k).to_dict("records")))
+    found = chosen.similar(item, k, **read_rules(rules))
+    print(lists.as_text(chosen.name, found.to_dict("records")))
 
 
 @app.command()
@@ -299,6 +311,7 @@ def export(
     elliot: Annotated[Path | None, typer.Option(help="The same, in Elliot's layout.")] = None,
     model: ModelChoice = None,
     k: Count = 20,
+    rules: RulesFile = None,
 ) -> None:
     """Write lists, embeddings, or the data for another tool."""
     if not (file or embeddings or mmrec or elliot):
@@ -306,10 +319,12 @@ def export(
             "Name a file for the lists, such as lists.csv, or give a folder to --embeddings, "
             "--mmrec or --elliot."
         )
-    from pipeline.commands.use import export_data, open_model
+    from pipeline.commands.use import export_data, open_model, read_rules
     from pipeline.exports.layouts import write_elliot, write_mmrec
     from pipeline.exports.lists import write_embeddings, write_lists
 
+    if rules and not file:
+        raise UserError("--rules applies to lists. Name a file for them, such as lists.csv.")
     for folder, write in ((mmrec, write_mmrec), (elliot, write_elliot)):
         if folder:
             export_data(write, folder)
@@ -318,7 +333,7 @@ def export(
         write_embeddings(chosen := open_model(model), embeddings)
         print(f"Wrote {chosen.name}'s embeddings to {embeddings}")
     if file:
-        write_lists(chosen := open_model(model), file, k)
+        write_lists(chosen := open_model(model), file, k, **read_rules(rules))
         print(f"Wrote {chosen.name}'s lists to {file}")
 
 
@@ -397,15 +412,26 @@ def serve(
     no_token: Annotated[
         bool, typer.Option("--no-token", help="Answer anyone, on any address.")
     ] = False,
+    prefix: Annotated[str, typer.Option(help="A path before every route, such as /recs.")] = "",
+    cors: Annotated[
+        list[str] | None, typer.Option(metavar="ORIGIN", help="A site whose pages may ask.")
+    ] = None,
+    log_lists: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Append each served list as a JSON line.")
+    ] = None,
 ) -> None:
     """Answer over HTTP, with an explorer as the front page."""
-    if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
+    if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
         raise UserError("Install the server first: pip install 'multimodal-rec-eval[serve]'")
     from pipeline.commands import use
     from pipeline.serving import server
 
     server.require_guard(host, token, no_token)
-    server.serve(use.served(files or [], SAVED), host, port, token, no_token)
+    models = use.served(files or [], SAVED)
+    answering = server.application(
+        models, token, any_host=no_token, prefix=prefix, origins=cors or [], lists_file=log_lists
+    )
+    server.serve(answering, models, host, port)
 
 
 @app.command(hidden=True)

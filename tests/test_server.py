@@ -4,7 +4,6 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from types import SimpleNamespace
 
 import httpx
@@ -38,8 +37,7 @@ def served(tmp_path_factory):
         patch.setenv("RECEVAL_CACHE", str(folder / "cache"))
         text = api.encode(items[:47], "textual", "tfidf")
         model = api.fit(rows.query("item_id != '047'"), "ease", items=items[:47], textual=text)
-        titles = dict(zip(items["item_id"], items["title"], strict=True))
-        replace(model.add_items(items), titles=titles).save(file := folder / "ease")
+        model.add_items(items).save(file := folder / "ease")
         api.fit(rows, "pop", items=items).save(folder / "pop")
         command = [sys.executable, "-m", "pipeline", "serve", file, folder / "pop", "--port", "0"]
         process = subprocess.Popen(command, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True)
@@ -142,7 +140,7 @@ def test_the_explorer(served, browser, width):
     page.keyboard.press("Enter")
     expect(page.locator("#context h2")).to_contain_text(f"History of {MARKUP}")
     titles = served.model.recommend(MARKUP, 12, where={"shelf": "low"})["title"].tolist()
-    page.get_by_label("shelf").select_option("low")
+    page.locator("[name='where.shelf']").select_option("low")
     expect(page.locator("#lists .title")).to_have_text(titles[:12])
     expect(page.locator("#lists small").first).to_contain_text("Because of Thing")
     page.get_by_label("Beside").select_option("pop")
@@ -156,6 +154,7 @@ def test_the_explorer(served, browser, width):
     expect(page.locator("#lists li").first.locator(".new")).to_be_visible()
     page.locator("#lists button").first.press("Enter")
     expect(page.locator("#basket .title")).to_have_text([f"Thing 47{MARKUP}"])
+    page.locator("#tally").click()
     expect(page.locator("#lists h2")).to_contain_text("Recommended")
     page.go_back()
     expect(page.locator("#lists h2")).to_contain_text("Matches")

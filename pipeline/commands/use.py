@@ -1,9 +1,11 @@
 """The last run's models and data, for the commands that use them."""
 
+import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pipeline import paths
 from pipeline.config import PARAMS, load_params, read_params
@@ -13,6 +15,7 @@ from pipeline.errors import UserError
 from pipeline.exports.layouts import Features, Parts
 from pipeline.models import MODELS
 from pipeline.results import read_summary
+from pipeline.saved.question import Rules
 from pipeline.saved.recommender import Recommender
 from pipeline.serving.watching import Watched
 from pipeline.stages.inputs import read_dataset, read_part
@@ -35,6 +38,22 @@ def open_model(choice: str | None) -> Recommender:
     return _described(Recommender.load(paths.model(name)))
 
 
+def read_rules(file: Path | None) -> dict[str, Any]:
+    if file is None:
+        return {}
+    try:
+        rules = json.loads(file.read_bytes())
+        if not isinstance(rules, dict):
+            raise ValueError("it has no keys")
+        Rules.parse(rules)
+    except ValueError as error:
+        example = '{"where": {"brand": "Acme"}}'
+        raise UserError(f"{file} must be JSON, as in {example}: {error}") from None
+    except UserError as error:
+        raise UserError(f"{file}: {error}") from None
+    return rules
+
+
 def served(files: list[Path], saved: Path) -> dict[str, Watched]:
     """By name, with the default one first."""
     found, files = dict[str, Watched](), files or [saved] * saved.is_file()
@@ -48,7 +67,7 @@ def served(files: list[Path], saved: Path) -> dict[str, Watched]:
         summary = read_summary()
         ranked = sorted(summary.runs, key=summary.validation, reverse=True)
         for name in dict.fromkeys([summary.default_option, *ranked]):
-            found[name] = Watched(paths.model(name), partial(open_model, name))
+            found[name] = Watched(paths.model(name), partial(open_model, name), is_saved=False)
     return found
 
 

@@ -137,7 +137,7 @@ class Events(Savable):
     def goals(self) -> "Events":
         return self.where(self.is_goal) if "is_goal" in self else self
 
-    @property
+    @cached_property
     def now(self) -> float:
         """The time of the latest event."""
         return float(self["timestamp"].max())

@@ -1,6 +1,7 @@
 """Lists and embeddings in formats that other tools read."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,12 @@ from pipeline.store.tables import write_csv, write_table
 LIST_SUFFIXES = (".csv", ".parquet", ".trec")
 
 
-def write_lists(model: Recommender, path: Path, k: int) -> None:
+def write_lists(model: Recommender, path: Path, k: int, **rules: Any) -> None:
     """The file's ending chooses the format."""
     suffix = path.suffix.lower()
     if suffix not in LIST_SUFFIXES:
         raise UserError(f"{path} must end in one of {', '.join(LIST_SUFFIXES)}.")
-    lists = model.recommend(k=k)
+    lists = model.recommend(k=k, **rules)
     if suffix == ".csv":
         write_csv(path, lists)
     elif suffix == ".parquet":

@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 from pipeline.cluster.options import ClusterOptions
 from pipeline.cluster.pool import Pending
+from pipeline.limits import total_bytes
 from pipeline.ratings import process
 from pipeline.ratings.algorithms import ALGORITHMS
 from pipeline.ratings.limits import Usage, supervise
@@ -72,7 +72,7 @@ def run(split: Split, name: str, options: RatingOptions) -> Outcome:
     algorithm = ALGORITHMS[name]
     request = {"adapter": algorithm.adapter, "argument": algorithm.argument}
     request |= options.model_dump(include={"seed", "budget_seconds"})
-    default_memory = DEFAULT_MEMORY_SHARE * psutil.virtual_memory().total
+    default_memory = DEFAULT_MEMORY_SHARE * total_bytes()
     memory = 1e9 * (options.memory_limit_gigabytes or 0) or default_memory
     with process.scratch_folder() as folder:
         (folder / "task.npz").write_bytes(split.task_file())

@@ -4,45 +4,32 @@ import logging
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, cast, get_args
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import torch
 from pandas.arrays import ArrowStringArray
-from scipy import sparse
-from torch import Tensor
 
 from pipeline.datasets.ids import canonical_id
 from pipeline.datasets.selling import is_on_sale
-from pipeline.errors import LargeRemovalError, UnknownIdError, UserError
+from pipeline.errors import LargeRemovalError, UserError
 from pipeline.extractors.given import given_vectors
-from pipeline.kernels.ranking import top_k
-from pipeline.kernels.rows import normalize
 from pipeline.models.common.scorers import (
-    NEW_USER,
     Embeddings,
     Lists,
-    SameForAll,
-    ones_like,
-    rows_of,
 )
 from pipeline.saved import updating
-from pipeline.saved.content import ItemContent
+from pipeline.saved.answering import Answering, Unknown
 from pipeline.saved.files import read_fields, write_model
-from pipeline.saved.filters import Shelves, id_texts
+from pipeline.saved.question import Question, Rules, id_texts
 from pipeline.saved.reading import read_products, read_tables
-from pipeline.saved.state import ModelState
 
 log = logging.getLogger(__name__)
 
 Ids = str | int | Iterable[str | int]
-Where = Mapping[str, Any]
 _TEXT = pd.StringDtype("pyarrow", np.nan)
-Unknown = Literal["error", "popular", "skip"]
 
 
 _REMOVALS: dict[bool | None, updating.Removal] = {
@@ -53,7 +40,7 @@ _REMOVALS: dict[bool | None, updating.Removal] = {
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Recommender(ModelState):
+class Recommender(Answering):
     def __repr__(self) -> str:
         users, items = self.history.shape
         return f"Recommender({self.name}, {users:,} users, {items:,} items)"
@@ -63,62 +50,44 @@ class Recommender(ModelState):
         users: Ids | None = None,
         k: int = 20,
         *,
-        allow: Ids | None = None,
-        exclude: Ids | None = None,
-        where: Where | None = None,
+        cart: Ids | None = None,
         unknown: Unknown = "error",
-        repeats: bool | None = None,
+        **rules: Any,
     ) -> pd.DataFrame:
         """`user_id, item_id, rank, score, title` for some users, or for all that it knows.
 
-        `repeats` says whether a user's own items may be listed. By default, as it was fitted.
+        `cart` holds today's items. The rules are `allow`, `exclude`, `where`, `repeats`,
+        `most_per`, `boost` and `offset`.
         """
+        question = _question(rules, k=k, cart=cart)
         ids = self.ids["user"] if users is None else np.array(id_texts(users), object)
         rows = np.arange(len(ids)) if users is None else self.places("user", ids, unknown)
         ids = np.where(rows >= 0, self.ids["user"][rows], ids)
         kept = (rows >= 0) | (unknown == "popular")
-        lists = self.rank(
-            rows[kept], self._length(k), self.excluded(allow, exclude, where), repeats
-        )
-        return self._frame(lists, ids[kept])
+        today = self.places("item", question.cart, unknown) if question.cart else np.zeros(0, int)
+        lists = self.ask_for_rows(rows[kept], question, today[today >= 0])
+        return self._frame(lists, question, ids[kept])
 
     def recommend_for_items(
-        self,
-        items: Ids,
-        k: int = 20,
-        *,
-        allow: Ids | None = None,
-        exclude: Ids | None = None,
-        where: Where | None = None,
-        unknown: Unknown = "error",
+        self, items: Ids, k: int = 20, *, unknown: Unknown = "error", **rules: Any
     ) -> pd.DataFrame:
         """`item_id, rank, score, title` for a new user who took these items, oldest first."""
-        basket = self.basket(self.places("item", id_texts(items), unknown))
-        found = self._frame(self.rank_basket(basket, k, self.excluded(allow, exclude, where)))
-        return found if basket.nnz or unknown == "popular" else found[:0]
+        question = _question(rules, k=k, cart=items)
+        if not question.cart:
+            raise UserError("Name at least one item.")
+        reply = self.ask(question, unknown)
+        found = self._frame(reply.lists, question)
+        return found if reply.history.nnz or unknown == "popular" else found[:0]
 
-    def similar(self, item: str | int, k: int = 20, **filters: Any) -> pd.DataFrame:
+    def similar(self, item: str | int, k: int = 20, **rules: Any) -> pd.DataFrame:
         """By cosine where there are embeddings; else by what having the item adds to each score."""
-        alone = self.basket(self.places("item", id_texts(item)))
-        found = self._best(self._likeness(alone), k, alone, filters)
-        if found.empty and not any(filters.values()):
-            raise UserError(f"{self.name} knows no item that is similar to {item!r}.")
-        return found
+        question = _question(rules, k=k, item=item)
+        return self._frame(self.ask(question).lists, question)
 
-    def search(self, text: str, k: int = 20, **filters: Any) -> pd.DataFrame:
-        """The items that match the words, by cosine. The filters are those of `recommend`."""
-        content = self._required_content()
-        if not content.searched:
-            raise UserError(
-                f"{self.name} has no encoder that reads words. Fit it with a text encoder, or with "
-                "a picture encoder that has a text tower, such as siglip."
-            )
-        if not isinstance(text, str) or not text.strip():
-            raise UserError("Give some words to search for.")
-        cosines = content.cosines(id_texts(text)[0], self.catalogue.items)
-        is_text = content.encoders[next(iter(content.searched))].request["kind"] == "text"
-        # Between two towers, even a good match may have a cosine below 0.
-        return self._best(cosines, k, None, filters, floor=0 if is_text else -1)
+    def search(self, text: str, k: int = 20, **rules: Any) -> pd.DataFrame:
+        """The items that match the words, by cosine."""
+        question = _question(rules, k=k, words=id_texts(text)[0] if isinstance(text, str) else "")
+        return self._frame(self.ask(question).lists, question)
 
     def explain(self, user: str | int, item: str | int) -> pd.DataFrame:
         """The user's items, with their parts of this item's score: `exact`, or by `similarity`."""
@@ -139,7 +108,7 @@ class Recommender(ModelState):
             for ids, _ in given_vectors(vectors, listed, modality):
                 wanted = wanted.union(pd.Index(ids, dtype="str").difference(listed))
         if features or len(wanted.difference(self.catalogue.items)):
-            self._required_content()
+            self.required_content()
         update = updating.with_products(self, table, wanted, str(Path.cwd()), features)
         if len(lacking := update.lacking):
             said = f"{len(lacking):,} new items, such as {lacking[0]!r}, have no vector"
@@ -163,7 +132,7 @@ class Recommender(ModelState):
         """
         tables = read_tables(self.reading, interactions, items)
         if features := _by_modality(features):
-            self._required_content()
+            self.required_content()
         try:
             update = updating.with_tables(self, tables, _REMOVALS[remove], features)
         except LargeRemovalError as error:
@@ -213,144 +182,26 @@ class Recommender(ModelState):
         """Reads a file that `save` or `receval refit` wrote."""
         return cls(**read_fields(Path(path)))
 
-    # What follows speaks in row numbers, for the pipeline and the server.
-
-    @cached_property
-    def shelves(self) -> Shelves:
-        return Shelves(self.catalogue.items, self.shelf)
-
-    @cached_property
-    def _withdrawn(self) -> Tensor | None:
-        if not len(self.shelf.withdrawn):
-            return None
-        return torch.tensor(self.catalogue.items.isin(self.shelf.withdrawn))
-
-    def places(self, side: str, ids: Iterable[str], unknown: Unknown = "error") -> np.ndarray:
-        """Of users or items, with -1 for an unknown one."""
-        if unknown not in get_args(Unknown):
-            raise UserError(f"unknown must be one of {', '.join(get_args(Unknown))}.")
-        known, ids = self._places[side], list(ids)
-        if not ids:
-            raise UserError(f"Name at least one {side}.")
-        places = np.array([known[x] if x in known else known.get(canonical_id(x), -1) for x in ids])
-        if unknown == "error" and (places < 0).any():
-            names = ", ".join(repr(ids[n]) for n in np.flatnonzero(places < 0)[:5])
-            advice = " For a new user, give their items instead." if side == "user" else ""
-            raise UnknownIdError(
-                f"{self.name} knows no {side} {names}. Its ids look like {self.ids[side][0]!r}, "
-                f"and those that a filter removed are unknown.{advice}"
-            )
-        return places
-
-    def excluded(
-        self, allow: Any = None, exclude: Any = None, where: Where | None = None
-    ) -> Tensor | None:
-        if allow is None and exclude is None and not where:
-            return self._withdrawn
-        excluded = torch.from_numpy(self.shelves.excluded(allow, exclude, where))
-        return excluded if self._withdrawn is None else excluded | self._withdrawn
-
-    def rank(
-        self, rows: np.ndarray, k: int, excluded: Tensor | None = None, repeats: bool | None = None
-    ) -> Lists:
-        """A row of -1 is a user whom it does not know."""
-        hidden = self.hidden(repeats)
-        if self.unlisted is not None:
-            excluded = self.unlisted if excluded is None else excluded | self.unlisted
-        sizes = self.history.indptr[rows + 1] - self.history.indptr[rows]
-        is_new = (rows < 0) | ((sizes == 0) & (self.popular is not None))
-        if not is_new.any():
-            return self.scorer.rank(
-                self.scorer_rows[rows],
-                rows_of(self.history, rows),
-                rows_of(hidden, rows),
-                k,
-                excluded,
-            )
-        lists = Lists(np.empty((len(rows), k), int), np.empty((len(rows), k), np.float32))
-        for own, scorer in ((is_new, SameForAll(self.popularity)), (~is_new, self.scorer)):
-            some = rows[own]
-            seen = sparse.csr_array(sparse.diags_array(1.0 * (some >= 0)) @ ones_like(hidden[some]))
-            found = scorer.rank(self.scorer_rows[some], self.history[some], seen, k, excluded)
-            lists.items[own], lists.scores[own] = found.items, found.scores
-        return lists
-
-    def basket(self, items: np.ndarray) -> sparse.csr_array:
-        """The history of someone who took these, oldest first."""
-        latest = np.array([*dict.fromkeys(items[items >= 0][::-1].tolist())], int)
-        steps = 1 + self.scorer.reads_order * latest.argsort().astype(np.float32)
-        return sparse.csr_array(
-            (steps, np.sort(latest), [0, len(latest)]), (1, self.history.shape[1])
-        )
-
-    def rank_basket(self, basket: sparse.csr_array, k: int, excluded: Tensor | None) -> Lists:
-        scorer = self.scorer if basket.nnz else SameForAll(self.popularity)
-        return scorer.rank(np.array([NEW_USER]), basket, basket, self._length(k), excluded)
-
-    def reasons(self, history: sparse.csr_array, item: int, row: int = NEW_USER) -> pd.DataFrame:
-        """`item_id, title, share, score, kind`. The shares add up to 1."""
-        user = self.scorer_rows[row] if row >= 0 else NEW_USER
-        exact = self.scorer.reasons(user, history, item) if history.nnz else torch.zeros(0)
-        if (parts := exact) is None:
-            parts = self._likeness(self.basket(np.array([item])))[0, history.indices].clamp(min=0)
-        order = np.argsort(-(scores := parts.cpu().numpy()), kind="stable")
-        ids = self.ids["item"][history.indices[order]]
-        columns = {"item_id": ids, "title": [self.titles.get(x, "") for x in ids]}
-        shares = {"share": scores[order] / (scores.sum() or 1), "score": scores[order]}
-        return pd.DataFrame(columns | shares).assign(
-            kind="similarity" if exact is None else "exact"
-        )
-
-    @cached_property
-    def ids(self) -> dict[str, np.ndarray]:
-        return {
-            "user": self.catalogue.users.to_numpy(object),
-            "item": self.catalogue.items.to_numpy(object),
-        }
-
-    @cached_property
-    def _places(self) -> dict[str, dict[str, int]]:
-        return {side: {x: n for n, x in enumerate(ids)} for side, ids in self.ids.items()}
-
-    def _required_content(self) -> ItemContent:
-        if self.content is None:
-            raise UserError(
-                f"This {self.name} keeps no item features: it was fitted without any, or saved by "
-                "an earlier release. Fit it again with features, or run: dvc repro && receval refit"
-            )
-        return self.content
-
-    def _likeness(self, alone: sparse.csr_array) -> Tensor:
-        if isinstance(self.scorer, Embeddings):
-            unit = normalize(self.scorer.items)
-            return (unit[alone.indices] @ unit.T).cpu()
-        return self.scorer.personal_scores(np.array([NEW_USER]), alone).cpu()
-
-    def _best(
-        self,
-        scores: Tensor,
-        k: int,
-        masked: sparse.csr_array | None,
-        filters: dict[str, Any],
-        floor: float = 0,
-    ) -> pd.DataFrame:
-        items, best = top_k(scores, self._length(k), masked, self.excluded(**filters))
-        return self._frame(Lists(items.masked_fill(best <= floor, -1).numpy(), best.numpy()))
-
-    def _length(self, k: int) -> int:
-        if k < 1:
-            raise UserError(f"k must be at least 1, not {k}.")
-        return min(k, len(self.catalogue.items))
-
-    def _frame(self, lists: Lists, users: np.ndarray | None = None) -> pd.DataFrame:
+    def _frame(self, lists: Lists, rules: Rules, users: np.ndarray | None = None) -> pd.DataFrame:
         user, place = np.nonzero(lists.items >= 0)
         ids = self.ids["item"][lists.items[user, place]]
         columns = {} if users is None else {"user_id": _texts(users[user])}
-        numbers = {"rank": (place + 1).astype(np.int32), "score": lists.scores[user, place]}
+        numbers = {
+            "rank": (place + 1 + rules.offset).astype(np.int32),
+            "score": lists.scores[user, place],
+        }
         titles = _texts([self.titles.get(x, "") for x in ids])
         return pd.DataFrame(
             {**columns, "item_id": _texts(ids), **numbers, "title": titles}, copy=False
         )
+
+
+def _question(rules: Mapping[str, Any], k: int, **asker: Any) -> Question:
+    if k < 1:
+        raise UserError(f"k must be at least 1, not {k}.")
+    if unknown := rules.keys() - Rules.model_fields.keys():
+        raise UserError(f"There is no rule {min(unknown)}. Valid: {', '.join(Rules.model_fields)}")
+    return Question.parse({**rules, "k": k, **asker})
 
 
 def _texts(values: Any) -> ArrowStringArray:

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +15,8 @@ from pipeline.store.savable import Savable
 
 # Longer cells are descriptions, by which nobody filters.
 LONGEST_CELL = 200
+# So much of one is kept to be shown.
+LONGEST_DESCRIPTION = 1000
 
 
 def no_ids() -> pd.Index:
@@ -23,13 +26,17 @@ def no_ids() -> pd.Index:
 @dataclass(frozen=True, eq=False)
 class Shelf(Savable):
     table: pd.DataFrame = field(default_factory=lambda: pd.DataFrame({"item_id": no_ids()}))
-    """`item_id`, `title` and the short columns, as text. A picture's path is absolute."""
+    """`item_id`, `title`, `description` and short columns, as text. Picture paths are absolute."""
     withdrawn: pd.Index = field(default_factory=no_ids)
     """They leave every list, and still count in histories."""
 
     @property
     def ids(self) -> pd.Index:
         return pd.Index(self.table["item_id"])
+
+    @cached_property
+    def filter_columns(self) -> list[str]:
+        return self.table.columns.difference(["item_id", "title", "description"]).tolist()
 
     def column(self, name: str) -> dict[str, str]:
         """By item, the cells that are filled."""
@@ -84,6 +91,8 @@ def _short_columns(items: pd.DataFrame, strip_html: bool) -> pd.DataFrame:
     table = items[["item_id", *short]]
     if "title" in items:
         table["title"] = titles_of(items, strip_html)
+    if "description" in items:
+        table["description"] = items["description"].str[:LONGEST_DESCRIPTION]
     if "image" in items:
         table["image"] = items["image"].map(_absolute)
     return table

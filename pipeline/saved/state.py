@@ -129,5 +129,4 @@ class ModelState:
     @cached_property
     def details(self) -> dict[str, dict[str, str]]:
         """The other columns of the items: by column, then by item."""
-        names = self.shelf.table.columns.difference(["item_id", "title"])
-        return {name: self.shelf.column(name) for name in names}
+        return {name: self.shelf.column(name) for name in self.shelf.filter_columns}

@@ -37,7 +37,10 @@ class Guard:
                 raise HTTPException(413, f"The body has more than {MOST_BODY_BYTES:,} bytes.")
             return message
 
-        refusal = self._refusal(Headers(scope=scope)) if scope["type"] == "http" else None
+        refusal = None
+        # A load balancer's probe has no token, and asks for the machine's address.
+        if scope["type"] == "http" and scope["path"].removeprefix(scope["root_path"]) != "/ready":
+            refusal = self._refusal(Headers(scope=scope))
         await (refusal or self.app)(scope, limited, send)
 
     def _refusal(self, headers: Headers) -> JSONResponse | None:

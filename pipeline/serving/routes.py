@@ -1,130 +1,214 @@
 """The routes that programs call."""
 
+import json
+import uuid
 from collections.abc import Mapping
-from typing import Annotated, Any, NamedTuple, Self
+from contextlib import suppress
+from typing import Annotated, Any, ClassVar, Self
 
-import numpy as np
-import pandas as pd
-from fastapi import APIRouter, Query
-from fastapi.responses import JSONResponse
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
-from scipy import sparse
+from fastapi import APIRouter, Query, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from pipeline.datasets.reading.records import as_text
+from pipeline.datasets.preparing.splitting import as_date
 from pipeline.errors import UnknownIdError
-from pipeline.models.common.scorers import Lists, rows_of
-from pipeline.saved.recommender import Recommender
+from pipeline.saved.question import Id, Ids, Question, Rules
+from pipeline.serving.observing import Observer
 from pipeline.serving.watching import Watched
 
-MOST_ITEMS, MOST_HISTORY, MOST_CHARACTERS = 1000, 1000, 1000
+MOST_ITEMS, MOST_HISTORY, MOST_CHARACTERS, MOST_OFFSET = 1000, 1000, 1000, 10_000
+# A plain list takes less than handing it to a thread would cost. With more ids, others would wait.
+_FEW_IDS = 200
+_LISTS = ("allow", "exclude", "history", "cart")
+_AS_JSON = ("where", "most_per", "boost")
 
-Id = Annotated[str, BeforeValidator(lambda x: as_text(x) if type(x) in (int, float, str) else x)]
-Count = Annotated[int, Query(ge=1, le=MOST_ITEMS)]
-Words = Annotated[str, Query(min_length=1, max_length=MOST_CHARACTERS)]
-Value = str | bool | int | float
 Models = Mapping[str, Watched]
 
 
-class Filters(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+class Asked(Rules):
+    """A question as a request spells it."""
 
     k: int = Field(20, ge=1, le=MOST_ITEMS)
-    allow: list[Id] | None = None
-    exclude: list[Id] | None = None
-    where: dict[str, Value | list[Value]] | None = None
+    offset: int = Field(0, ge=0, le=MOST_OFFSET)
     model: str | None = None
+
+    names: ClassVar[dict[str, str]] = {"history": "cart", "q": "words"}
+
+    def question(self) -> Question:
+        given = {self.names.get(key, key): x for key, x in self}
+        return Question.parse({key: x for key, x in given.items() if key in Question.model_fields})
+
+
+class ForCustomer(Asked):
     user: Id | None = None
-    history: list[Id] | None = Field(None, max_length=MOST_HISTORY, description="Oldest first.")
+    history: Ids | None = Field(None, max_length=MOST_HISTORY, description="A cart, oldest first.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _cart_is_history(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "cart" in given and "history" not in given:
+            return {"history" if key == "cart" else key: x for key, x in given.items()}
+        return given
 
-class Question(Filters):
     @model_validator(mode="after")
-    def _one_asker(self) -> Self:
-        if (self.user is None) == (self.history is None):
-            raise ValueError("give either user or history")
+    def _has_asker(self) -> Self:
+        if self.user is None and self.history is None:
+            raise ValueError("give either user or history, or both")
         return self
+
+
+class ForItem(Asked):
+    item: Id
+
+
+class ForWords(Asked):
+    q: str = Field(min_length=1, max_length=MOST_CHARACTERS)
+
+
+class ForReasons(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    user: str
+    item: str
+    model: str | None = None
 
 
 class Item(BaseModel):
     item_id: str
     title: str
     score: float
+    rank: int
 
 
-class Answer(BaseModel):
+class Listing(BaseModel):
     items: list[Item]
     source: str = Field(description="personal, popular, similar or search.")
+    version: str = Field(description="Of the model's file.")
+    request_id: str
 
 
-class Ranked(NamedTuple):
-    lists: Lists
-    history: sparse.csr_array
-
-    @property
-    def source(self) -> str:
-        return "personal" if self.history.nnz else "popular"
-
-
-def pick(models: Models, name: str | None) -> Recommender:
+def pick(models: Models, name: str | None) -> Watched:
     if name and name not in models:
         raise UnknownIdError(f"There is no model {name!r}. Valid: {', '.join(models)}")
-    return models[name or next(iter(models))].model
+    return models[name or next(iter(models))]
 
 
-def rank(model: Recommender, asked: Filters) -> Ranked:
-    """Unknown items of a history are passed over, and an unknown user gets popular items."""
-    excluded = model.excluded(asked.allow, asked.exclude, asked.where)
-    if asked.user is not None and (rows := model.places("user", [asked.user], "skip"))[0] >= 0:
-        return Ranked(model.rank(rows, asked.k, excluded), rows_of(model.history, rows))
-    items = model.places("item", asked.history, "skip") if asked.history else np.empty(0, int)
-    basket = model.basket(items)
-    return Ranked(model.rank_basket(basket, asked.k, excluded), basket)
-
-
-def routes(models: Models) -> APIRouter:
-    """A list takes a millisecond or two, less than handing it to a thread would cost."""
+def routes(models: Models, observer: Observer) -> APIRouter:
     router = APIRouter()
 
-    def answer(asked: Filters) -> JSONResponse:
-        model = pick(models, asked.model)
-        ranked, ids = rank(model, asked), model.ids["item"]
-        pairs = zip(ranked.lists.items[0].tolist(), ranked.lists.scores[0].tolist(), strict=True)
+    def listing(asked: Asked) -> JSONResponse:
+        model, version = pick(models, asked.model).loaded
+        reply = model.ask(asked.question())
+        ids = model.ids["item"]
+        pairs = zip(reply.lists.items[0].tolist(), reply.lists.scores[0].tolist(), strict=True)
         items = [
-            {"item_id": ids[item], "title": model.titles.get(ids[item], ""), "score": score}
-            for item, score in pairs
+            {
+                "item_id": ids[item],
+                "title": model.titles.get(ids[item], ""),
+                "score": score,
+                "rank": rank,
+            }
+            for rank, (item, score) in enumerate(pairs, asked.offset + 1)
             if item >= 0
         ]
-        return JSONResponse({"items": items, "source": ranked.source})
+        answer = {"items": items, "source": reply.source, **_stamp(version)}
+        observer.served(
+            asked.model_dump(include={"user", "history", "item", "q", "offset"}), answer
+        )
+        return JSONResponse(answer)
 
-    @router.get("/recommend", response_model=Answer)
-    async def recommend(user: str, k: Count = 20, model: str | None = None) -> Any:
-        return answer(Filters(user=user, k=k, model=model))
+    async def answer(asked: Asked) -> JSONResponse:
+        is_plain = isinstance(asked, ForCustomer) and not (
+            asked.where or asked.most_per or asked.boost
+        )
+        is_small = len(asked.allow or []) + len(asked.exclude) + asked.offset <= _FEW_IDS
+        if is_plain and is_small and pick(models, asked.model).is_loaded:
+            return listing(asked)
+        return await run_in_threadpool(listing, asked)
 
-    @router.post("/recommend", response_model=Answer)
-    async def recommend_with_filters(asked: Question) -> Any:
-        return answer(asked)
+    def add(path: str, kind: type[Asked]) -> None:
+        async def by_query(request: Request) -> Any:
+            return await answer(_from_query(request, kind))
 
-    @router.get("/similar", response_model=Answer)
-    def similar(item: str, k: Count = 20, model: str | None = None) -> Any:
-        return _listed(pick(models, model).similar(item, k), "similar")
+        async def by_body(asked: kind) -> Any:  # type: ignore[valid-type]
+            return await answer(asked)
 
-    @router.get("/search", response_model=Answer)
-    def search(q: Words, k: Count = 20, model: str | None = None) -> Any:
-        return _listed(pick(models, model).search(q, k), "search")
+        parameters = [_parameter(name) for name in kind.model_fields]
+        extra = {"parameters": parameters}
+        router.add_api_route(path, by_query, response_model=Listing, openapi_extra=extra)
+        router.add_api_route(path, by_body, response_model=Listing, methods=["POST"])
+
+    add("/recommend", ForCustomer)
+    add("/similar", ForItem)
+    add("/search", ForWords)
 
     @router.get("/explain")
-    def explain(user: str, item: str, model: str | None = None) -> dict[str, Any]:
-        return {"items": pick(models, model).explain(user, item).to_dict("records")}
+    def explain(asked: Annotated[ForReasons, Query()]) -> dict[str, Any]:
+        model, version = pick(models, asked.model).loaded
+        return {
+            "items": model.explain(asked.user, asked.item).to_dict("records"),
+            **_stamp(version),
+        }
 
     @router.get("/health")
     async def health() -> dict[str, Any]:
-        watched = next(iter(models.values()))
-        users, items = watched.model.history.shape
-        about = {"model": watched.model.name, "users": users, "items": items}
-        return {"status": "ok", **about, "rows": watched.model.history.nnz, "fault": watched.fault}
+        watched = pick(models, None)
+        return {"status": "ok", **describe(watched), "fault": watched.fault}
+
+    @router.get("/ready")
+    async def ready() -> JSONResponse:
+        is_ready = pick(models, None).is_loaded
+        return JSONResponse({"ready": is_ready}, 200 if is_ready else 503)
+
+    @router.get("/metrics")
+    async def metrics() -> Response:
+        return Response(observer.metrics(), media_type=CONTENT_TYPE_LATEST)
 
     return router
 
 
-def _listed(frame: pd.DataFrame, source: str) -> dict[str, Any]:
-    return {"items": frame.to_dict("records"), "source": source}
+def describe(watched: Watched) -> dict[str, Any]:
+    model, version = watched.loaded
+    users, items = model.history.shape
+    has_times = "timestamp" in model.events and len(model.events)
+    return {
+        "model": model.name,
+        "version": version,
+        "latest_event": as_date(model.events.now) if has_times else None,
+        "users": users,
+        "items": items,
+        "rows": model.history.nnz,
+    }
+
+
+def _stamp(version: str) -> dict[str, str]:
+    return {"version": version, "request_id": uuid.uuid4().hex}
+
+
+def _from_query(request: Request, kind: type[Asked]) -> Asked:
+    """A list repeats its key, and the rules with several parts are JSON."""
+    query = request.query_params
+    given: dict[str, Any] = {
+        key: query.getlist(key) if key in _LISTS else query[key] for key in query
+    }
+    for key in given.keys() & _AS_JSON:
+        with suppress(ValueError, RecursionError):  # The text is then refused as what it is.
+            given[key] = json.loads(given[key])
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from None
+
+
+def _parameter(name: str) -> dict[str, Any]:
+    text = {"type": "string"}
+    schema = {"type": "array", "items": text} if name in _LISTS else text
+    return {
+        "name": name,
+        "in": "query",
+        "schema": schema,
+        "description": "JSON." if name in _AS_JSON else "",
+    }

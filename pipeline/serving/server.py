@@ -3,21 +3,28 @@
 import logging
 import threading
 import time
+from collections.abc import Sequence
+from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import JSONResponse
 
 from pipeline.datasets.reading.records import as_text
 from pipeline.errors import UnknownIdError, UserError
 from pipeline.serving.explorer import explorer
 from pipeline.serving.guards import Guard, is_loopback
+from pipeline.serving.observing import Observer, Timed
 from pipeline.serving.routes import Models, pick, routes
+from pipeline.serving.watching import load_encoder
 
 log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_LOOKS = 0.5
+# After SIGTERM, for the requests that are under way.
+SECONDS_TO_FINISH = 4
 
 
 def require_guard(host: str, token: str | None, no_token: bool) -> None:
@@ -28,11 +35,29 @@ def require_guard(host: str, token: str | None, no_token: bool) -> None:
         )
 
 
-def application(models: Models, token: str | None = None, any_host: bool = False) -> FastAPI:
-    app = FastAPI(title="receval", redoc_url=None)
-    app.include_router(routes(models))
+def application(
+    models: Models,
+    token: str | None = None,
+    any_host: bool = False,
+    prefix: str = "",
+    origins: Sequence[str] = (),
+    lists_file: Path | None = None,
+) -> FastAPI:
+    """It answers with the `prefix` and without, so a proxy may strip it or not."""
+    prefix = f"/{prefix.strip('/')}".rstrip("/")
+    app = FastAPI(title="receval", redoc_url=None, root_path=prefix)
+    observer = Observer(lists_file)
+    app.include_router(routes(models, observer))
     app.include_router(explorer(models))
     app.add_middleware(Guard, token=token, any_host=any_host)
+    app.add_middleware(Timed, observer=observer)
+    if origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=list(origins),
+            allow_methods=["GET", "POST"],
+            allow_headers=["Authorization", "Content-Type"],
+        )
 
     @app.exception_handler(UserError)
     def refuse(_: Request, error: UserError) -> JSONResponse:
@@ -47,18 +72,21 @@ def application(models: Models, token: str | None = None, any_host: bool = False
     return app
 
 
-def serve(models: Models, host: str, port: int, token: str | None, any_host: bool) -> None:
+def serve(app: FastAPI, models: Models, host: str, port: int) -> None:
     def watch() -> None:
+        load_encoder(pick(models, None).model)
         while True:
             time.sleep(SECONDS_BETWEEN_LOOKS)
             for watched in models.values():
                 watched.refresh()
 
-    model = pick(models, None)
-    config = uvicorn.Config(application(models, token, any_host), host, port, log_level="warning")
+    model = pick(models, None).model
+    config = uvicorn.Config(
+        app, host, port, log_level="warning", timeout_graceful_shutdown=SECONDS_TO_FINISH
+    )
     listening = config.bind_socket()
     listening.listen()  # Before the address is told, so that the first caller is not refused.
     address = f"[{host}]" if ":" in host else host
-    log.info(f"{model} answers at http://{address}:{listening.getsockname()[1]}")
+    log.info(f"{model} answers at http://{address}:{listening.getsockname()[1]}{app.root_path}")
     threading.Thread(target=watch, daemon=True).start()
     uvicorn.Server(config).run([listening])

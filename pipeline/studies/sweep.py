@@ -13,15 +13,16 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-import psutil
 from dvc.exceptions import DvcException
 from dvc.utils.hydra import apply_overrides
+from joblib import cpu_count
 from more_itertools import unique_everseen
 
 from pipeline.config import PARAMS, load_params
 from pipeline.datasets.masking import masked_message
 from pipeline.decisions import Resolution
 from pipeline.errors import UserError
+from pipeline.limits import available_bytes
 from pipeline.project import dvc_command, environment, git
 from pipeline.report.page import write_report
 from pipeline.report.study import Run
@@ -66,7 +67,9 @@ def sweep(grid: Grid, folder: Path, jobs: int | None = None) -> None:
         seen |= own
     jobs = min(jobs or _room(found.values()), max(1, len(later)))
     with ThreadPoolExecutor(jobs) as pool:
-        list(pool.map(partial(run, threads=max(1, _cores() // jobs) if jobs > 1 else None), later))
+        list(
+            pool.map(partial(run, threads=max(1, cpu_count() // jobs) if jobs > 1 else None), later)
+        )
     order = [*map(describe, cells)]
     runs = [found[x] for x in order if x in found]
     failures = {x: masked_message(failures[x]) for x in order if x in failures}
@@ -80,18 +83,13 @@ def sweep(grid: Grid, folder: Path, jobs: int | None = None) -> None:
         )
 
 
-def _cores() -> int:
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
-
-
 def _room(runs: Iterable[Run]) -> int:
     """For how many cells at once, by what the first ones needed. One GPU takes one."""
     records = [record for run in runs for record in run.summary.runs.values()]
     if not records or any(record["device"] != "cpu" for record in records):
         return 1
     needed = 2 * 2**20 * max(record["cost"]["peak_mb"] for record in records)
-    return max(1, min(_cores(), psutil.virtual_memory().available // needed))
+    return max(1, min(cpu_count(), available_bytes() // needed))
 
 
 def add_controls(grid: Grid) -> None:

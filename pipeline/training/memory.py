@@ -5,11 +5,11 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import psutil
 import torch
 
 from pipeline.errors import UserError
 from pipeline.kernels.ranking import ACCELERATOR_SCORES
+from pipeline.limits import available_bytes
 from pipeline.models.common.base import LoopConfig, LoopModel, Model
 from pipeline.models.common.data import TrainingData
 from pipeline.settings import Settings
@@ -33,7 +33,7 @@ def require_memory(kind: type[Model], config: Settings, data: TrainingData, batc
             - torch.cuda.memory_allocated()
         )
     else:
-        free = psutil.virtual_memory().available
+        free = available_bytes()
     if needed > free:
         raise TooLargeError(
             f"{kind.__name__} needs about {needed / 1e9:,.1f} GB for {data.users:,} users and "

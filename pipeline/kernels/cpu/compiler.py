@@ -72,7 +72,10 @@ if hasattr(os, "register_at_fork"):
 def _compiled(function: Kernel, **options: bool) -> Kernel:
     # numba's disk cache watches only a kernel's own file, not those of the kernels that it inlines.
     function.__qualname__ += f"_{zlib.crc32(_SOURCES):08x}"
-    return numba.njit(**_OPTIONS | options)(function)
+    try:
+        return numba.njit(**_OPTIONS | options)(function)
+    except RuntimeError:  # No folder can be written, so each process compiles for itself.
+        return numba.njit(**_OPTIONS | options | {"cache": False})(function)
 
 
 prange: Callable[[int], range] = numba.prange

@@ -1,6 +1,7 @@
 """What fitting leaves: a rule that scores every item for some users."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -28,6 +29,18 @@ class Lists:
 
     items: np.ndarray
     scores: np.ndarray
+
+
+# For one user: the best k items, without those that are true in the mask.
+Ranker = Callable[[int, Tensor | None], Lists]
+
+
+def ranker_of(scores: Tensor, masked: sparse.csr_array) -> Ranker:
+    def best(k: int, excluded: Tensor | None) -> Lists:
+        items, values = top_k(scores.clone(), k, masked, excluded)
+        return Lists(items.cpu().numpy(), values.cpu().numpy())
+
+    return best
 
 
 def ones_like(matrix: sparse.csr_array) -> sparse.csr_array:
@@ -127,6 +140,10 @@ class Scorer(Savable, ABC):
     @property
     def device(self) -> torch.device:
         return torch.device("cpu")
+
+    def ranker(self, user: int, history: sparse.csr_array, masked: sparse.csr_array) -> Ranker:
+        """It scores once, however often a list's rules ask."""
+        return ranker_of(self.scores(np.array([user]), history), masked)
 
     def rank(
         self,

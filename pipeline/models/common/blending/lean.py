@@ -11,7 +11,14 @@ from torch import Tensor
 
 from pipeline.kernels.ranking import by_blocks, top_k
 from pipeline.models.common.blending.mixture import Candidates, Term
-from pipeline.models.common.scorers import Lists, LowRank, Scorer, SparseWeights, WeightedSum
+from pipeline.models.common.scorers import (
+    Lists,
+    LowRank,
+    Ranker,
+    Scorer,
+    SparseWeights,
+    WeightedSum,
+)
 
 # The share of the candidates' variance of scores that may go unexplained with the fewer experts.
 AFFORDABLE_ERROR = 0.003
@@ -92,19 +99,38 @@ class Shortlisted(WeightedSum):
         k: int,
         unlisted: Tensor | None = None,
     ) -> Lists:
-        rough, rest = self._parts
-
         def best_of(block: slice) -> tuple[Tensor, Tensor]:
             own = history if len(users) == 1 else history[block]
             hidden = masked if len(users) == 1 else masked[block]
-            count = max(SHORTLIST, 2 * k)
-            items, scores = top_k(rough.scores(users[block], own), count, hidden, unlisted)
-            scores += rest.scores_at(users[block], own, items.clamp(min=0))
-            places, best = top_k(scores, k)
-            return items.gather(1, places.clamp(min=0)).where(best > -torch.inf, -1), best
+            rough = self._parts[0].scores(users[block], own)
+            return self._best(rough, users[block], own, hidden, k, unlisted)
 
         items, scores = by_blocks(best_of, history.shape, k, self.device)
         return Lists(items.numpy(), scores.numpy())
+
+    def ranker(self, user: int, history: sparse.csr_array, masked: sparse.csr_array) -> Ranker:
+        users = np.array([user])
+        rough = self._parts[0].scores(users, history)
+
+        def best(k: int, excluded: Tensor | None) -> Lists:
+            items, scores = self._best(rough.clone(), users, history, masked, k, excluded)
+            return Lists(items.numpy(), scores.numpy())
+
+        return best
+
+    def _best(
+        self,
+        rough: Tensor,
+        users: np.ndarray,
+        history: sparse.csr_array,
+        masked: sparse.csr_array,
+        k: int,
+        unlisted: Tensor | None,
+    ) -> tuple[Tensor, Tensor]:
+        items, scores = top_k(rough, max(SHORTLIST, 2 * k), masked, unlisted)
+        scores += self._parts[1].scores_at(users, history, items.clamp(min=0))
+        places, best = top_k(scores, k)
+        return items.gather(1, places.clamp(min=0)).where(best > -torch.inf, -1), best
 
     @cached_property
     def _parts(self) -> tuple[WeightedSum, WeightedSum]:
