@@ -12,7 +12,7 @@ from pipeline.cluster.pool import Pool
 from pipeline.config import parse_params
 from pipeline.models import model_class
 from pipeline.training.job import Job
-from pipeline.training.tuning import Study
+from pipeline.training.tuning import Search
 from pipeline.training.validation import Validation
 
 REPORTED_RECALL = {"bprmf": 5.75, "lightgcn": 7.54, "freedom": 9.92}
@@ -40,7 +40,7 @@ def main() -> None:
     validation, rows = Validation(data, baby.validation, params.training.metric), []
     for name, reported in REPORTED_RECALL.items():
         job, start = Job(model_class(name), data, validation, params.training), time.time()
-        study = Study(
+        study = Search(
             Pool(partial(replace, job)),
             params.model_settings[name],
             params.tuning,

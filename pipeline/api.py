@@ -55,6 +55,10 @@ load = Recommender.load
 _EVERY_USER = SourceOptions(guests=[])
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 def encode(
     items: Any,
     modality: str,
@@ -69,7 +73,9 @@ def encode(
     `params`, the working directory's params.yaml is read for what is not built in.
     """
     if isinstance(extractor, Mapping) and is_whole(whole := sections | {"extractor": extractor}):
-        params, sections, extractor = whole, {}, None
+        params = whole
+        sections = {}
+        extractor = None
     choice = {modality: extractor} if isinstance(extractor, str) else dict(extractor or {})
     choice |= {modality: name[0]} if name else {}
     known = [*BUILT_IN, *WITHOUT_ENCODER, *EXTRACTORS.entries(), *sections.get("extractors", ())]
@@ -80,7 +86,8 @@ def encode(
     settings = call_params("encode", params, sections | {"extractor": choice}, honoured, {})[0]
     if len(field := settings.field(modality)) > 1:
         raise UserError(f"api.encode runs one encoder. Name one of {', '.join(field)}.")
-    request, declared = settings.request(modality), settings.every_modality[modality]
+    request = settings.request(modality)
+    declared = settings.every_modality[modality]
     table = read_items(items, settings.dataset)
     if request.has_encoder and modality not in MAIN_COLUMNS:
         require_columns(table, declared.columns, modality)
@@ -287,14 +294,16 @@ def _dataset(
     sieve, items = prepare(raw, params.dataset)
     for note in sieve.notes:
         log.log(logging.WARNING if note.startswith("Warning") else logging.INFO, note)
-    parts, ids = splitting.hold_out(sieve.rows, method), items["item_id"]
+    parts = splitting.hold_out(sieve.rows, method)
+    ids = items["item_id"]
     row_ids = pd.Index(raw.item_order()["item_id"])
     vectors = {m: list(given_vectors(table, row_ids, m)) for m, table in tables.items()}
     described = [item for chunks in vectors.values() for some, _ in chunks for item in some]
     untaken = ids[
         ~ids.isin(sieve.rows["item_id"].unique()) & (keeps_all | uses_content & ids.isin(described))
     ]
-    catalogue, features = Catalogue.of(pd.concat(parts.values()), untaken), {}
+    catalogue = Catalogue.of(pd.concat(parts.values()), untaken)
+    features = {}
     for modality, chunks in vectors.items():
         if not (found := list(checked(chunks, catalogue.items, modality))):
             raise UserError(

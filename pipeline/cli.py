@@ -80,7 +80,8 @@ class _Terminal(logging.Handler):
 def show_log() -> None:
     log = logging.getLogger(__package__)
     log.setLevel(logging.INFO)
-    log.handlers, log.propagate = [_Terminal()], False
+    log.handlers = [_Terminal()]
+    log.propagate = False
 
 
 @app.command()

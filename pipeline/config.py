@@ -332,7 +332,8 @@ def parse_params(given: Mapping[str, Any]) -> Params:
 
 
 def check_model(params: Params, name: str) -> None:
-    config, settings = model_class(name).config_class(), params.model_settings.get(name, {})
+    config = model_class(name).config_class()
+    settings = params.model_settings.get(name, {})
     config.parse(settings, f"model_settings.{name}")
     for key, values in params.tuning.spaces.get(name, {}).items():
         for value in values.grid() if isinstance(values, Range) else values:

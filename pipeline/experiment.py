@@ -24,7 +24,7 @@ from pipeline.models import MODELS
 from pipeline.models.common.base import BlendedModel, DirectModel, Model
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.fits import Epoch, Fit, Trial
-from pipeline.models.common.newcomers import ContentRidge
+from pipeline.models.common.newcomers import NewcomerRidge
 from pipeline.progress import progress
 from pipeline.saved.content import ItemContent
 from pipeline.saved.encoders import Encoder
@@ -144,7 +144,8 @@ class Experiment:
 
     def _sampled(self, rows: pd.DataFrame) -> pd.DataFrame:
         """The same users for every model, so that their scores can be paired."""
-        users, most = rows["user_id"].drop_duplicates(), self.options.training.validation_users
+        users = rows["user_id"].drop_duplicates()
+        most = self.options.training.validation_users
         if not 0 < most < len(users):
             return rows
         users = users[users.isin(self.dataset.rows("train")["user_id"].unique())].sort_values()
@@ -162,7 +163,9 @@ class Experiment:
         self, model: ModelChoice, identity: str | None = None, label: str | None = None
     ) -> Iterator[Fitted]:
         """For each seed that matters. Under an `identity`, an interrupted search resumes."""
-        kind, name, options = MODELS.load(model), MODELS.name_of(model), self.options
+        kind = MODELS.load(model)
+        name = MODELS.name_of(model)
+        options = self.options
         wants_gpu = options.device != "cpu" and not issubclass(kind, DirectModel)
         seeds = options.seeds if kind.uses_seed else options.seeds[:1]
         # On this machine, Ray could only slow down a single task.
@@ -177,7 +180,9 @@ class Experiment:
             fits = fit_seeds(jobs, options.settings, seeds, *search, watch, _announce)
             for seed, fit in zip(seeds, fits, strict=True):
                 score = f"validation {options.training.metric} {fit.validation:.2f}"
-                log.info(f"{label or name}: {score}" + f" with seed {seed}" * (len(seeds) > 1))
+                if len(seeds) > 1:
+                    score += f" with seed {seed}"
+                log.info(f"{label or name}: {score}")
                 fitted = self._recommender(name, fit, jobs.state)
                 yield Fitted(fitted, fit, jobs.state, jobs.costs, seed)
 
@@ -232,7 +237,7 @@ class Experiment:
             return replace(model, content=None)
         known = {m: encoder for m, encoder in encoders.items() if m in features}
         content = ItemContent.of(dataset.catalogue.items, features, known)
-        trust: ItemContent | ContentRidge | None = model.content
+        trust: ItemContent | NewcomerRidge | None = model.content
         if trust is None:
             rows = dataset.part("validation").goals.among(model.catalogue).ones
             rows = sparse.csr_array(rows - rows.multiply(model.events.ones))

@@ -87,7 +87,8 @@ def require_stages(modalities: Iterable[str], windows: int) -> None:
 
 def _yaml() -> YAML:
     yaml = YAML()
-    yaml.preserve_quotes, yaml.width = True, 200
+    yaml.preserve_quotes = True
+    yaml.width = 200
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.representer.add_representer(
         type(None), lambda writer, _: writer.represent_scalar("tag:yaml.org,2002:null", "null")

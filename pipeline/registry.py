@@ -101,7 +101,8 @@ class Registry(Generic[T]):
         """A class that has no name here gets its own, for the rest of this process."""
         if isinstance(given, str):
             return given
-        kind, entries = self.load(given), self.entries()
+        kind = self.load(given)
+        entries = self.entries()
         package, _, stem = kind.__module__.rpartition(".")
         is_listed = entries.get(stem) == kind.__module__ or package == self.folder.name
         if is_listed and stem in entries:

@@ -42,7 +42,8 @@ def read_evidence(revision: str) -> Evidence:
 def _ranks_from_lists(revision: str) -> Ranks:
     """The first release kept no ranks."""
     read = partial(read_output, revision, read=read_table)
-    users, runs = read(paths.PER_USER)["user_id"], read_summary(revision).runs
+    users = read(paths.PER_USER)["user_id"]
+    runs = read_summary(revision).runs
     test = read(paths.SPLIT / "test.parquet")
     lists = {
         name: [read(paths.recommendations(name, n)) for n in range(len(run["validation"]))]

@@ -26,14 +26,16 @@ from typing import Any, NoReturn
 
 import psutil
 
-OWNER, SWITCH = "RECEVAL_RUN", "RECEVAL_FRESH_STAGES"
+OWNER = "RECEVAL_RUN"
+SWITCH = "RECEVAL_FRESH_STAGES"
 _TABLES = ["pandas", "pyarrow.parquet", "scipy.sparse", "scipy.special", "PIL.Image", "pydantic"]
 _TABLES += ["typer", "tabulate", "tqdm", "ruamel.yaml"]
 _MODELS = ["torch", "numba", "numba.cpython.unsafe.numbers", "scipy.linalg", "httpx"]
 _LIBRARIES = {"probe": [*_TABLES, *_MODELS], "train": [*_TABLES, *_MODELS]}
 # They differ between the stages of one run, and no library reads them on import.
 _PASSING = ("DVC_", "PWD", "OLDPWD", "SHLVL", "_")
-_IDLE_SECONDS, _KILLED = 300, 128 + 9
+_IDLE_SECONDS = 300
+_KILLED = 128 + 9
 
 
 def hand_over(arguments: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ from pipeline.models import model_class
 from pipeline.settings import log_range
 from pipeline.training.job import Job
 from pipeline.training.options import TrainingOptions, TuningOptions
-from pipeline.training.tuning import Study
+from pipeline.training.tuning import Search
 from pipeline.training.validation import Validation
 from tests import planted
 
@@ -22,7 +22,7 @@ def job(epochs=3):
 
 def study(identity="a", epochs=3, announce=lambda trial: None, **options):
     pool = Pool(lambda: job(epochs))
-    return Study(pool, {"factors": 8}, TuningOptions(**options), 0, identity, announce)
+    return Search(pool, {"factors": 8}, TuningOptions(**options), 0, identity, announce)
 
 
 def outcomes(done):

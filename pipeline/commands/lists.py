@@ -21,7 +21,8 @@ def stored(choice: str | None, users: list[str], k: int) -> tuple[str, Rows] | N
     name = choice or summary.default_option
     if name not in summary.options or not paths.recommendations(name).exists():
         return None
-    file, found = pq.ParquetFile(paths.recommendations(name)), dict[str, Rows]()
+    file = pq.ParquetFile(paths.recommendations(name))
+    found = dict[str, Rows]()
     if "window" in file.schema_arrow.names:
         return None
     for batch in file.iter_batches():

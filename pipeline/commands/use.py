@@ -56,7 +56,9 @@ def read_rules(file: Path | None) -> dict[str, Any]:
 
 def served(files: list[Path], saved: Path) -> dict[str, Watched]:
     """By name, with the default one first."""
-    found, files = dict[str, Watched](), files or [saved] * saved.is_file()
+    found = dict[str, Watched]()
+    if not files and saved.is_file():
+        files = [saved]
     for file in files:
         if not file.is_file():
             raise UserError(f"There is no {file}. Save a model first: receval refit")

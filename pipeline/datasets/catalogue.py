@@ -64,7 +64,8 @@ class Catalogue(Savable):
         return lists
 
     def _filled(self, rows: pd.DataFrame, values: np.ndarray, items: pd.Index) -> sparse.csr_array:
-        user, item = self.users.get_indexer(rows["user_id"]), items.get_indexer(rows["item_id"])
+        user = self.users.get_indexer(rows["user_id"])
+        item = items.get_indexer(rows["item_id"])
         is_last = ~pd.Index(user.astype(np.int64) << 32 | item).duplicated("last")
         known = (user >= 0) & (item >= 0) & is_last
         entries = values[known].astype(np.float32), (user[known], item[known])

@@ -62,7 +62,8 @@ class Merge:
     @cached_property
     def is_undone(self) -> np.ndarray:
         """For each row of the log: whether the export has it, but no longer counts it."""
-        old, undone = self._old, self._undone
+        old = self._old
+        undone = self._undone
         is_same = _places(old, undone, _IDENTITY) >= 0
         is_same |= old["timestamp"].isna().to_numpy() & _has_pair(old, undone)
         return is_same & ~self._is_repeated
@@ -137,7 +138,8 @@ class Merge:
 
     def _matched(self) -> np.ndarray:
         """For each row of the log, its place in the export or -1."""
-        old, new = self._old, self._new
+        old = self._old
+        new = self._new
         is_undated = old["timestamp"].isna().to_numpy()
         places = np.where(is_undated, -1, _places(old, new, _IDENTITY))
         if is_undated.any():

@@ -44,7 +44,8 @@ class Sieve:
         if len(self.rows) and mask.all():
             self.removed.append(Counts(step=step, users=0, items=0, rows=0))
             return
-        before, self.rows = counts(step, self.rows), self.rows[mask]
+        before = counts(step, self.rows)
+        self.rows = self.rows[mask]
         if self.rows.empty:
             earlier = {x["step"]: x["rows"] for x in self.removed if x["rows"]}
             raise nothing_left(step, before["rows"], earlier, remedy, self.notes)

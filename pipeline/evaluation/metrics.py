@@ -56,8 +56,10 @@ class HeldOut:
     def _gained(self, ranks: np.ndarray, key: str) -> tuple[np.ndarray, np.ndarray]:
         """What each row earns, and what each user's sum is divided by."""
         name, cutoff = key.split("@")
-        k, ones = int(cutoff), np.ones(len(self.users))
-        hit, discounts = (ranks > 0) & (ranks <= k), 1 / np.log2(np.arange(k) + 2)
+        k = int(cutoff)
+        ones = np.ones(len(self.users))
+        hit = (ranks > 0) & (ranks <= k)
+        discounts = 1 / np.log2(np.arange(k) + 2)
         discounted = hit * discounts[ranks.clip(1, k) - 1]
         match name:
             case "recall":
@@ -109,7 +111,8 @@ def catalogue_metric(lists: np.ndarray, key: str, popularity: np.ndarray) -> flo
     name, cutoff = key.split("@")
     shown = lists[:, : int(cutoff)]
     exposure = np.bincount(shown[shown >= 0], minlength=len(popularity))
-    total, size = max(exposure.sum(), 1), len(popularity)
+    total = max(exposure.sum(), 1)
+    size = len(popularity)
     match name:
         case "coverage":
             return 100 * float((exposure > 0).mean())

@@ -10,7 +10,8 @@ from scipy import special
 
 from pipeline.evaluation.metrics import HeldOut
 
-CONFIDENCE, POWER = 0.95, 0.8
+CONFIDENCE = 0.95
+POWER = 0.8
 # Items compete for the same places, which neither clustering covers.
 MARGIN = 1.15
 

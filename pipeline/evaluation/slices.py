@@ -24,7 +24,8 @@ def slices(
     }
     activity = np.diff(train.indptr)
     masks["users with no rows"] = activity[user] == 0
-    low, known = 1, activity[np.unique(user[activity[user] > 0])]
+    low = 1
+    known = activity[np.unique(user[activity[user] > 0])]
     for high in np.unique(
         np.quantile(known, [1 / 3, 2 / 3, 1], method="lower") if len(known) else []
     ):

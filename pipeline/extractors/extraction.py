@@ -41,7 +41,8 @@ class Extraction:
         self, request: Request, cluster: ClusterOptions = LOCAL, fitted_on: Sequence[str] = ()
     ) -> None:
         """`fitted_on` holds the inputs that an extractor learnt from, if that was earlier."""
-        self._request, self._cluster = request, cluster
+        self._request = request
+        self._cluster = cluster
         self._fitted_on = sorted(map(str.encode, fitted_on))
         self._checkpoint = resolve(request.name, request.spec) if request.spec else None
         if self._checkpoint:
@@ -72,7 +73,8 @@ class Extraction:
 
     def run(self, inputs: Iterable[tuple[str, bytes]], total: int) -> Iterator[Chunk]:
         """Vectors for (item id, content) pairs, in their order."""
-        request, identity = self._request, self._identity
+        request = self._request
+        identity = self._identity
         if learns(request):
             inputs = list(inputs)  # Each vector then depends on all of them.
             everything = self._fitted_on or sorted(content for _, content in inputs)
@@ -83,7 +85,9 @@ class Extraction:
         )
         is_picture = request.kind == "image"
         shards = (_shard([x for x, _ in own], [x for _, x in own], is_picture) for own in chunks)
-        label, done, widths = f"{request.name} ({request.modality})", 0, set[int]()
+        label = f"{request.name} ({request.modality})"
+        done = 0
+        widths = set[int]()
         log.info(f"{label}: {total:,} inputs.")
         with Cache(f"features/{identity}") as cache, progress(desc=label, total=total) as bar:
             advance = None if self._encoders.is_remote else bar.update
@@ -135,7 +139,7 @@ def _shard(
     items: Iterable[str], contents: Sequence[bytes], is_picture: bool = False
 ) -> tuple[Any, dict[str, bytes]]:
     # Caches of the first release hold the vectors of black pictures under deep ones' own digests.
-    keys = [digest(content) + " deep" * (is_picture and is_deep(content)) for content in contents]
+    keys = [f"{digest(x)} deep" if is_picture and is_deep(x) else digest(x) for x in contents]
     return (list(items), keys), dict(zip(keys, contents, strict=True))
 
 

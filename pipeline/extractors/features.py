@@ -53,7 +53,9 @@ class Features:
         self.failures: list[Failure] = []
 
     def __iter__(self) -> Iterator[Chunk]:
-        request, health, imputer = self.request, Health(), Imputer(self.ids)
+        request = self.request
+        health = Health()
+        imputer = Imputer(self.ids)
         yield from imputer.watch(health.watch_vectors(self._found(health)))
         if request.file and imputer.lacking and not (self.impute and imputer.present):
             raise UserError(
@@ -77,7 +79,8 @@ class Features:
         return pd.DataFrame(np.concatenate(vectors), index)
 
     def _found(self, health: Health) -> Iterator[Chunk]:
-        request, contents = self.request, self.contents
+        request = self.request
+        contents = self.contents
         if request.file:
             return precomputed(user_path(request.file), self.ids, self.row_ids)
         if self._extraction is None:
@@ -92,7 +95,9 @@ class Features:
         return chunks if self.inputs["item_id"].is_unique else _means_by_item(chunks)
 
     def _note(self, health: Health, present: int, imputed: int) -> None:
-        name, checks, seconds = self.request.name, {"missing": imputed, **health.counts()}, 0.0
+        name = self.request.name
+        checks = {"missing": imputed, **health.counts()}
+        seconds = 0.0
         if extraction := self._extraction:
             if self.request.kind == "text" and self.request.spec:
                 checks["truncated"] = extraction.count_truncated(self.inputs["input"])

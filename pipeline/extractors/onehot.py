@@ -10,7 +10,8 @@ import numpy as np
 from pipeline.errors import UserError
 from pipeline.extractors.base import Extractor
 
-MOST_VALUES, KNOTS = 1000, 16
+MOST_VALUES = 1000
+KNOTS = 16
 _ABSENT = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _AMOUNT = re.compile(r"(?:[A-Z]{0,2}[$€£¥₹]|[A-Z]{3} )?(-?[\d.,' ]*\d) ?(?:[$€£¥₹%]|\b[A-Z]{3})?")
 # A column of amounts may have this share of other cells, such as "on request".

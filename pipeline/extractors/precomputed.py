@@ -94,7 +94,8 @@ def _store(path: Path) -> Iterator[Chunk]:
             ids = pd.Index(checked_ids(cells["item_id"], str(path)))
             if ids.has_duplicates:
                 raise UserError(f"{path} has item {ids[ids.duplicated()][0]!r} twice. Keep one.")
-            start, kind = 0, None
+            start = 0
+            kind = None
             for batch in file.iter_batches(CHUNK_ITEMS, columns=["embedding"]):
                 column = batch["embedding"]
                 if column.null_count:

@@ -28,8 +28,10 @@ from pipeline.store.pictures import decode
 from pipeline.store.sounds import windows
 
 # On a CPU, larger batches spill out of the cache and run slower.
-_CPU_PICTURES, _CPU_TOKENS = 8, 1536
-_ACCELERATOR_PICTURES, _ACCELERATOR_TOKENS = 64, 16_384
+_CPU_PICTURES = 8
+_CPU_TOKENS = 1536
+_ACCELERATOR_PICTURES = 64
+_ACCELERATOR_TOKENS = 16_384
 _TEXTS = 32
 _LOADING_FAULTS = (OSError, ValueError, RuntimeError, SafetensorError)
 
@@ -37,7 +39,8 @@ _LOADING_FAULTS = (OSError, ValueError, RuntimeError, SafetensorError)
 class Pretrained:
     def __init__(self, request: Request, checkpoint: Checkpoint) -> None:
         assert request.spec is not None
-        self._request, self._spec = request, request.spec
+        self._request = request
+        self._spec = request.spec
         self.device = choose_device(request.device)
         self._is_int8 = request.precision == "int8"
         self._dtype = torch.float32 if self._is_int8 else getattr(torch, request.precision)
@@ -80,7 +83,8 @@ class Pretrained:
         return [len(ids) > limit for ids in tokens["input_ids"]]
 
     def _accelerate(self) -> None:
-        module, sample = self._network.module, Image.radial_gradient("L").convert("RGB")
+        module = self._network.module
+        sample = Image.radial_gradient("L").convert("RGB")
         if self._request.kind == "image":
             if not self._spec.layer:  # Folding would change what a named layer puts out.
                 fold_batch_norms(module, lambda: self._read(self._network.prepare([sample])))
@@ -99,14 +103,16 @@ class Pretrained:
                 ) from None
 
     def _shrunk(self, inputs: Inputs) -> Inputs:
-        pixels, side = inputs["pixel_values"], self._spec.picture_size
+        pixels = inputs["pixel_values"]
+        side = self._spec.picture_size
         if side is None or side >= pixels.shape[-1]:
             return inputs
         smaller = functional.interpolate(pixels, (side, side), mode="bilinear", antialias=True)
         return inputs | {"pixel_values": smaller}
 
     def _groups(self, contents: Sequence[bytes]) -> list[list[int]]:
-        size, on_cpu = self._request.batch_size, self.device.type == "cpu"
+        size = self._request.batch_size
+        on_cpu = self.device.type == "cpu"
         if self._request.kind == "image":
             size = size or (_CPU_PICTURES if on_cpu else _ACCELERATOR_PICTURES)
             return list(chunked(range(len(contents)), size))
@@ -119,7 +125,8 @@ class Pretrained:
             self._texts(contents), truncation=True, max_length=limit, padding=padding
         )
         lengths = np.array([len(ids) for ids in tokens["input_ids"]])
-        order, batches = np.argsort(-lengths, kind="stable").tolist(), []
+        order = np.argsort(-lengths, kind="stable").tolist()
+        batches = []
         budget = _CPU_TOKENS if on_cpu else _ACCELERATOR_TOKENS
         while order:
             count = size or max(1, budget // max(1, lengths[order[0]]))
@@ -181,7 +188,8 @@ class Pretrained:
         return _pooled(output.float(), self._spec.pooling or "mean", mask)
 
     def _layer_output(self, layer: str, inputs: Inputs) -> Tensor:
-        parts, outputs = dict(self._network.module.named_modules()), []
+        parts = dict(self._network.module.named_modules())
+        outputs = []
 
         def keep(_: Any, __: Any, output: Any) -> None:
             # A copy, because a later activation may work in place.

@@ -13,11 +13,11 @@ _DECODERS = {"image": PACKAGE / "store/pictures.py", "audio": PACKAGE / "store/s
 # Code that is known to give the vectors of the first release, whose caches therefore stay in use.
 # After an edit that leaves the vectors as they are, put the new digests here: a test names them.
 SAME_AS_FIRST_RELEASE = {
-    "image": "b2329f26633134e0",
-    "text": "3cae0963f5883585",
+    "image": "ce8f85a12cd978dd",
+    "text": "08c5b32e5c6f2d9d",
 }
 # The same for sound, which came with the second release: today's digest, and the key it stands for.
-SAME_AS_SECOND_RELEASE = {"7009cafa8d8656a7": "2b1d4fd9486218ae"}
+SAME_AS_SECOND_RELEASE = {"a6e83c083cb973d5": "2b1d4fd9486218ae"}
 
 
 def network_code(kind: Kind) -> str:

@@ -5,7 +5,8 @@ from typing import Any
 from pipeline.errors import UserError
 from pipeline.extractors.base import Extractor
 
-WIDTH, MOST_WORDS = 512, 50_000
+WIDTH = 512
+MOST_WORDS = 50_000
 # Chinese and Japanese put no spaces between words, so there each character counts as one.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+"

@@ -29,7 +29,8 @@ class Adam:
     def step(self, learning_rate: float) -> None:
         """Apply and clear the gradients. A parameter without one is left alone."""
         for index, parameter in enumerate(self._parameters):
-            gradient, parameter.grad = parameter.grad, None
+            gradient = parameter.grad
+            parameter.grad = None
             if gradient is None:
                 continue
             self._steps[index] += 1
@@ -46,7 +47,8 @@ def _compiled_update(
         raise ValueError("Parameters are updated in place, so they must be contiguous.")
     entries = np.empty(0, np.int32)
     if gradient.is_sparse:
-        rows, gradient = gradient._indices()[0], gradient._values().contiguous()
+        rows = gradient._indices()[0]
+        gradient = gradient._values().contiguous()
         entries = adam.merge_repeats(view(rows), view(gradient), len(weights))
     width = weights.shape[-1]
     tables = (view(x).reshape(-1, width) for x in (weights, means, squares, gradient))

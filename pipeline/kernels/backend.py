@@ -29,7 +29,8 @@ def is_compiled(tensor: Tensor) -> bool:
 def pytorch_path() -> Iterator[None]:
     """Run the accelerators' code on the CPU too, so that it can be checked anywhere."""
     global _compiled_kernels
-    before, _compiled_kernels = _compiled_kernels, False
+    before = _compiled_kernels
+    _compiled_kernels = False
     try:
         yield
     finally:
@@ -77,7 +78,8 @@ def own_random_state(seed: int, device: torch.device) -> Iterator[None]:
 def keep_freed_memory() -> None:
     """Have glibc reuse freed tensors. Otherwise every step pays page faults for fresh ones."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold = -1
+        mmap_threshold = -3
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(trim_threshold, 1 << 30)
         mallopt(mmap_threshold, 1 << 28)

@@ -9,7 +9,8 @@ from pipeline.kernels.backend import is_compiled, view
 from pipeline.kernels.cpu import contrast
 from pipeline.kernels.dense import PARTIAL_SUMS
 
-_CPU_ANCHORS, _ACCELERATOR_TERMS = 128, 1 << 26
+_CPU_ANCHORS = 128
+_ACCELERATOR_TERMS = 1 << 26
 
 
 def log_partition(
@@ -31,7 +32,8 @@ def _terms(y: Tensor, shift: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor, T
 def _compiled_terms(y: Tensor, shift: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     width, count = anchors.shape
     terms = y.new_empty(len(y), count)
-    sums, pulls = y.new_zeros(PARTIAL_SUMS, count), y.new_zeros(PARTIAL_SUMS, count, width)
+    sums = y.new_zeros(PARTIAL_SUMS, count)
+    pulls = y.new_zeros(PARTIAL_SUMS, count, width)
     contrast.exponentials(*map(view, (y, shift, anchors, terms, sums, pulls)))
     return terms, sums.sum(0), pulls.sum(0)
 
@@ -44,7 +46,9 @@ class _LogPartition(torch.autograd.Function):
         # Cosines are at most 1, so this shift rules out overflow without a pass for the maximum.
         shift = v.log() - 1 / temperature
         x, y = x.contiguous(), y.contiguous()
-        result, for_x, for_y = w.sum() / temperature, torch.empty_like(x), torch.zeros_like(y)
+        result = w.sum() / temperature
+        for_x = torch.empty_like(x)
+        for_y = torch.zeros_like(y)
         compiled = is_compiled(x)
         size = _CPU_ANCHORS if compiled else max(1, _ACCELERATOR_TERMS // len(y))
         for block in (slice(start, start + size) for start in range(0, len(x), size)):

@@ -138,7 +138,8 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
-        graph, upstream = ctx.graph, upstream.contiguous()
+        graph = ctx.graph
+        upstream = upstream.contiguous()
         for_values = for_x = None
         if ctx.needs_input_grad[0]:
             for_values = graph.pattern.edge_dots(upstream, ctx.saved_tensors[0], graph.rows)
@@ -165,7 +166,9 @@ class _LightConvolution(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, graph: Graph, layers: int, rows: Tensor | None) -> Tensor:
-        ctx.graph, ctx.layers, ctx.rows = graph, layers, rows
+        ctx.graph = graph
+        ctx.layers = layers
+        ctx.rows = rows
         partial = x = x.contiguous()
         for _ in range(layers - 1):
             partial = graph.pattern.product(graph.values, partial, plus=x)
@@ -173,7 +176,8 @@ class _LightConvolution(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
-        graph, rows = ctx.graph, ctx.rows
+        graph = ctx.graph
+        rows = ctx.rows
         partial = share = (upstream / (ctx.layers + 1)).contiguous()
         for layer in range(ctx.layers):
             step = graph[rows] if layer == 0 and rows is not None else graph

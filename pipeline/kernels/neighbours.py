@@ -34,7 +34,8 @@ def approximate(unit: Tensor, k: int) -> tuple[Tensor, Tensor]:
     import faiss  # It brings its own thread pool, so it is loaded only when needed.
 
     index = faiss.IndexHNSWFlat(unit.shape[1], 24, faiss.METRIC_INNER_PRODUCT)
-    index.hnsw.efConstruction, index.hnsw.efSearch = 64, max(64, 2 * k)
+    index.hnsw.efConstruction = 64
+    index.hnsw.efSearch = max(64, 2 * k)
     index.add(view(unit))
     cosines, items = map(torch.from_numpy, index.search(view(unit), k))
     if len(short := (items < 0).any(1).nonzero()[:, 0]):  # Among many duplicates, it finds too few.

@@ -63,7 +63,8 @@ class _Take(torch.autograd.Function):
 class _Normalize(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
-        unit, inverse_lengths = x.new_empty(x.shape), x.new_empty(len(x))
+        unit = x.new_empty(x.shape)
+        inverse_lengths = x.new_empty(len(x))
         rowwise.normalize(view(x), view(inverse_lengths), view(unit))
         ctx.save_for_backward(unit, inverse_lengths)
         return unit

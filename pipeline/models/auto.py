@@ -36,7 +36,8 @@ TRAINED: dict[str, dict[str, Any]] = {
 MOST_MEMBERS = 6
 _PATIENCE = 10
 # Steps that cannot be interrupted are skipped where these rough costs would break the budget.
-_BLEND_COST_IN_VALIDATIONS, _EASE_OPERATIONS_PER_SECOND = 40, 3e10
+_BLEND_COST_IN_VALIDATIONS = 40
+_EASE_OPERATIONS_PER_SECOND = 3e10
 
 
 class Member(Settings):
@@ -69,7 +70,8 @@ class Auto(SearchingModel):
             name: trainer.of(model_class(name)).for_epochs(member.epochs).fit(member.settings, seed)
             for name, member in config.members.items()
         }
-        first, terms = next(iter(fits)), config.terms
+        first = next(iter(fits))
+        terms = config.terms
         if not terms and not _opens_blend(fits):
             return Fit(config, fits[first].scorer, fits[first].validation)
         terms = {k: x for k, x in (terms or _blend_terms(fits[first])).items() if x.weight}
@@ -83,8 +85,11 @@ class _Search:
     def __init__(
         self, job: Trainer, data: TrainingData, config: AutoConfig, seed: int, announce: Announcer
     ) -> None:
-        self._job, self._data = job, data
-        self._config, self._seed, self._announce = config, seed, announce
+        self._job = job
+        self._data = data
+        self._config = config
+        self._seed = seed
+        self._announce = announce
         self._end = time.perf_counter() + config.seconds
         self._best: dict[str, Fit] = {}
         self._trials: list[Trial] = []
@@ -126,7 +131,8 @@ class _Search:
         return sorted(self._best, key=lambda name: -self._best[name].validation)
 
     def _try(self, name: str, settings: dict[str, Any], share: float) -> None:
-        start, score = time.perf_counter(), None
+        start = time.perf_counter()
+        score = None
         deadline = start + share * self._left
         try:
             job = self._job.of(model_class(name), deadline, patience=_PATIENCE)
@@ -141,7 +147,8 @@ class _Search:
         first = next((t for t in self._trials if t.settings["model"] == name), None)
         if name not in self._best or first is None or share * self._left < first.seconds / 3:
             return
-        seconds, note = max(share * self._left, 1e-3), partial(self._note, name)
+        seconds = max(share * self._left, 1e-3)
+        note = partial(self._note, name)
         job = self._job.of(model_class(name), time.perf_counter() + seconds, patience=_PATIENCE)
         try:
             tuned = job.tune(TRAINED.get(name, {}), self._seed, note, trials=most, seconds=seconds)
@@ -160,7 +167,8 @@ class _Search:
         result = replace(
             leader, config=self._chosen({winner: leader}, None), epochs=[], best_epoch=0
         )
-        start, closing = time.perf_counter(), 15 * self._validation_seconds
+        start = time.perf_counter()
+        closing = 15 * self._validation_seconds
         if len(fits) > 1 and self._end - start > closing:
             mixer = Mixer(_experts(fits), self._data, self._end - closing)
             terms, candidates = mixer.fit(self._job.validation.rows, _starting_terms(fits))

@@ -22,7 +22,8 @@ from pipeline.settings import Settings
 
 NEIGHBOUR_COUNTS = (10, 5, 20)
 # Beyond so many users x items, ranking is the main cost, and low-rank experts must earn theirs.
-MANY_SCORES, AFFORDABLE_LOSS = 2e9, 0.01
+MANY_SCORES = 2e9
+AFFORDABLE_LOSS = 0.01
 
 
 class Clock(Settings):

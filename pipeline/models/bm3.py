@@ -54,11 +54,14 @@ class BM3(TrainedModel):
         return normalize(self.predictor(x)), normalize(target)
 
     def loss(self, batch: Batch) -> Tensor:
-        h, u, i = self._hidden(), batch.user, batch.positive
+        h = self._hidden()
+        u = batch.user
+        i = batch.positive
         online, target = self._views(take(h, batch.index))
         cosines = take(online, u) * take(target, i) + take(online, i) * take(target, u)
         loss = 2 - cosines.sum() / batch.size
-        counts, item_target = batch.split(batch.counts)[1], batch.split(target)[1]
+        counts = batch.split(batch.counts)[1]
+        item_target = batch.split(target)[1]
         for project in self.projections.values():
             online, target = self._views(project(batch.items))
             agreement = counts @ (online * (item_target + target)).sum(1) / batch.size

@@ -39,7 +39,8 @@ class Cease(DirectModel):
         return {**shared, **(by_modality if len(by_modality) > 1 else {})}
 
     def fit(self) -> DenseWeights:
-        config, content = self.config, self.data.content
+        config = self.config
+        content = self.data.content
         terms = [
             (config.content_weight * weight, centred(content.extracted(modality)))
             for modality, weight in content.weights(config.weights).items()

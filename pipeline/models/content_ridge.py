@@ -34,8 +34,10 @@ class ContentRidge(DirectModel):
         return {**shared, **(by_modality if len(by_modality) > 1 else {})}
 
     def fit(self) -> LowRank:
-        content, is_known = self.data.content, torch.tensor(self.data.item_degrees > 0)
-        left, right = [], []
+        content = self.data.content
+        is_known = torch.tensor(self.data.item_degrees > 0)
+        left = []
+        right = []
         for modality, weight in content.weights(self.config.weights).items():
             phi = content.kernel_features(modality)
             a, b = ridge_factors(phi, is_known, self.config.regularization)

@@ -49,9 +49,11 @@ class DGCF(TrainedModel):
         return take(self._table(), nodes.index)
 
     def _table(self) -> Tensor:
-        edges, intents = self.data.adjacency, self.config.intents
+        edges = self.data.adjacency
+        intents = self.config.intents
         x: Tensor = self.ids
-        total, logits = x, None
+        total = x
+        logits = None
         for layer in range(self.config.layers):
             slices = [part.contiguous() for part in x.chunk(intents, dim=1)]
             votes = [normalize(part).tanh() for part in slices]
@@ -84,7 +86,8 @@ class DGCF(TrainedModel):
 
     def _random_nodes(self, batch_size: int) -> Tensor:
         """As many users as items: enough for an epoch to cover the larger side."""
-        users, items = self.data.users, self.data.items
+        users = self.data.users
+        items = self.data.items
         count = max(2, max(users, items) // math.ceil(self.data.matrix.nnz / batch_size))
         draws = noise.uniform_like(self.ids.new_empty(2 * count))
         return torch.cat([(draws[:count] * users).long(), users + (draws[count:] * items).long()])

@@ -36,7 +36,8 @@ class GRCN(TrainedModel):
 
     def __init__(self, config: GRCNConfig, data: TrainingData) -> None:
         super().__init__(config, data)
-        content, width = data.content, config.content_width
+        content = data.content
+        width = config.content_width
         self.ids = id_table(data, config.factors)
         self.projections = projections(content, width, may_train=False)
         self.tastes = nn.ParameterDict({m: table(data.users, width) for m in content.modalities})
@@ -44,7 +45,8 @@ class GRCN(TrainedModel):
             self.confidence = table(data.users + data.items, len(content.modalities))
 
     def forward(self, nodes: Nodes) -> Tensor:
-        views, attentions = [], []
+        views = []
+        attentions = []
         for x in map(self._routed, self.projections):
             attentions.append(_attention(self.data.adjacency, x, x))
             views.append(take(x, nodes.index) + attentions[-1][nodes.index] @ x)

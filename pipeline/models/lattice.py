@@ -57,7 +57,8 @@ class Lattice(TrainedModel):
         self.item_graph = self._item_graph()
 
     def _item_graph(self) -> Graph:
-        shares, eta = self.modality_logits.softmax(0), self.config.original_weight
+        shares = self.modality_logits.softmax(0)
+        eta = self.config.original_weight
         learned = [self._knn(project()) for project in self.projections.values()]
         original, current = (
             reduce(add, (graph.scaled(a) for a, graph in zip(shares, graphs, strict=True)))
@@ -69,7 +70,8 @@ class Lattice(TrainedModel):
 
     def _knn(self, x: Tensor) -> Graph:
         """Neighbours are found without gradients; only their cosines are computed with them."""
-        edges, unit = neighbour_graph(*nearest_neighbours(x, self.config.neighbours)), normalize(x)
+        edges = neighbour_graph(*nearest_neighbours(x, self.config.neighbours))
+        unit = normalize(x)
         return edges.weighted(edges.dots(unit, unit))
 
     def forward(self, nodes: Nodes) -> Tensor:

@@ -61,7 +61,9 @@ class LGMRec(TrainedModel):
         """Rows of Z, and each modality's whole hypergraph table Y."""
         graph = self.data.normalized_adjacency
         h = light_convolution(graph, self.ids, self.config.layers)
-        z, h_items, hyper = take(h, nodes.index), h[self.data.users :], []
+        z = take(h, nodes.index)
+        h_items = h[self.data.users :]
+        hyper = []
         for m in self.data.content.modalities:
             both = linear(self.data.content.features(m), torch.cat([self.w[m], self.v[m]], dim=1))
             c, logits = both.tensor_split([self.config.factors], dim=1)

@@ -21,7 +21,8 @@ class MGCN(MultiViewModel):
     config: MGCNConfig
 
     def __init__(self, config: MGCNConfig, data: TrainingData) -> None:
-        content, width = data.content, config.factors
+        content = data.content
+        width = config.factors
         graphs = {m: content.knn(m, config.neighbours).sym_normalized() for m in content.modalities}
         super().__init__(config, data, graphs)
         self.attention = nn.Sequential(

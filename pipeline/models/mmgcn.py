@@ -30,7 +30,7 @@ class MMGCNConfig(TrainedConfig):
     regularization: float = Field(0.01, ge=0)
 
 
-class Hop(nn.Module):
+class ModalHop(nn.Module):
     """φ(Lin₂(φ(G X W) ‖ φ(Lin₁(X)) + E))."""
 
     def __init__(self, inputs: int, width: int) -> None:
@@ -53,7 +53,7 @@ class Branch(nn.Module):
         self.projection = nn.Identity() if raw else Linear(self.features.shape[1], width)
         self.tastes = table(data.users, width)
         widths = [width] + [config.factors] * (config.layers - 1)
-        self.hops = nn.ModuleList(Hop(inputs, config.factors) for inputs in widths)
+        self.hops = nn.ModuleList(ModalHop(inputs, config.factors) for inputs in widths)
 
     def forward(self, graph: Graph, e: Tensor, rows: Tensor) -> Tensor:
         x = normalize(torch.cat([self.tastes, self.projection(self.features)]))

@@ -64,7 +64,8 @@ class NGCF(TrainedModel):
 
     def layer_outputs(self, nodes: Nodes) -> list[Tensor]:
         """These nodes' rows of X₀ … X_L."""
-        graph, outputs = self.thinned if self.training else self.graph, []
+        graph = self.thinned if self.training else self.graph
+        outputs = []
         x: Tensor = self.ids
         for hop in self.hops:
             outputs.append(take(x, nodes.index))

@@ -29,7 +29,8 @@ class NGCFM(NGCF):
         self.projection = Projection(joined_features(data.content), config.factors)
 
     def _parts(self, nodes: Nodes) -> tuple[Tensor, Tensor, Tensor]:
-        z, theta = torch.stack(self.layer_outputs(nodes)).mean(0), take(self.tastes, nodes.users)
+        z = torch.stack(self.layer_outputs(nodes)).mean(0)
+        theta = take(self.tastes, nodes.users)
         content = torch.cat([theta, normalize(self.projection(nodes.items))])
         return torch.cat([z, content], dim=1), z, theta
 

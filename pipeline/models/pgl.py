@@ -26,7 +26,9 @@ from pipeline.models.common.losses import (
     nce,
 )
 
-RANK, KEPT_RANK, SMALLEST_WEIGHT = 64, 16, 1e-3
+RANK = 64
+KEPT_RANK = 16
+SMALLEST_WEIGHT = 1e-3
 
 
 class PGLConfig(TrainedConfig):
@@ -70,7 +72,8 @@ class PGL(TrainedModel):
         return z + self.item_graph[nodes.index] @ x
 
     def loss(self, batch: Batch) -> Tensor:
-        z, agreement = self(batch), []
+        z = self(batch)
+        agreement = []
         for role in (batch.user, batch.positive) if self.config.regularization else ():
             rows = take(z, role)
             first, second = (noise.dropout(rows, self.config.dropout) for _ in range(2))
@@ -80,7 +83,8 @@ class PGL(TrainedModel):
 
 def _low_rank_part(graph: Graph) -> Graph:
     """Σ_{r ≤ 16} σ_r σ_{48 + r} u_r v_rᵀ, without its small entries."""
-    size, device = graph.pattern.shape[0], graph.values.device
+    size = graph.pattern.shape[0]
+    device = graph.values.device
     if size <= RANK:
         raise UserError(f"PGL's global mode needs more than {RANK} users and items. Use local.")
     u, sigma, vt = svds(graph.to_scipy().astype(float), RANK, rng=0)

@@ -40,7 +40,10 @@ class RP3beta(DirectModel):
         }
 
     def fit(self) -> SparseWeights:
-        r, alpha, d = self.data.matrix, self.config.alpha, np.maximum(self.data.item_degrees, 1)
+        r = self.data.matrix
+        alpha = self.config.alpha
+        d = np.maximum(self.data.item_degrees, 1)
         from_users = sparse.csr_array(r * np.maximum(r.sum(1), 1)[:, None] ** -alpha)
-        scales, keep = (d**-alpha, d**-self.config.beta), self.config.neighbours
+        scales = (d**-alpha, d**-self.config.beta)
+        keep = self.config.neighbours
         return SparseWeights(pruned_product(r.T.tocsr(), from_users, keep, scales, diagonal=False))

@@ -54,7 +54,8 @@ class SASRecConfig(LoopConfig):
 
 def states(x: Tensor, packed: Packed, w: Weights, heads: int, dropout: float) -> Tensor:
     """From each place's item vector to its prediction of the next, at unit length."""
-    (rows, width), mask = packed.items.shape, packed.may_attend[:, None]
+    (rows, width) = packed.items.shape
+    mask = packed.may_attend[:, None]
 
     def norm(h: Tensor) -> Tensor:
         return functional.layer_norm(h, h.shape[1:])
@@ -88,13 +89,15 @@ class NextItem(Scorer):
         return self.items.device
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
-        sizes, width = np.diff(history.indptr), len(self.weights["positions"])
+        sizes = np.diff(history.indptr)
+        width = len(self.weights["positions"])
         oldest_first = np.lexsort((-history.data, np.arange(len(sizes)).repeat(sizes)))
         lengths = np.minimum(sizes, width)
         starts = history.indptr[1:] - lengths
         packed = pack(history.indices[oldest_first], starts, lengths, width).to(self.device)
         h = states(take(self.items, packed.items.flatten()), packed, self.weights, self.heads, 0)
-        owners, last = packed.owners.flatten(), h.new_zeros(len(sizes), h.shape[1])
+        owners = packed.owners.flatten()
+        last = h.new_zeros(len(sizes), h.shape[1])
         ends = (owners >= 0) & (packed.positions.flatten() == h.new_tensor(lengths)[owners] - 1)
         last[owners[ends]] = h[ends]
         return linear(last, self.items.T)
@@ -113,7 +116,8 @@ class SASRec(LoopModel):
 
     def __init__(self, config: SASRecConfig, data: TrainingData) -> None:
         super().__init__(config, data)
-        d, content = config.factors, data.content
+        d = config.factors
+        content = data.content
         modalities = content.modalities if self.reads_content(config) else []
         if config.items == "features" and not modalities:
             raise UserError("sasrec's items is features, but there are none. Choose an extractor.")
@@ -152,7 +156,8 @@ class SASRec(LoopModel):
         return torch.cat([certain, sample]), weights
 
     def loss(self, batch: tuple[Packed, Tensor]) -> Tensor:
-        (packed, following), config = batch, self.config
+        (packed, following) = batch
+        config = self.config
         own, place = torch.cat([packed.items.flatten(), following]).unique(return_inverse=True)
         items, weights = self.candidates(own)
         y = self(items)

@@ -69,7 +69,8 @@ class SGL(TrainedModel):
         return self._view([self.data.normalized_adjacency], nodes.index)
 
     def loss(self, batch: Batch) -> Tensor:
-        first, second = self._view(self.views[0], batch.index), self._view(self.views[1])
+        first = self._view(self.views[0], batch.index)
+        second = self._view(self.views[1])
         agreement = contrast_with_all(first, second, batch, self.data.users)
         size = squared(take(self.ids, batch.index), batch)
         extra = self.config.regularization * size + self.config.contrast_weight * agreement

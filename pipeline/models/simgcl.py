@@ -51,7 +51,8 @@ class SimGCL(TrainedModel):
 
     @torch.no_grad()
     def _noisy(self, x: Tensor, nodes: Nodes) -> Tensor:
-        graph, rows = self.data.normalized_adjacency, []
+        graph = self.data.normalized_adjacency
+        rows = []
         for layer in range(1, self.config.layers):
             x = self._perturbed(x)
             rows.append(take(x, nodes.index))

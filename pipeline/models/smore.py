@@ -32,7 +32,8 @@ class Smore(MultiViewModel):
     config: SmoreConfig
 
     def __init__(self, config: SmoreConfig, data: TrainingData) -> None:
-        content, width = data.content, config.factors
+        content = data.content
+        width = config.factors
         graphs = {}
         for m in content.modalities:
             k = config.visual_neighbours if m == "visual" else config.textual_neighbours

@@ -55,7 +55,8 @@ class Crossing:
         chosen = start or next(ranked)
         best = _on_others(chosen) * (1 + (LEAST_GAIN if start else 0))
         for found in ranked:
-            wins, best = _on_others(found) > best, np.maximum(best, _on_others(found))
+            wins = _on_others(found) > best
+            best = np.maximum(best, _on_others(found))
             taken = [(found if win else chosen, fold) for fold, win in enumerate(wins)]
             chosen = Ranking([x.tables[n] for x, n in taken], [x.parts[n] for x, n in taken])
         return chosen

@@ -15,7 +15,9 @@ from pipeline.probe.crossing import FOLDS, Ranking
 from pipeline.probe.questions import KnownItems, NewItems
 
 QUESTIONS = ("new_items", "known_items")
-MOST_ITEMS, MOST_USERS, CONTROL_WIDTH = 8000, 50_000, 32
+MOST_ITEMS = 8000
+MOST_USERS = 50_000
+CONTROL_WIDTH = 32
 # A name for each feature set, in the order in which they are added.
 Names = tuple[str, ...]
 _CONTROL = ("",)
@@ -51,7 +53,8 @@ class Probe:
         """
         keep_freed_memory()
         r = dataset.catalogue.matrix(dataset.rows("train", "validation"))
-        random, degrees = np.random.default_rng(seed), r.sum(0)
+        random = np.random.default_rng(seed)
+        degrees = r.sum(0)
         # Ties in score go to the earlier item, so the order must say nothing.
         order = random.permutation(np.flatnonzero(degrees))
         places = order[np.sort(np.argsort(-degrees[order], kind="stable")[:most_items])]

@@ -17,7 +17,9 @@ from pipeline.models.common.scorers import Scorer
 from pipeline.probe.crossing import FOLDS, Crossing, Fold, Ranking, Tables, standardised
 
 PENALTIES = (0.3, 1, 3, 10, 30)
-NEIGHBOURS, ROW_ENTRIES, EASE_ITEMS = 10, 200, 3000
+NEIGHBOURS = 10
+ROW_ENTRIES = 200
+EASE_ITEMS = 3000
 # Of users x items, over all folds. Beyond it, a sample of the users is scored.
 MOST_SCORES = 40_000_000
 _CPU = torch.device("cpu")
@@ -64,7 +66,8 @@ class KnownItems:
     """Each fold's rows are scored from the others, by Blend's experts without content and with."""
 
     def __init__(self, r: sparse.csr_array, cutoff: int) -> None:
-        dealt, folds = np.random.default_rng(0).permutation(r.nnz) % FOLDS, []
+        dealt = np.random.default_rng(0).permutation(r.nnz) % FOLDS
+        folds = []
         self._data: list[TrainingData] = []
         for fold in range(FOLDS):
             self._data.append(TrainingData(_kept(r, dealt != fold)))

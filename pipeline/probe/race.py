@@ -19,10 +19,12 @@ from pipeline.probe.probe import Names, Probe, Worth
 log = logging.getLogger(__name__)
 
 # Each round's sample, as a share of the last one's. A smaller one than this would tell nothing.
-ROUNDS, FEWEST_ITEMS = (0.25, 0.5, 1), 250
+ROUNDS = (0.25, 0.5, 1)
+FEWEST_ITEMS = 250
 # Even a catalogue that shows no turnover gets some new items.
 LEAST_NEW_SHARE = 0.1
-SHOWN_ITEMS, NEIGHBOURS = 3, 4
+SHOWN_ITEMS = 3
+NEIGHBOURS = 4
 
 
 class Encoded(NamedTuple):

@@ -79,7 +79,8 @@ _AUTOML = {
     "auto_sklearn": "auto-sklearn",
     "auto_pytorch": "autoPyTorch",
 }
-_RECOMMENDERS, _LEARNERS = "worker.recommenders", "worker.learners"
+_RECOMMENDERS = "worker.recommenders"
+_LEARNERS = "worker.learners"
 
 ALGORITHMS = {
     "mean": Algorithm("baseline", "numpy", f"{_RECOMMENDERS}.mean"),

@@ -30,7 +30,9 @@ def supervise(
     memory: float,
 ) -> Usage:
     """Its output goes to the folder's output.log. Nothing that it started outlives the call."""
-    start, peak, exceeded = time.perf_counter(), 0, None
+    start = time.perf_counter()
+    peak = 0
+    exceeded = None
     with (folder / "output.log").open("wb") as log:
         process = psutil.Popen(
             command,

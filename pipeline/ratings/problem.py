@@ -42,7 +42,8 @@ class Split:
 
 class Problem:
     def __init__(self, name: str, raw: RawData, options: RatingOptions) -> None:
-        self.name, self._options = name, options
+        self.name = name
+        self._options = options
         self.notes: list[str] = []
         self.rows = self._chosen_rows(raw)
         self._users, users = pd.factorize(self.rows["user_id"], sort=True)
@@ -76,14 +77,17 @@ class Problem:
             "times": times.fillna(side.MISSING).to_numpy(),
             "row_side": np.hstack([np.empty((len(times), 0)), *self._columns["row"].values()]),
         }
-        ratings, pairs = self.rows["rating"].to_numpy(), self._users << 32 | self._items
+        ratings = self.rows["rating"].to_numpy()
+        pairs = self._users << 32 | self._items
         for train, test in self._places():
             arrays = {name: x[np.concatenate([train, test])] for name, x in by_row.items()}
             repeats = int(np.isin(pairs[test], pairs[train]).sum())
             yield Split({**shared, **arrays, "ratings": ratings[train]}, ratings[test], repeats)
 
     def _places(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        places, folds, seed = np.arange(len(self.rows)), self._options.folds, self._options.seed
+        places = np.arange(len(self.rows))
+        folds = self._options.folds
+        seed = self._options.seed
         if self._options.split == "temporal":
             return [self._by_time()]
         if folds == 1:

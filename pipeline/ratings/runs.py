@@ -85,7 +85,8 @@ def run(split: Split, name: str, options: RatingOptions) -> Outcome:
         }
         outcome = _outcome(folder, usage, split.answers, bounds)
         log = "" if outcome.status == "ok" else (folder / "output.log").read_text(errors="replace")
-    seconds, gigabytes = round(usage.seconds, 2), usage.peak_bytes / 1e9
+    seconds = round(usage.seconds, 2)
+    gigabytes = usage.peak_bytes / 1e9
     return replace(outcome, seconds=seconds, peak_gigabytes=gigabytes, log=log[-_LOG_CHARACTERS:])
 
 
@@ -110,7 +111,8 @@ def _outcome(folder: Path, usage: Usage, answers: np.ndarray, bounds: dict[str, 
 
 
 def _key(split: Split, name: str, options: RatingOptions, version: str | None) -> str:
-    algorithm, here = ALGORITHMS[name], Path(__file__).parent
+    algorithm = ALGORITHMS[name]
+    here = Path(__file__).parent
     module = here.joinpath(*algorithm.adapter.split(".")[:-1]).with_suffix(".py")
     code = fingerprints.code(module, here / "worker/__main__.py")
     budget = options.budget_seconds if algorithm.searches else None

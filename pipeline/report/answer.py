@@ -18,7 +18,8 @@ from pipeline.report.summary import BLIND
 
 _NOTHING_CAN = "No listed model can score unseen items. Add one that uses content, such as blend."
 _NONE_TRIED = "No encoder was tried, so this run does not say what pictures or text would add."
-_TERMINAL_WIDTH, _INDENT = 100, " " * 12
+_TERMINAL_WIDTH = 100
+_INDENT = " " * 12
 # With a smaller share of rows on new items, a split says next to nothing about them.
 _FEW_NEW_ROWS = 0.05
 _MOST_NAMED = 3
@@ -161,7 +162,8 @@ def _content(study: Study) -> Iterator[Paragraph]:
     for modality, (extractor, seconds) in tried.items():
         said = [f"{content_name(modality).capitalize()} ({extractor}):"]
         if probed := _probed(study, modality, extractor):
-            new, known = probed.new_items, probed.known_items
+            new = probed.new_items
+            known = probed.known_items
             said.append(
                 f"{_over_noise(study, probed)} for new items ({_judged(new)}), and "
                 f"{known['difference']:+.2f} for known ones ({_judged(known)})."

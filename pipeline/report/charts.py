@@ -27,7 +27,8 @@ _STYLE: Any = {
     "grid.color": "#e8eaed",
     "legend.frameon": False,
 }
-_MARKERS, _GREY = "os^DvP*X", "#80868b"
+_MARKERS = "os^DvP*X"
+_GREY = "#80868b"
 _RING: Any = {"markersize": 14, "fillstyle": "none", "color": "#202124", "markeredgewidth": 1.5}
 
 
@@ -74,7 +75,8 @@ def encoder_chart(study: Study) -> str | None:
     axes = _axes("seconds to encode", "points over noise, for new items")
     axes.plot(0, 0, "o", color=_GREY, label=NO_CONTENT)
     for x in study.probed:
-        gain, label = x.new_items["difference"], f"{content_name(x.modality)}: {x.extractor}"
+        gain = x.new_items["difference"]
+        label = f"{content_name(x.modality)}: {x.extractor}"
         axes.errorbar(x.seconds, gain, x.new_items["high"] - gain, fmt="o", capsize=3, label=label)
     return _address(axes)
 
@@ -123,7 +125,8 @@ def _axes(x: str, y: str) -> Axes:
 
 
 def _address(axes: Axes) -> str:
-    figure, file = axes.figure, io.BytesIO()
+    figure = axes.figure
+    file = io.BytesIO()
     assert isinstance(figure, Figure)
     figure.legend(loc="outside lower center", ncols=3, fontsize="small", columnspacing=0.8)
     figure.savefig(file, format="svg", metadata=dict.fromkeys(["Date", "Creator"]))

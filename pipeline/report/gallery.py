@@ -13,7 +13,9 @@ from pipeline.store.thumbnails import thumbnail
 # Where the samples stand in the order of popularity.
 SAMPLE_PLACES = (0, 0.05, 0.3)
 CUSTOMER_PLACES = (0.2, 0.5, 0.8)
-NEIGHBOURS, SHOWN, THUMBNAIL_PIXELS = 4, 5, 128
+NEIGHBOURS = 4
+SHOWN = 5
+THUMBNAIL_PIXELS = 128
 
 
 def build_gallery(

@@ -127,7 +127,8 @@ def _marked(study: Study, options: Sequence[Option], metric: str) -> dict[Option
         looks = dict(zip(places, (r"\textbf{%s}", r"\underline{%s}"), strict=False))
     cells = dict.fromkeys(options, Markup("--"))
     for option in order:
-        best, own = scores(order[0]), scores(option)
+        best = scores(order[0])
+        own = scores(option)
         text = as_cell(known[option])
         is_below = best and own and difference(best, own).verdict == "worse"
         mark = r"\rlap{$^\dagger$}" if is_below else ""
@@ -141,7 +142,7 @@ def _data(summary: Summary) -> str:
 
 def _protocol(summary: Summary, options: Sequence[Option]) -> str:
     sizes = "{users:,} users, {items:,} items, {rows:,} interactions".format(**summary.sizes[0])
-    named = f"the {summary.protocol} protocol, with " * bool(summary.protocol)
+    named = f"the {summary.protocol} protocol, with " if summary.protocol else ""
     text = f"on {_data(summary)} ({sizes}), under {named}{_SPLITS[summary.split]}."
     if summary.masked and summary.split != "cold_items":
         text += f" Each user's list ranks all items but {summary.masked}."

@@ -21,7 +21,8 @@ class Update:
     notes: tuple[str, ...] = ()
 
     def as_text(self) -> str:
-        before, after = self.before, self.after
+        before = self.before
+        after = self.after
         everyone = before.catalogue.joined(after.catalogue)
         old = before.events.among(everyone)
         new = after.events.among(everyone)

@@ -17,7 +17,7 @@ from pipeline.extractors.precomputed import checked
 from pipeline.kernels.dense import linear
 from pipeline.kernels.rows import normalize
 from pipeline.models.common.closed_forms import KernelMap
-from pipeline.models.common.newcomers import USUAL_SCALE, ContentRidge
+from pipeline.models.common.newcomers import USUAL_SCALE, NewcomerRidge
 from pipeline.saved.encoders import Encoder
 from pipeline.saved.provenance import require_made_by
 from pipeline.store.features import CHUNK_ITEMS, Chunk
@@ -49,7 +49,8 @@ class ItemContent(Savable):
     def of(
         cls, items: pd.Index, features: Mapping[str, np.ndarray], encoders: Mapping[str, Encoder]
     ) -> "ItemContent":
-        maps, coordinates = {}, {}
+        maps = {}
+        coordinates = {}
         for modality, x in features.items():
             whole = KernelMap.of(torch.from_numpy(x))
             phi = whole(torch.from_numpy(x))
@@ -66,10 +67,10 @@ class ItemContent(Savable):
     def index(self) -> pd.Index:
         return pd.Index(self.items, dtype="str")
 
-    def ridge(self, items: pd.Index) -> ContentRidge:
+    def ridge(self, items: pd.Index) -> NewcomerRidge:
         places = self.index.get_indexer(items)
         coordinates = {modality: x[places] for modality, x in self.coordinates.items()}
-        return ContentRidge(coordinates, self.weights, self.scale)
+        return NewcomerRidge(coordinates, self.weights, self.scale)
 
     def cosines(self, words: str, items: pd.Index) -> Tensor:
         ((modality, unit),) = self.searched.items()

@@ -91,9 +91,11 @@ class Column:
         if not ends or ends.keys() - {"min", "max"}:
             raise UserError(f"where: a range for {self.name} takes the keys min and max.")
         if self.has_numbers:
-            values, read = self._item_numbers, _number
+            values = self._item_numbers
+            read = _number
         elif self._is_mostly(self._dates):
-            values, read = self._item_dates, _date
+            values = self._item_dates
+            read = _date
         else:
             raise self._mismatch("a range", "neither numbers nor dates such as 2024-11-30")
         found = ~np.isnan(values)

@@ -33,7 +33,8 @@ def ranks_of(
     for model in models:
         _require_unseen(model, rows)
     _warn_of_unknown(test, rows, models)
-    users, k = rows["user_id"].unique(), max(int(key.split("@")[1]) for key in metrics)
+    users = rows["user_id"].unique()
+    k = max(int(key.split("@")[1]) for key in metrics)
     lists = {side: [x.recommend(users, k) for x in own] for side, own in sides.items()}
     return Ranks.of(rows, lists, [side for side, own in sides.items() if _uses_seed(own[0])])
 

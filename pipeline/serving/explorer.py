@@ -25,7 +25,10 @@ from pipeline.store.cache import Cache
 from pipeline.store.thumbnails import thumbnail
 
 PAGE = Path(__file__).parent / "page"
-MOST_CARDS, MOST_CHOICES, SUGGESTIONS, PIXELS = 48, 40, 12, 256
+MOST_CARDS = 48
+MOST_CHOICES = 40
+SUGGESTIONS = 12
+PIXELS = 256
 # Where the example customers stand among all, by their numbers of orders.
 EXAMPLES = (0.2, 0.5, 0.8, 0.97)
 _POLICY = {

@@ -19,7 +19,10 @@ from pipeline.saved.question import Id, Ids, Question, Rules
 from pipeline.serving.observing import Observer
 from pipeline.serving.watching import Watched
 
-MOST_ITEMS, MOST_HISTORY, MOST_CHARACTERS, MOST_OFFSET = 1000, 1000, 1000, 10_000
+MOST_ITEMS = 1000
+MOST_HISTORY = 1000
+MOST_CHARACTERS = 1000
+MOST_OFFSET = 10_000
 # A plain list takes less than handing it to a thread would cost. With more ids, others would wait.
 _FEW_IDS = 200
 _LISTS = ("allow", "exclude", "history", "cart")

@@ -53,7 +53,8 @@ def checked_plans(resolution: Resolution, raw: "RawData | None" = None) -> plann
     if params.cluster.address:
         require_ray()
     # `dvc repro ratings` needs no content. If the other stages run too, they name what they lack.
-    is_strict, inputs = not params.ratings.algorithms, {}
+    is_strict = not params.ratings.algorithms
+    inputs = {}
     if params.dataset.name == "local":
         inputs = checked_inputs(params, *_catalogue(params, raw), is_strict)
     if is_strict:
@@ -91,7 +92,8 @@ def checked_inputs(
 ) -> planning.Inputs:
     from pipeline.datasets.preparing.describing import modality_inputs, require_columns
 
-    found, as_saved = {}, params.dataset.model_copy(update={"strip_html": False})
+    found = {}
+    as_saved = params.dataset.model_copy(update={"strip_html": False})
     for name, modality in params.every_modality.items():
         found[name] = modality_inputs(name, modality, items, folder, as_saved)
         if is_strict and params.request(name).has_encoder and found[name].empty:

@@ -87,15 +87,16 @@ class _Window:
     """One test period. Most splits have no other."""
 
     def __init__(self, dataset: Dataset, plan: EvaluatePlan) -> None:
-        options, is_by_time = plan.evaluation, plan.split.catches_up
+        options = plan.evaluation
+        is_by_time = plan.split.catches_up
         dataset = dataset.as_training("validation") if is_by_time else dataset
         dataset = dataset.narrowed(options.cold_users, options.cold_items)
-        test, self.catalogue = dataset.rows("test"), dataset.catalogue
-        matrix, answers = (
-            self.catalogue.matrix(dataset.rows("train")),
-            self.catalogue.held_out(test),
-        )
-        self.held_out, self.popularity = HeldOut(answers), matrix.sum(0)
+        test = dataset.rows("test")
+        self.catalogue = dataset.catalogue
+        matrix = self.catalogue.matrix(dataset.rows("train"))
+        answers = self.catalogue.held_out(test)
+        self.held_out = HeldOut(answers)
+        self.popularity = matrix.sum(0)
         if not len(self.held_out.users):
             raise UserError(
                 "No user with a test row has a training row. Set evaluation.cold_users."
@@ -131,7 +132,8 @@ class _Test:
     """Scores one seed's lists at a time, and collects the results."""
 
     def __init__(self, plan: EvaluatePlan) -> None:
-        dataset, self._plan = read_dataset(PARTS), plan
+        dataset = read_dataset(PARTS)
+        self._plan = plan
         self.windows = [_Window(dataset.window(n + 1), plan) for n in range(plan.split.windows)]
         self.rows = pd.concat(window.rows for window in self.windows)
         parts = [dataset.rows(part)[["user_id", "item_id"]] for part in PARTS]
@@ -150,8 +152,10 @@ class _Test:
         self._per_slice: list[dict[str, Any]] = []
 
     def score(self, name: str, repeat: int) -> None:
-        plan, frame = self._plan, read_table(paths.recommendations(name, repeat))
-        length, means = max(int(key.split("@")[1]) for key in self._keys), []
+        plan = self._plan
+        frame = read_table(paths.recommendations(name, repeat))
+        length = max(int(key.split("@")[1]) for key in self._keys)
+        means = []
         for number, window in enumerate(self.windows, 1):
             own = _in_window(frame, number)
             everyone = window.catalogue.to_lists(own, length)
@@ -275,7 +279,8 @@ def _gallery(
         if record["extractor"] not in ("none", "noise") and modality not in shuffled
     }
     titles = read_table(paths.ITEMS).set_index("item_id")["title"]
-    last, pictures = test.windows[-1], read_shards(paths.IMAGES)
+    last = test.windows[-1]
+    pictures = read_shards(paths.IMAGES)
     shown = customers(last.sampled, last.rows, test.sampled_lists)
     raced = {
         f"{modality}: {name}": runner["neighbours"]

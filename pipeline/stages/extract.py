@@ -39,7 +39,8 @@ def extract(plan: ExtractPlan, store: Path) -> dict[str, Any]:
 
 def features_of(plan: ExtractPlan, ids: pd.Index) -> Features:
     """Of these items, among those that were prepared."""
-    modality, row_ids = plan.request.modality, pd.Index(read_table(paths.ITEM_ORDER)["item_id"])
+    modality = plan.request.modality
+    row_ids = pd.Index(read_table(paths.ITEM_ORDER)["item_id"])
     inputs = read_table(paths.inputs(modality))
     packed = (x for x in read_shards(paths.IMAGES) if x[0] in ids) if modality == "visual" else None
     how = plan.impute, plan.download, read_cluster(), packed

@@ -47,7 +47,8 @@ Inputs = dict[str, "pd.DataFrame"]
 
 
 def data_plans(params: Params, inputs: Inputs) -> Plans:
-    source, prepare = params.dataset.part(SourceOptions), prepare_plan(params)
+    source = params.dataset.part(SourceOptions)
+    prepare = prepare_plan(params)
     download = plans.DownloadPlan(source=source, download=params.download)
     images = plans.ImagesPlan(download=params.download)
     return {
@@ -155,7 +156,7 @@ def model_plans(resolution: Resolution) -> Plans:
         rivals={m: _rivals(params, m) for m in params.used_modalities if _rivals(params, m)},
         has_probe=has_stage("probe"),
         protocol=params.protocol,
-        masked=f"their {masked} items" * (not params.dataset.keep_repeats),
+        masked="" if params.dataset.keep_repeats else f"their {masked} items",
         repeats=params.dataset.keep_repeats,
         answer=params.answer,
         models=params.models,
@@ -186,7 +187,8 @@ def rating_plans(params: Params, others: Plans) -> Plans:
     if not options.algorithms:
         return _plan("ratings", plans.RatingsPlan(), without=[PACKAGE / "stages/rating_study.py"])
     sources = [params.dataset.part(SourceOptions), *options.more_datasets]
-    inputs, content = [source_files(source) for source in sources], dict[str, Any]()
+    inputs = [source_files(source) for source in sources]
+    content = dict[str, Any]()
     if options.features and "auto" in options.algorithms:
         # The track has a split of its own, on which no race was run.
         single = [m for m in params.used_modalities if m not in params.raced_modalities]
@@ -219,7 +221,9 @@ def _features_came_later() -> bool:
 
 def _model_files(name: str, words: set[str]) -> set[Path]:
     """With those of the models that its code or its settings name, as `auto` does."""
-    names, waiting, known = set[str](), {name}, MODELS.entries()
+    names = set[str]()
+    waiting = {name}
+    known = MODELS.entries()
     while waiting:
         names |= waiting
         files = fingerprints.imported(*map(MODELS.file, waiting))

@@ -54,7 +54,8 @@ def run_study(plan: RatingsPlan) -> dict[str, Any]:
 def _run_dataset(
     problem: Problem, vectors: dict[str, pd.DataFrame], plan: RatingsPlan, number: int
 ) -> list[dict[str, Any]]:
-    options, outcomes = plan.ratings, defaultdict[str, list[Outcome]](list)
+    options = plan.ratings
+    outcomes = defaultdict[str, list[Outcome]](list)
     plain = list(problem.splits({}))
     if repeats := sum(split.repeats for split in plain):
         problem.notes.append(
@@ -91,14 +92,16 @@ def _vectors(source: Source, problem: Problem, plan: RatingsPlan) -> dict[str, p
     if 2 * len(pairs.merge(problem.rows[["user_id", "item_id"]].drop_duplicates())) < len(pairs):
         problem.notes.append(f"auto uses no vectors: {paths.FEATURES} was made from other data.")
         return {}
-    raw, found = source.load(), {}
+    raw = source.load()
+    found = {}
     try:
         items = prepare(raw, plan.prepare.filters)[1]
     except UserError as error:  # Under `protocol: auto`, the other stages have looser filters.
         problem.notes.append(f"auto uses no vectors. {error}")
         return {}
     inputs = prepared_inputs(raw, items, plan.prepare.modalities, plan.prepare.filters)
-    ids, row_ids = pd.Index(items["item_id"]), pd.Index(raw.item_order()["item_id"])
+    ids = pd.Index(items["item_id"])
+    row_ids = pd.Index(raw.item_order()["item_id"])
     for request in plan.requests:
         modality = request.modality
         # For the same reason, a file may lack items that these filters keep.

@@ -6,7 +6,8 @@ from pipeline.store.files import write_json, write_text
 
 
 def run() -> None:
-    plan, metrics = RatingsPlan.read("ratings"), {}
+    plan = RatingsPlan.read("ratings")
+    metrics = {}
     paths.RATINGS_REPORT.mkdir(parents=True, exist_ok=True)
     if plan.ratings.algorithms:
         from pipeline.stages.rating_study import run_study

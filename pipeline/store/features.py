@@ -67,7 +67,8 @@ class FeatureStore:
         with pq.ParquetFile(self.path) as file:
             width = file.schema_arrow.field("embedding").type.list_size
             matrix = np.empty((len(ids), width), np.float32)
-            places, start = ids.get_indexer(stored), 0
+            places = ids.get_indexer(stored)
+            start = 0
             for group in range(file.num_row_groups):
                 column = file.read_row_group(group, ["embedding"]).column(0).combine_chunks()
                 vectors = column.flatten().to_numpy().reshape(-1, width)

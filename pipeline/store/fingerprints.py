@@ -88,7 +88,8 @@ def file_digests(files: Iterable[Path]) -> list[str]:
     if not stamps:
         return []
     with Cache("digests") as kept:
-        known, new = kept.get(stamp for _, stamp in stamps), {}
+        known = kept.get(stamp for _, stamp in stamps)
+        new = {}
         for file, stamp in stamps:
             if stamp not in known and stamp and file.is_file():
                 with suppress(OSError):  # The stage that reads it reports it.
@@ -136,7 +137,8 @@ def _imports(file: Path) -> Iterator[Path]:
 
 @lru_cache(1024)
 def _mentions(source: bytes) -> _Mentions:
-    found, waiting = _Mentions(set(), set()), list[ast.AST]()
+    found = _Mentions(set(), set())
+    waiting = list[ast.AST]()
     with suppress(SyntaxError):  # Importing it reports that.
         waiting.append(ast.parse(source))
     while waiting:

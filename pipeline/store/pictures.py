@@ -18,7 +18,8 @@ from pipeline.store.tables import read_metadata, stamped
 MAX_PIXELS = 120_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 _DEEP_MODES = "IF"
-_GROUP, _GROUPS_PER_SHARD = 32, 256
+_GROUP = 32
+_GROUPS_PER_SHARD = 256
 _SCHEMA = stamped(pa.schema({"item_id": pa.string(), "image": pa.binary()}), "images")
 
 
@@ -52,7 +53,9 @@ def is_deep(content: bytes) -> bool:
 
 def _in_eight_bits(values: np.ndarray) -> Image.Image:
     """Converting would clip. A file does not say what white is, so the usual ranges are tried."""
-    whites = [1.001] * (values.dtype.kind == "f") + [2**8, 2**12, 2**16]
+    whites: list[float] = [2**8, 2**12, 2**16]
+    if values.dtype.kind == "f":
+        whites.insert(0, 1.001)
     values = np.nan_to_num(values.astype(float), posinf=0).clip(0)
     white = next((x for x in whites if values.max() < x), values.max() + 1)
     return Image.fromarray((values * 256 / white).astype(np.uint8))

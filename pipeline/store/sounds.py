@@ -8,7 +8,8 @@ import numpy as np
 
 from pipeline.errors import BadFileError
 
-MAX_SECONDS, WINDOW_SECONDS = 7200, 30
+MAX_SECONDS = 7200
+WINDOW_SECONDS = 30
 
 
 def windows(content: bytes, rate: int | None = None) -> Iterator[np.ndarray]:

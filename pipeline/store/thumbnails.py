@@ -7,7 +7,8 @@ from pipeline.store.pictures import decode
 
 def thumbnail(content: bytes, pixels: int) -> bytes:
     """As JPEG."""
-    picture, file = decode(content), io.BytesIO()
+    picture = decode(content)
+    file = io.BytesIO()
     picture.thumbnail((pixels, pixels))
     picture.save(file, "JPEG")
     return file.getvalue()

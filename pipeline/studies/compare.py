@@ -26,7 +26,8 @@ def compare(a: str, b: str, metric: str | None = None) -> dict[str, Any]:
         pairs = {model: first or model for model in ([second] if second else new.models)}
     if not pairs:
         raise UserError(f"{a} and {b} have no model in common. Give both the same models.")
-    metric, models = metric or old.metric, {}
+    metric = metric or old.metric
+    models = {}
     for model, rival in pairs.items():
         before, after = old.scores(rival, metric), new.scores(model, metric)
         row: dict[str, Any] = {"a": before.value, "b": after.value, "verdict": BLIND}
@@ -57,7 +58,8 @@ def _side(name: str) -> tuple[Evidence, str]:
     except UnknownRevisionError:
         if name.partition("/")[0] not in MODELS:
             raise
-        evidence, model = read_evidence(WORKSPACE), name
+        evidence = read_evidence(WORKSPACE)
+        model = name
     return evidence, model
 
 
@@ -73,7 +75,7 @@ def as_text(result: dict[str, Any]) -> str:
                 "B - A": row.get("difference"),
                 "95% interval": f"{row['low']:+.2f} to {row['high']:+.2f}" if tested else "",
                 "detectable": row["detectable"] if tested else None,
-                "B is": row["verdict"] + " (identical)" * row["identical"],
+                "B is": f"{row['verdict']} (identical)" if row["identical"] else row["verdict"],
             }
         )
     lines = [

@@ -27,7 +27,10 @@ _TOKEN = {
     "clip|distil": 0.08,
     "": 0.17,
 }
-_CHARACTERS_PER_TOKEN, _MOST_TOKENS, _USUAL_SIDE, _INT8_SHARE = 4.3, 384, 224, 0.65
+_CHARACTERS_PER_TOKEN = 4.3
+_MOST_TOKENS = 384
+_USUAL_SIDE = 224
+_INT8_SHARE = 0.65
 # The same for a sound of half a minute.
 _SOUND = 90
 # The same for one step of training on 1,000 users and items, fitted to docs/performance.md.
@@ -36,7 +39,10 @@ _STEP = {
     **dict.fromkeys(("lightgcn", "lightgcn_m", "lattice", "bm3", "freedom"), 0.1),
     **dict.fromkeys(("lgmrec", "grcn", "mmgcn"), 1.5),
 }
-_USUAL_STEP, _WITHOUT_PCA, _EPOCHS_PER_PATIENCE, _STAGE_SECONDS = 0.4, 3, 3, 2
+_USUAL_STEP = 0.4
+_WITHOUT_PCA = 3
+_EPOCHS_PER_PATIENCE = 3
+_STAGE_SECONDS = 2
 # How many fits each of the models without a loop takes to choose its settings.
 _WITHOUT_LOOP = {
     "random": 1,
@@ -103,11 +109,13 @@ def _training(params: Params, name: str, train: Counts, speed: float) -> float:
     if name in _WITHOUT_LOOP:
         inverse = train["items"] ** 3 / 1e9
         work = {"blend": 500 + 25_000 * min(scores, 0.4), "ease": inverse, "cease": inverse}
-        fit, seeds = _WITHOUT_LOOP[name] * (work.get(name, 0) + 500 * scores) / speed, 1
+        fit = _WITHOUT_LOOP[name] * (work.get(name, 0) + 500 * scores) / speed
+        seeds = 1
     else:
         # A step has a floor of a few thousand rows, and a graph's edges cost as some of its nodes.
         size = 3 + (train["users"] + train["items"] + train["rows"] / 10) / 1500
-        kind, training = model_class(name), params.training
+        kind = model_class(name)
+        training = params.training
         steps = math.ceil(train["rows"] / training.batch(train["rows"], kind.most_steps))
         width = _WITHOUT_PCA if kind.uses_content and not params.extractor.pca else 1
         epoch = steps * size * width * _STEP.get(name, _USUAL_STEP) + 250 * scores

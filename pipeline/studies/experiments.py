@@ -48,11 +48,11 @@ def as_text(rows: list[Row]) -> str:
     widths[1] = max(30, free - sum(filter(None, widths)))
     datasets = listed(sorted({row["dataset"] for row in rows if row["dataset"]}))
     cells = [[x or "" for x in row.values()] for row in table]
-    return (
-        f"{tabulate(cells, list(table[0]), maxcolwidths=widths, disable_numparse=True)}\n\n"
-        + f"Scores are in percent. Data: {datasets}.\n" * bool(datasets)
-        + "To learn whether a difference is real, run: receval compare RUN RUN"
-    )
+    lines = [tabulate(cells, list(table[0]), maxcolwidths=widths, disable_numparse=True), ""]
+    if datasets:
+        lines.append(f"Scores are in percent. Data: {datasets}.")
+    lines.append("To learn whether a difference is real, run: receval compare RUN RUN")
+    return "\n".join(lines)
 
 
 def _row(revision: str, baseline: Row) -> Row:

@@ -71,11 +71,13 @@ def preview() -> None:
         absent = {m: _check_files(params, m, x) for m, x in inputs.items()}
     catalogue_of(sieve, items["item_id"], absent["visual"], params.dataset)
     log.info(f"\n{sieve.as_text()}\n")
-    ids, row_ids = pd.Index(items["item_id"]), pd.Index(raw.item_order()["item_id"])
+    ids = pd.Index(items["item_id"])
+    row_ids = pd.Index(raw.item_order()["item_id"])
     del raw  # A large log should not be held three times.
     pa.default_memory_pool().release_unused()
     for modality in params.used_modalities:
-        extraction, own = extract_plan(params, modality), inputs[modality]
+        extraction = extract_plan(params, modality)
+        own = inputs[modality]
         if file := extraction.request.file:
             features = Features(extraction.request, ids, own, row_ids, extraction.impute)
             width = max(x.shape[1] for _, x in features)

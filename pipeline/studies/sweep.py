@@ -38,7 +38,8 @@ log = logging.getLogger(__name__)
 # The report shows these by itself, and each modality's extractor.
 _SHOWN = {"dataset.name", "split.method", "extractor.shuffle"}
 _GUESTS = "dataset.guests"
-_SHARED, _FREE = ("dataset.", "split.", "extractor"), ("noise", "none")
+_SHARED = ("dataset.", "split.", "extractor")
+_FREE = ("noise", "none")
 # Libraries that read params.yaml and DVC's records are not safe in threads.
 _READING = threading.Lock()
 
@@ -46,17 +47,21 @@ _READING = threading.Lock()
 def sweep(grid: Grid, folder: Path, jobs: int | None = None) -> None:
     """Finished cells are found again by their names, and are not run twice."""
     load_params()  # A fault that every cell would have is named once.
-    cells, found, failures = grid.cells(), dict[str, Run](), dict[str, str]()
+    cells = grid.cells()
+    found = dict[str, Run]()
+    failures = dict[str, str]()
 
     def run(cell: Cell, threads: int | None = None) -> None:
         try:
             found[describe(cell)], state = _result(grid.fixed, cell, folder / "logs", threads)
         except UserError as error:
-            failures[describe(cell)], state = str(error), f"failed. {error}"
+            failures[describe(cell)] = str(error)
+            state = f"failed. {error}"
         log.info(f"[{len(found) + len(failures)}/{len(cells)}] {describe(cell)}: {state}")
 
     # A cell that brings a new dataset, split or encoder fills the caches for others, and is timed.
-    seen, later = set[tuple[str, str]](), list[Cell]()
+    seen = set[tuple[str, str]]()
+    later = list[Cell]()
     log.info(f"{len(cells)} cells. Their output goes to {folder / 'logs'}")
     for cell in cells:
         own = {x for x in cell.items() if x[0].startswith(_SHARED) and x[1] not in _FREE}
@@ -94,7 +99,8 @@ def _room(runs: Iterable[Run]) -> int:
 
 def add_controls(grid: Grid) -> None:
     """For each cell, the same with noise in each one modality, and in all."""
-    params, cells = load_params(), []
+    params = load_params()
+    cells = []
     for cell in grid.cells():
         given = grid.fixed | cell
         absent = _absent_modalities(given)

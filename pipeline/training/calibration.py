@@ -8,33 +8,38 @@ from scipy import sparse
 
 from pipeline.evaluation.metrics import HeldOut
 from pipeline.kernels.ranking import top_k
-from pipeline.models.common.newcomers import TOP, USUAL_SCALE, ContentRidge, on_scale_of
+from pipeline.models.common.newcomers import TOP, USUAL_SCALE, NewcomerRidge, on_scale_of
 from pipeline.models.common.scorers import Scorer
 
 METRIC = "ndcg@20"
 SCALES = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.2)
 # An item that is never shown never gets rows, so the largest scale that loses next to nothing wins.
 AFFORDABLE_LOSS = 0.001
-TRIALS, NEW_SHARE, MOST_SCORES = 3, 0.1, 10_000_000
+TRIALS = 3
+NEW_SHARE = 0.1
+MOST_SCORES = 10_000_000
 
 
 def calibrated(
-    content: ContentRidge,
+    content: NewcomerRidge,
     scorer: Scorer,
     history: sparse.csr_array,
     rows: sparse.csr_array,
-) -> ContentRidge:
+) -> NewcomerRidge:
     """With weights and a scale from validation `rows`, while some known items pass for new."""
     items = history.shape[1]
     random = np.random.default_rng(0)
     degrees = np.bincount(history.indices, minlength=items)
     able = np.flatnonzero(np.diff(rows.indptr) * np.diff(history.indptr))
     users = np.sort(random.permutation(able)[: MOST_SCORES // items])
-    order, count = random.permutation(degrees.nonzero()[0]), int(NEW_SHARE * (degrees > 0).sum())
+    order = random.permutation(degrees.nonzero()[0])
+    count = int(NEW_SHARE * (degrees > 0).sum())
     if not len(users) or count < 2 or not rows[:, order].nnz:
         return content
-    history, held_out = history[users], HeldOut(rows[users])
-    own, trials = scorer.scores(users, history).cpu(), []
+    history = history[users]
+    held_out = HeldOut(rows[users])
+    own = scorer.scores(users, history).cpu()
+    trials = []
     gains = dict.fromkeys(content.coordinates, 0.0)
     for new in np.sort(order[: TRIALS * count].reshape(TRIALS, -1)):
         is_known = torch.tensor(degrees > 0).index_fill(0, torch.tensor(new), False)

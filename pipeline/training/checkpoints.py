@@ -26,11 +26,12 @@ class Progress:
     """Validations since the best."""
 
 
-class Checkpoint:
+class Resumption:
     def __init__(self, path: Path | None, model: LoopModel, optimizer: Adam) -> None:
         """Only a CPU gives the same bytes again, so no other device keeps one."""
         self._path = path if model.data.device.type == "cpu" else None
-        self._model, self._optimizer = model, optimizer
+        self._model = model
+        self._optimizer = optimizer
         self._started = self._written = time.monotonic()
 
     def resume(self) -> Progress:

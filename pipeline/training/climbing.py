@@ -14,11 +14,13 @@ def climb(job: Job, fixed: dict[str, Any], seed: int) -> Fit:
     axes = {
         key: x for key, x in job.kind.choices(job.data).items() if key.split(".")[0] not in fixed
     }
-    defaults, trials = job.kind.config_class().model_fields, list[Trial]()
+    defaults = job.kind.config_class().model_fields
+    trials = list[Trial]()
     point = {key: defaults[key].default if key in defaults else 1 for key in axes}
 
     def attempt(values: dict[str, Any]) -> Fit:
-        start, fit = time.perf_counter(), job.fit(fixed | _nested(values), seed)
+        start = time.perf_counter()
+        fit = job.fit(fixed | _nested(values), seed)
         trials.append(Trial(values, "complete", fit.validation, time.perf_counter() - start, []))
         return fit
 
@@ -35,7 +37,8 @@ def climb(job: Job, fixed: dict[str, Any], seed: int) -> Fit:
                     break
                 if fit.validation <= best.validation:
                     break
-                best, point = fit, moved
+                best = fit
+                point = moved
     return replace(best, trials=trials) if axes else best
 
 

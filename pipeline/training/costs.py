@@ -23,7 +23,8 @@ class MeteredPool(Pool[Job]):
 
     def __init__(self, pool: Pool[Job]) -> None:
         super().__init__(lambda: pool.state)
-        self._pool, self.is_remote = pool, pool.is_remote
+        self._pool = pool
+        self.is_remote = pool.is_remote
         self.costs: list[Cost] = []
 
     @property

@@ -22,7 +22,7 @@ from pipeline.store.files import digest
 from pipeline.training.loop import Watcher, train
 from pipeline.training.memory import naming_exhaustion, require_memory
 from pipeline.training.options import TrainingOptions, TuningOptions
-from pipeline.training.tuning import Study
+from pipeline.training.tuning import Search
 from pipeline.training.validation import Validation
 
 
@@ -87,7 +87,7 @@ class Job:
 
     def tune(self, fixed: dict[str, Any], seed: int, announce: Announcer, **budget: Any) -> Fit:
         options = TuningOptions(method="optuna", **budget)
-        return Study(Pool(lambda: self), fixed, options, seed, None, announce).run(
+        return Search(Pool(lambda: self), fixed, options, seed, None, announce).run(
             self.space(fixed)
         )
 

@@ -14,7 +14,7 @@ from pipeline.kernels.adam import Adam
 from pipeline.models.common.base import LoopModel
 from pipeline.models.common.fits import Epoch, Fit, Judge
 from pipeline.models.common.scorers import SameForAll
-from pipeline.training.checkpoints import Checkpoint
+from pipeline.training.checkpoints import Resumption
 from pipeline.training.options import TrainingOptions
 from pipeline.training.stopwatch import stopwatch
 
@@ -26,7 +26,8 @@ class DivergedError(UserError):
 # Shown each epoch; a true answer ends training with the best epoch so far.
 Watcher = Callable[[Epoch], bool | None]
 # In validations: how long a start lasts, and how long a climb needs to show through the noise.
-_START, _CLIMB = 10, 5
+_START = 10
+_CLIMB = 5
 
 
 def run_epoch(
@@ -39,7 +40,8 @@ def run_epoch(
     """The mean loss."""
     model.start_epoch()
     # A tensor kept from each step would pin the freed tables' places, and the heap would grow.
-    total, steps = torch.zeros((), device=model.data.device), 0
+    total = torch.zeros((), device=model.data.device)
+    steps = 0
     for batch in batches:
         loss = model.loss(batch)
         loss.backward()
@@ -60,10 +62,12 @@ def train(
     file: Path | None = None,
 ) -> Fit:
     """With a `file` for checkpoints, it goes on from there."""
-    config, floor = model.config, 0.0
+    config = model.config
+    floor = 0.0
     size = options.batch(model.data.matrix.nnz, model.most_steps)
-    batches, first_rate = model.batches(size), options.rate(config.learning_rate, size)
-    checkpoint = Checkpoint(file, model, optimizer := Adam(model.parameters()))
+    batches = model.batches(size)
+    first_rate = options.rate(config.learning_rate, size)
+    checkpoint = Resumption(file, model, optimizer := Adam(model.parameters()))
     if options.patience and options.outlast_popularity and model.data.unlisted is None:
         # Contrastive models dip below it for dozens of epochs before they learn.
         floor = validation(SameForAll(torch.tensor(model.data.item_degrees)))
@@ -81,7 +85,8 @@ def train(
         number = len(done.epochs) + 1
         rate = first_rate * config.learning_rate_decay ** ((number - 1) / 50)
         with stopwatch() as elapsed, stopwatch(cost_clock(model.data.device.type)) as cost:
-            loss, score = run_epoch(model, batches, optimizer, rate, deadline), None
+            loss = run_epoch(model, batches, optimizer, rate, deadline)
+            score = None
         if not math.isfinite(loss):
             raise _diverged(model, number)
         is_late = time.perf_counter() > deadline
@@ -95,7 +100,8 @@ def train(
             score = validation(scorer)
             done.stale += done.best is not None and done.best.validation >= floor
             if done.best is None or score > done.best.validation:
-                done.best, done.stale = Fit(config, scorer, score, number, done.epochs), 0
+                done.best = Fit(config, scorer, score, number, done.epochs)
+                done.stale = 0
         done.epochs.append(Epoch(number, loss, elapsed.seconds, score, cost.seconds))
         is_last = is_over(watch(done.epochs[-1]) or is_late)
         checkpoint.note(done, is_last)

@@ -9,7 +9,8 @@ from pipeline.modalities import MAIN_COLUMNS
 from pipeline.settings import Device, Settings, Space
 
 Fusion = Literal["none", "concatenate", "sum", "product", "mean"]
-SMALLEST_BATCH, HIGHEST_RAISED_RATE = 1024, 0.01
+SMALLEST_BATCH = 1024
+HIGHEST_RAISED_RATE = 0.01
 
 
 class TrainingOptions(Settings):

@@ -11,7 +11,7 @@ from pipeline.training.climbing import climb
 from pipeline.training.job import Job, ignore
 from pipeline.training.loop import Watcher
 from pipeline.training.options import TuningOptions
-from pipeline.training.tuning import Study
+from pipeline.training.tuning import Search
 
 
 def fit_seeds(
@@ -28,17 +28,19 @@ def fit_seeds(
 
     `identity` names the data and code, so that trials can be journalled and resumed.
     """
-    job, searched = jobs.state, None
+    job = jobs.state
+    searched = None
     space = job.space(settings) if space is None else space
     if issubclass(job.kind, SearchingModel):
         settings = {"seconds": tuning.seconds} | settings
         searched = jobs.submit(Job.fit, settings, seeds[0], watch, announce)()
     elif tuning.method != "none" and space:
-        searched = Study(jobs, settings, tuning, seeds[0], identity, announce).run(space)
+        searched = Search(jobs, settings, tuning, seeds[0], identity, announce).run(space)
     elif tuning.quick and job.kind.choices(job.data):
         searched = jobs.submit(climb, settings, seeds[0])()
     if searched:
         yield searched
-        settings, seeds = searched.config.model_dump(), seeds[1:]
+        settings = searched.config.model_dump()
+        seeds = seeds[1:]
     for pending in jobs.ahead(jobs.submit(Job.fit, settings, seed, watch) for seed in seeds):
         yield pending()

@@ -38,7 +38,7 @@ class Tunable(Protocol):
     def fit(self, settings: dict[str, Any], seed: int, watch: Watcher) -> Fit: ...
 
 
-class Study:
+class Search:
     """Trials are journalled under `identity`, so an interrupted study replays them and goes on."""
 
     def __init__(
@@ -50,8 +50,12 @@ class Study:
         identity: str | None,
         announce: Callable[[Trial], None] = lambda trial: None,
     ) -> None:
-        self._jobs, self._fixed, self._options, self._seed = jobs, fixed, options, seed
-        self._identity, self._announce = identity, announce
+        self._jobs = jobs
+        self._fixed = fixed
+        self._options = options
+        self._seed = seed
+        self._identity = identity
+        self._announce = announce
         self._best_fit: Fit | None = None
         self._numbers = count()
         self.trials: list[Trial] = []
@@ -80,7 +84,8 @@ class Study:
         best = max(scored, key=lambda trial: trial.validation or 0)
         if self._best_fit is not None and self._best_fit.validation == best.validation:
             return self._best_fit
-        last, settings = best.curve[-1][0] if best.curve else 0, self._fixed | best.settings
+        last = best.curve[-1][0] if best.curve else 0
+        settings = self._fixed | best.settings
         seed = self._seed
         return self._jobs.submit(lambda job: job.fit(settings, seed, lambda e: e.number >= last))()
 
@@ -155,7 +160,8 @@ def _train(
     seconds: float,
     score_to_beat: float,
 ) -> tuple[Trial, Fit | None]:
-    start, state = time.perf_counter(), "complete"
+    start = time.perf_counter()
+    state = "complete"
     curve: list[tuple[int, float]] = []
 
     def should_stop(epoch: Epoch) -> bool:

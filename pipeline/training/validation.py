@@ -10,10 +10,13 @@ from pipeline.models.common.scorers import Lists, Scorer
 
 class Validation:
     def __init__(self, data: TrainingData, rows: sparse.csr_array, metric: str) -> None:
-        self.metric, self.held_out, self.rows = metric, HeldOut(rows), rows
+        self.metric = metric
+        self.held_out = HeldOut(rows)
+        self.rows = rows
         if not len(self.held_out.users):
             raise UserError("No user who counts has a validation row. Choose another split.method.")
-        self.cutoff, self._data = int(metric.split("@")[1]), data
+        self.cutoff = int(metric.split("@")[1])
+        self._data = data
         self._last: tuple[Scorer, Lists] | None = None
 
     def __call__(self, scorer: Scorer) -> float:
@@ -21,7 +24,8 @@ class Validation:
 
     def lists(self, scorer: Scorer) -> Lists:
         """For the users who have a validation row."""
-        users, data = self.held_out.users, self._data
+        users = self.held_out.users
+        data = self._data
         if self._last is None or self._last[0] is not scorer:
             rows = data.shown_to(scorer)[users], data.masked[users]
             self._last = scorer, scorer.rank(users, *rows, self.cutoff, data.unlisted)

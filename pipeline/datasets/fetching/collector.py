@@ -60,8 +60,10 @@ class Collector:
         kind: Kind = "image",
     ) -> None:
         """`inputs` holds ids, and their files' paths or addresses."""
-        self._items, self._medium = inputs, _medium(kind, options)
-        self._options, self._workers = options, cluster.pool(partial(open_client, options))
+        self._items = inputs
+        self._medium = _medium(kind, options)
+        self._options = options
+        self._workers = cluster.pool(partial(open_client, options))
         self.failures: list[Failure] = []
 
     def __iter__(self) -> Iterator[tuple[str, bytes]]:
@@ -133,7 +135,8 @@ class Collector:
             raise BadFileError(error.strerror) from None
 
     def _stop_if_too_many(self, seen: int) -> None:
-        failed, share = len(self.failures), self._options.max_failure_share
+        failed = len(self.failures)
+        share = self._options.max_failure_share
         hopeless = failed == seen == _HOPELESS_START and share < 1
         if failed > share * len(self._items) or hopeless:
             causes = Counter(failure.cause for failure in self.failures).most_common(3)

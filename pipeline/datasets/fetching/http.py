@@ -39,7 +39,8 @@ def open_client(options: DownloadOptions) -> httpx.Client:
 
 
 def fetch(client: httpx.Client, url: str, megabytes: float, options: DownloadOptions) -> bytes:
-    limit, too_large = megabytes * 1e6, BadFileError(f"larger than {megabytes:g} MB")
+    limit = megabytes * 1e6
+    too_large = BadFileError(f"larger than {megabytes:g} MB")
 
     def attempt() -> bytes:
         deadline = time.monotonic() + DEADLINE_IN_TIMEOUTS * options.timeout_seconds
@@ -123,7 +124,8 @@ def _resume(client: httpx.Client, url: str, target: Path, options: DownloadOptio
             version.write_text(
                 response.headers.get("ETag") or response.headers.get("Last-Modified", "")
             )
-            done, left = file.tell(), int(response.headers.get("Content-Length", 0))
+            done = file.tell()
+            left = int(response.headers.get("Content-Length", 0))
             _limit_size(done + left, url, options)
             size = done + left if left else None
             units = {"unit": "B", "unit_scale": True}

@@ -9,7 +9,8 @@ from pipeline.datasets.columns import words
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.values import is_among
 
-FEWEST_ROWS, FEW_USERS = 12, 3
+FEWEST_ROWS = 12
+FEW_USERS = 3
 _FEE = (
     r"postage|shipping|carriage|freight|delivery|handling|fees?|(sur)?charges?|commission|discount"
     r"|adjustment|rounding|tip|gratuity|deposit|tax|vat|versand\w*|porto|\w*gebuhr(en)?|rabatt"

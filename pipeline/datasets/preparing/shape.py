@@ -29,7 +29,7 @@ class Period(Settings):
     """Its users who have a row before it."""
 
 
-class Content(Settings):
+class Coverage(Settings):
     """What the items have of one modality."""
 
     has_columns: bool
@@ -59,7 +59,7 @@ class Shape(Settings):
     """Those of them whose rows are not all of one moment."""
     core_items: int
     """How many the usual k-core would keep."""
-    content: dict[str, Content]
+    content: dict[str, Coverage]
 
 
 def measure(
@@ -81,7 +81,7 @@ def measure(
     content = {}
     for name, inputs in prepared_inputs(raw, items, modalities, filters).items():
         is_taken = taken.get_indexer(pd.Index(inputs["item_id"].unique())) >= 0
-        content[name] = Content(
+        content[name] = Coverage(
             has_columns=all(item_column(x, list(raw.items)) for x in modalities[name].columns),
             taken=int(is_taken.sum()),
             untaken=int((~is_taken).sum()),

@@ -99,7 +99,8 @@ def _histories(rows: pd.DataFrame, among: np.ndarray) -> Iterator[np.ndarray]:
 
 def _paper(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
     """Elliot's: a fifth of each user's rows for test, then a tenth of the rest, both rounded up."""
-    labels, random = np.full(len(rows), TRAIN), _generator(options)
+    labels = np.full(len(rows), TRAIN)
+    random = _generator(options)
     for label, kept_tenths in ((TEST, 8), (VALIDATION, 9)):
         for history in _histories(rows, np.flatnonzero(labels == TRAIN)):
             held_out = random.permutation(len(history)) >= kept_tenths * len(history) // 10
@@ -114,7 +115,8 @@ def _mmrec_sizes(count: int) -> tuple[int, int]:
 
 
 def _mmrec(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
-    labels, random = np.full(len(rows), TRAIN), _generator(options)
+    labels = np.full(len(rows), TRAIN)
+    random = _generator(options)
     for history in _histories(rows, np.arange(len(rows))):
         validation, test = _mmrec_sizes(len(history))
         shuffled = random.permutation(history)

@@ -4,7 +4,8 @@ import pandas as pd
 
 MOST_KINDS = 60
 _MOSTLY = 0.8
-_PROSE_WORDS, _PROSE_CHARACTERS = 8, 60
+_PROSE_WORDS = 8
+_PROSE_CHARACTERS = 60
 _DATE = (
     r"(\d{4}[-/.年]\d\d?[-/.月]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)"
     r"|(\pL{3,9},? )?(\d\d?\.?[ -]\pL{3,9}\.?[ -]|\pL{3,9}\.? \d\d?,? )(\d{4}|\d\d))"
@@ -14,7 +15,8 @@ _DATE = (
 # From 1995 to 2039, in seconds or a finer unit, or as a spreadsheet's days.
 _TIME_AS_NUMBER = r"([89]\d{8}|(1\d|2[01])\d{8})(\d{3}){0,3}([.,]\d+)?|[345]\d{4}([.,]\d+)?"
 _PICTURE = r"\.(?:jpe?g|png|webp|gif|avif|tiff?|bmp)(?:$|[?#,;|\s])"
-YES, NO = r"1([.,]0*)?|true|t|yes|y|ja|oui|s[ií]", r"0([.,]0*)?|false|f|no?|nein|non"
+YES = r"1([.,]0*)?|true|t|yes|y|ja|oui|s[ií]"
+NO = r"0([.,]0*)?|false|f|no?|nein|non"
 
 
 def _mostly(is_so: pd.Series) -> bool:

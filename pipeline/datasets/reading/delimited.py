@@ -42,7 +42,8 @@ def read_delimited(
     with open_text(path, encoding) as file:
         lines = bounded_lines(file, path)
         head = list(islice(lines, HEADER_WITHIN))
-        first, skipped = next((line for line in head if line.strip()), ""), 0
+        first = next((line for line in head if line.strip()), "")
+        skipped = 0
         separator = max(("::", *_SEPARATORS), key=first.count)
         separator = separator if separator in first else " "
         if not header:
@@ -148,8 +149,11 @@ def _rows(
     lines: Iterable[str], separator: str, width: int, before: int, path: Path
 ) -> Iterator[tuple[int, list[str]]]:
     if separator == "::":
-        lines, separator = (line.replace("::", "\t") for line in lines), "\t"
-    source, raw, number = peekable(lines), list[str](), before + 1
+        lines = (line.replace("::", "\t") for line in lines)
+        separator = "\t"
+    source = peekable(lines)
+    raw = list[str]()
+    number = before + 1
     while source:
         feed = side_effect(raw.append, source)
         try:

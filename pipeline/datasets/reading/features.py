@@ -60,7 +60,8 @@ def _is_plausible(table: Table, role: str, place: int) -> bool:
 
 
 def _fitting(table: Table, role: str, judge: Judge, is_named: bool) -> dict[int, int]:
-    found, stems = {}, set()
+    found = {}
+    stems = set()
     for place in table.free():
         name = plain_name(table.header[place])
         if table.layout.resembles(role, table.header[place]) != is_named or not table.filled(place):
@@ -69,7 +70,7 @@ def _fitting(table: Table, role: str, judge: Judge, is_named: bool) -> dict[int,
             continue
         stem = name.rstrip("0123456789")  # Of image_1 and image_2, the first counts.
         if stem not in stems and (rank := judge(table, place)) is not None:
-            found[place] = rank + 10 * bool(re.search(_LESSER, name))
+            found[place] = rank + 10 if re.search(_LESSER, name) else rank
             stems.add(stem)
     return found
 

@@ -13,7 +13,8 @@ from pipeline.datasets.reading.table import Table
 from pipeline.datasets.values import per_value
 from pipeline.errors import UserError
 
-_FEWEST_ROWS, _FEWEST_IDS = 12, 4
+_FEWEST_ROWS = 12
+_FEWEST_IDS = 4
 _LAST_RANK = 99
 
 

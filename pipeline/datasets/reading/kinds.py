@@ -16,8 +16,10 @@ from pipeline.datasets.reading.undoing import is_status_name
 from pipeline.datasets.values import per_value
 from pipeline.errors import UserError
 
-GOAL, CONTEXT = "a success", "a sign of interest"
-UNKNOWN, BLANK = "kinds of event that are not understood", "rows without a kind of event"
+GOAL = "a success"
+CONTEXT = "a sign of interest"
+UNKNOWN = "kinds of event that are not understood"
+BLANK = "rows without a kind of event"
 _VAGUE_NAME = r"(transaction|record|row)?(type?|tipo|art|kind)"
 
 

@@ -23,8 +23,10 @@ from pipeline.datasets.sieve import large_loss, nothing_left
 from pipeline.datasets.values import per_value
 from pipeline.errors import UserError
 
-_HEADERS, _TOTALS = "repeated header rows", "totals"
-_NO_ITEM, _NO_USER = "rows without an item", "rows without a user"
+_HEADERS = "repeated header rows"
+_TOTALS = "totals"
+_NO_ITEM = "rows without an item"
+_NO_USER = "rows without a user"
 _EXCLUDED = "items in dataset.exclude_items"
 _TAKEN_BACK = (Meaning.UNDONE.value, Meaning.UNPAID.value)
 _COLUMNS = ["user_id", "item_id", "rating", "timestamp", "split", "event", "is_goal", "order_id"]
@@ -172,7 +174,8 @@ def _removed(
         going = ids[mask & is_left]
         if going.empty:
             continue
-        before, remedy = int(is_left.sum()), _remedy(step, table)
+        before = int(is_left.sum())
+        remedy = _remedy(step, table)
         if len(going) == before:
             raise nothing_left(step, before, earlier, remedy, account.notes)
         account.notes += large_loss(step, len(going), before, remedy)

@@ -75,7 +75,8 @@ class Products:
 
     def frame(self, folder: Path, account: Account) -> pd.DataFrame:
         """`item_id`, the roles, and other columns by their plain names. Paths start at `folder`."""
-        table, ids = self._table, self._ids
+        table = self._table
+        ids = self._ids
         table.taken["item_id"] = list(dict.fromkeys([self._id_place, self._key]))
         items = {"item_id": ids, **self._features}
         # Settings may call a column by its own name, which only a usual one loses to its role.

@@ -20,7 +20,8 @@ from pipeline.datasets.columns import is_picture_column
 from pipeline.datasets.options import COMPRESSED
 from pipeline.errors import UserError
 
-MAX_LINE_CHARACTERS, MAX_NESTING = 4_000_000, 50
+MAX_LINE_CHARACTERS = 4_000_000
+MAX_NESTING = 50
 # ASCII's unit separator. Between a list's entries, it keeps tags of several words apart.
 LIST_SEPARATOR = "\x1f"
 # What is left where a program has cut a text inside an emoji.

@@ -31,7 +31,8 @@ def read_shop(
     `is_wide` says that the user has named the one table of orders for the items too.
     """
     orders = {part: unfolded(table) for part, table in orders.items()}
-    tables, account = [*orders.values(), *filter(None, [items])], Account()
+    tables = [*orders.values(), *filter(None, [items])]
+    account = Account()
     if shared := options.columns.get("item_id"):
         # The two tables may call the item differently, so one of them is enough.
         naming = [table for table in tables if table.place(shared[0]) is not None]

@@ -134,7 +134,8 @@ class Table:
         return examples(self.head(place))
 
     def lacks(self, role: str, name: str | None = None) -> UserError:
-        setting, columns = self.layout.setting("columns"), ", ".join(self.header)[:300] or "none"
+        setting = self.layout.setting("columns")
+        columns = ", ".join(self.header)[:300] or "none"
         if name:
             return UserError(
                 f"{self.name} has no column {name}, which is set for {role}; its columns are "

@@ -25,7 +25,8 @@ from pipeline.datasets.reading.table import Table
 from pipeline.datasets.reading.workbooks import read_workbook
 from pipeline.errors import UserError
 
-_WORKBOOKS, _PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
+_WORKBOOKS = (".xlsx", ".xlsm")
+_PARQUET = (".parquet", ".pq")
 _SIGNATURES = {
     b"PK\x03\x04": ("an Excel workbook or a zip archive", "Rename it to end in .xlsx or .zip"),
     b"PAR1": ("a Parquet file", "Rename it to end in .parquet"),
@@ -40,7 +41,8 @@ def read_file(
     """`usual_header` serves where neither the file nor a setting has one."""
     if not path.is_file():
         raise UserError(f"{path} does not exist. Check dataset.interactions and dataset.items.")
-    options, label = source.table(layout.prefix), path.name
+    options = source.table(layout.prefix)
+    label = path.name
     kind = ".xlsx" if options.sheets else file_type(path)
 
     def fitness(other: Layout, row: list[str]) -> int:

@@ -11,7 +11,8 @@ from pipeline.errors import UserError
 
 # As seconds, larger numbers would lie past the year 5000, so they are a finer unit.
 _MAX_SECONDS = 10**11
-_DAY, _EXCEL_DAYS_TO_1970 = 86_400, 25_569
+_DAY = 86_400
+_EXCEL_DAYS_TO_1970 = 25_569
 _CLOCK = r"\d\d?[:.]\d\d([:.]\d\d([.,]\d+)?)?\s*([AaPp]\.?[Mm]\.?)?\s*(Z|UTC|[+-]\d\d:?\d\d)?"
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _YEAR_LAST = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)\b,?"
@@ -51,7 +52,8 @@ def timestamps(
     `are_days` says that the column is called a date, so that 45352 is a spreadsheet's day.
     """
     if clock is not None and date_format and ("%H" in date_format or "%I" in date_format):
-        cells, clock = (cells + " " + clock).str.strip().rename(cells.name), None
+        cells = (cells + " " + clock).str.strip().rename(cells.name)
+        clock = None
     seconds = _seconds(_present(cells), table, date_format, day_first)
     if (are_days or clock is not None) and seconds.between(20_000, 80_000).all():
         seconds = ((seconds - _EXCEL_DAYS_TO_1970) * _DAY).round(3)
@@ -68,7 +70,8 @@ def _present(cells: pd.Series) -> pd.Series:
 def _seconds(
     cells: pd.Series, table: str, date_format: str | None, day_first: bool | None
 ) -> pd.Series:
-    seconds, date_format = in_slices(cells, numbers), date_format or _compact_format(cells, table)
+    seconds = in_slices(cells, numbers)
+    date_format = date_format or _compact_format(cells, table)
     are_dates = bool(date_format) or seconds.isna().all()
     if are_dates:
         alone = "has no date. Name both columns in dataset.columns, as in {timestamp: [Day, Hour]}."

@@ -20,7 +20,8 @@ _OF_SOMETHING_ELSE = (
 
 def time_columns(table: Table) -> dict[str, pd.Series]:
     """The date, and the time of day where that has a column of its own."""
-    found, named = table.candidates("timestamp"), table.mapped.get("timestamp", ())
+    found = table.candidates("timestamp")
+    named = table.mapped.get("timestamp", ())
     clocks = [place for place in table.free() if _is_clock(table, place)]
     if len(named) > 1:
         if (place := table.place(named[1])) is None:
@@ -50,7 +51,8 @@ def holds_times(table: Table, place: int) -> bool:
 
 def _is_clock(table: Table, place: int) -> bool:
     """Under another name it takes a colon, and hours of two digits, unlike a song's length."""
-    sample, name = table.sample(place), plain_name(table.header[place])
+    sample = table.sample(place)
+    name = plain_name(table.header[place])
     if name in _CLOCKS.split():
         return is_time_of_day(sample)
     if re.search(rf"{_OF_SOMETHING_ELSE}|dur|dauer|length|watch|play|spent|zone", name):

@@ -73,7 +73,8 @@ def _only_fitting(
 def _cells(
     sheet: Any, header: Sequence[str] | None, fitness: Callable[[list[str]], int], name: str
 ) -> pd.DataFrame:
-    rows, skipped = list(_rows(sheet)), 0
+    rows = list(_rows(sheet))
+    skipped = 0
     for column, first, last in _merged(sheet):
         value = "".join("".join(x[column - 1 : column]) for x in rows[first - 1 : first])
         for row in rows[first:last]:

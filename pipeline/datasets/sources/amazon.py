@@ -101,7 +101,8 @@ def _places(source: SourceOptions) -> tuple[Edition, list[tuple[str, str]]]:
     """Where the reviews and the metadata lie, each as (folder or address, name)."""
     year, _, category = source.name.removeprefix("amazon").partition("/")
     if source.name in PAPER_CATEGORIES:
-        year, category = "2014", PAPER_CATEGORIES[source.name]
+        year = "2014"
+        category = PAPER_CATEGORIES[source.name]
     edition = EDITIONS[year]
     parts = (place.format(category).split("/") for place in (edition.reviews, edition.metadata))
     return edition, [(source.source or "/".join([HOME, *path]), name) for *path, name in parts]

@@ -12,7 +12,8 @@ from pipeline.datasets.sources.base import Source
 
 log = logging.getLogger(__name__)
 
-USERS, ITEMS = 900, 480
+USERS = 900
+ITEMS = 480
 _SIZE = 224
 
 # Outlines on a 100 x 100 canvas.
@@ -80,7 +81,8 @@ def _purchases(
 
 def _draw(outline: str, colour: tuple[int, int, int], random: np.random.Generator) -> Image.Image:
     corners = np.array([corner.split(",") for corner in outline.split()], float) - 50
-    scale, shift = random.uniform(1.5, 2.0, 2), random.uniform(-8, 8, 2)
+    scale = random.uniform(1.5, 2.0, 2)
+    shift = random.uniform(-8, 8, 2)
     fill = tuple(int(c) for c in np.clip(colour + random.integers(-20, 21, 3), 0, 255))
     background = (int(random.integers(235, 256)),) * 3
     picture = Image.new("RGB", (_SIZE, _SIZE), background)

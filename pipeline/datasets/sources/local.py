@@ -34,7 +34,8 @@ def load(source: SourceOptions) -> RawData:
     is_wide = _is_one_table(tables) and not is_workbook(first)
     items = read_file(tables.items, ITEMS, source) if tables.items and not is_wide else None
     if items and _is_one_table(tables) and items.label == orders[None].label:  # One sheet.
-        items, is_wide = None, True
+        items = None
+        is_wide = True
     folder = portable((tables.items or first).parent)
     raw = read_shop(orders, items, source, folder, is_wide)
     del orders

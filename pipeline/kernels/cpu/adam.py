@@ -16,7 +16,9 @@ from pipeline.kernels.cpu.simd import (
     store,
 )
 
-BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+BETA1 = 0.9
+BETA2 = 0.999
+EPSILON = 1e-8
 
 
 @serial

@@ -31,10 +31,8 @@ def parallel(function: Kernel, **options: bool) -> Kernel:
     """Safe to call from several threads, and from a forked process."""
     alone = FunctionType(function.__code__, function.__globals__)
     alone.__qualname__ = f"{function.__qualname__}_alone"
-    on_one_thread, on_all = (
-        _compiled(alone, **options),
-        _compiled(function, parallel=True, **options),
-    )
+    on_one_thread = _compiled(alone, **options)
+    on_all = _compiled(function, parallel=True, **options)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:

@@ -38,7 +38,9 @@ def exponentials(
 @parallel
 def add_product(terms: Array, x: Array, out: Array) -> None:
     """out += terms @ x."""
-    flat, rows, steps = terms.reshape(-1), offsets(len(terms), len(x)), offsets(len(x), 1)
+    flat = terms.reshape(-1)
+    rows = offsets(len(terms), len(x))
+    steps = offsets(len(x), 1)
     for block in prange((len(rows) + DEPTH - 1) // DEPTH):
         top = block * DEPTH
         accumulate(flat, rows[top : top + DEPTH], steps, x, 0, out, top, 0, 0)

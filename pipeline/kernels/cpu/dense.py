@@ -35,7 +35,8 @@ def accumulate(
     The two offset lists let one loop serve plain, gathered and transposed left-hand matrices.
     Memory that lies `ahead` of each term is fetched early, as hardware cannot follow so many rows.
     """
-    last, width = len(starts) - 1, min(right.shape[1], out.shape[1] - shift)
+    last = len(starts) - 1
+    width = min(right.shape[1], out.shape[1] - shift)
     for span in range(0, width, SPAN):
         for i in range(0, len(starts), TILE):
             # A short last tile repeats its final row, which writes the same value again.
@@ -49,7 +50,8 @@ def accumulate(
                 s2, s3 = load(out, top + i2, column), load(out, top + i3, column)
                 s4, s5 = load(out, top + i4, column), load(out, top + i5, column)
                 for k in range(len(steps)):
-                    b, step = load(right, first + k, own), steps[k]
+                    b = load(right, first + k, own)
+                    step = steps[k]
                     if ahead:
                         prefetch(left, a0 + step + np.uint64(ahead))
                     s0 = multiply_add(splat(left[a0 + step]), b, s0)
@@ -92,10 +94,13 @@ def rows_times(x: Array, starts: Array, weight: Array, bias: Array, out: Array) 
 @parallel
 def rows_times_wide(x: Array, starts: Array, weight: Array, bias: Array, out: Array) -> None:
     """The same sums. A wide weight's rows lie far apart, so each span of it is copied together."""
-    steps, spans = offsets(len(weight), 1), (out.shape[1] + SPAN - 1) // SPAN
+    steps = offsets(len(weight), 1)
+    spans = (out.shape[1] + SPAN - 1) // SPAN
     for task in prange(spans * ((len(starts) + PANEL - 1) // PANEL)):
-        top, shift = task // spans * PANEL, task % spans * SPAN
-        rows, width = starts[top : top + PANEL], min(SPAN, out.shape[1] - shift)
+        top = task // spans * PANEL
+        shift = task % spans * SPAN
+        rows = starts[top : top + PANEL]
+        width = min(SPAN, out.shape[1] - shift)
         packed = np.empty((min(len(weight), 4 * DEPTH), SPAN), np.float32)
         for row in range(top, top + len(rows)):
             for column in range(shift, shift + width, LANES):
@@ -115,7 +120,8 @@ def transposed_rows_times(x: Array, starts: Array, right: Array, parts: Array) -
     share = (len(starts) + len(parts) - 1) // len(parts)
     panels = (len(columns) + PANEL - 1) // PANEL
     for task in prange(len(parts) * panels):
-        part, top = task // panels, task % panels * PANEL
+        part = task // panels
+        top = task % panels * PANEL
         end = min((part + 1) * share, len(starts))
         for first in range(part * share, end, DEPTH):
             rows = starts[first : min(first + DEPTH, end)]

@@ -10,14 +10,16 @@ _PARTS = 16
 @serial
 def _kth_largest(values: Array, k: int) -> float:
     """A count by leading bits leaves few values to sort."""
-    bits, counts = values.view(np.int32), np.zeros(2048, np.int32)
+    bits = values.view(np.int32)
+    counts = np.zeros(2048, np.int32)
     for place in range(len(bits)):
         counts[max(0, bits[place] >> 20)] += 1
     group = len(counts) - 1
     while counts[group] < k:
         k -= counts[group]
         group -= 1
-    near, found = np.empty(counts[group] + 1, np.float32), 0
+    near = np.empty(counts[group] + 1, np.float32)
+    found = 0
     for place in range(len(bits)):
         near[found] = values[place]
         found += max(0, bits[place] >> 20) == group
@@ -26,7 +28,9 @@ def _kth_largest(values: Array, k: int) -> float:
 
 @serial
 def _keep_largest(columns: Array, values: Array, out_columns: Array, out_values: Array) -> None:
-    ties, least, place = len(out_values), -np.inf, 0
+    ties = len(out_values)
+    least = -np.inf
+    place = 0
     if len(values) > ties:
         least = _kth_largest(values, ties)
         for n in range(len(values)):
@@ -59,8 +63,10 @@ def pruned_product(
     With a shrinkage of 0 or more, an entry is divided by that plus the product of its scales.
     """
     for part in prange(_PARTS):
-        sums, owner = np.zeros(len(by_column), np.float32), np.full(len(by_column), -1, np.int32)
-        met, scaled = np.empty(len(sums) + 1, np.uint32), np.empty(len(sums), np.float32)
+        sums = np.zeros(len(by_column), np.float32)
+        owner = np.full(len(by_column), -1, np.int32)
+        met = np.empty(len(sums) + 1, np.uint32)
+        scaled = np.empty(len(sums), np.float32)
         for row in range(part, len(by_row), _PARTS):
             count = 0
             for entry in range(starts[row], starts[row + 1]):
@@ -78,7 +84,8 @@ def pruned_product(
                     scaled[n] = x * by_row[row] * by_column[column]
                 else:
                     scaled[n] = x / (by_row[row] * by_column[column] + shrinkage) if x else 0
-            first, end = out_starts[row], out_starts[row + 1]
+            first = out_starts[row]
+            end = out_starts[row + 1]
             _keep_largest(met, scaled[:count], out_columns[first:end], out_values[first:end])
 
 
@@ -97,7 +104,8 @@ def add_product(
     """out += diag(by_row) R W diag(by_column), for two CSR matrices."""
     for row in prange(len(out)):
         for entry in range(starts[row], starts[row + 1]):
-            item, weight = columns[entry], by_row[row] * values[entry]
+            item = columns[entry]
+            weight = by_row[row] * values[entry]
             for other in range(np.uint64(w_starts[item]), np.uint64(w_starts[item + 1])):
                 column = np.uint32(w_columns[other])
                 out[row, column] += weight * w_values[other] * by_column[column]

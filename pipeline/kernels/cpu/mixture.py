@@ -5,7 +5,8 @@ import numpy as np
 from pipeline.kernels.cpu.compiler import Array, parallel, prange, serial
 
 CUTOFF = 20
-SHARPNESS, CUTOFF_SOFTNESS = 4, 5
+SHARPNESS = 4
+CUTOFF_SOFTNESS = 5
 
 
 @serial
@@ -16,19 +17,24 @@ def _sigmoid(x: float) -> float:
 @serial
 def _by_score(s: Array, hits: Array) -> Array:
     """The slope of one user's smooth nDCG, whose ranks are sums of sigmoids, in each score."""
-    count, mean, variance = len(s), 0.0, 1e-12
+    count = len(s)
+    mean = 0.0
+    variance = 1e-12
     for c in range(count):
         mean += s[c] / count
     for c in range(count):
         variance += (s[c] - mean) ** 2 / max(1, count - 1)
-    scale, slope, above = SHARPNESS / np.sqrt(variance), np.zeros(count), np.empty(count)
+    scale = SHARPNESS / np.sqrt(variance)
+    slope = np.zeros(count)
+    above = np.empty(count)
     for hit in range(count):
         if hits[hit]:
             rank = 0.5
             for c in range(count):
                 above[c] = _sigmoid(scale * (s[c] - s[hit]))
                 rank += above[c]
-            inside, log = _sigmoid((CUTOFF + 0.5 - rank) / CUTOFF_SOFTNESS), np.log(1 + rank)
+            inside = _sigmoid((CUTOFF + 0.5 - rank) / CUTOFF_SOFTNESS)
+            log = np.log(1 + rank)
             by_rank = -inside / np.log2(1 + rank) * hits[hit]
             by_rank *= (1 - inside) / CUTOFF_SOFTNESS + 1 / ((1 + rank) * log)
             for c in range(count):
@@ -54,10 +60,14 @@ def gradients(
     experts, _, count = scores.shape
     for row in prange(len(users)):
         user = users[row]
-        parts, s = np.empty((experts, count), np.float32), np.zeros(count, np.float32)
+        parts = np.empty((experts, count), np.float32)
+        s = np.zeros(count, np.float32)
         own_items, own_logs = items[user], logs[user]
         for e in range(experts):
-            weight, part, own, by_item = out[row, e, 0], parts[e], scores[e, user], factors[e]
+            weight = out[row, e, 0]
+            part = parts[e]
+            own = scores[e, user]
+            by_item = factors[e]
             for c in range(count):
                 part[c] = by_item[np.uint64(own_items[c])]
             for c in range(count):
@@ -65,8 +75,11 @@ def gradients(
                 s[c] += part[c]
         slope = _by_score(s, hits[user]).astype(np.float32)
         for e in range(experts):
-            part, by_weight, by_exponent = parts[e], np.float32(0), np.float32(0)
+            part = parts[e]
+            by_weight = np.float32(0)
+            by_exponent = np.float32(0)
             for c in range(count):
                 by_weight += slope[c] * part[c]
                 by_exponent += slope[c] * part[c] * own_logs[c]
-            out[row, e, 0], out[row, e, 1] = by_weight, by_exponent
+            out[row, e, 0] = by_weight
+            out[row, e, 1] = by_exponent

@@ -10,7 +10,8 @@ from pipeline.kernels.cpu.simd import LANES, lanes_above, load, splat
 @parallel
 def top_k(scores: Array, starts: Array, columns: Array, items: Array, best: Array) -> None:
     """Fill `items` and `best`, which start at -1 and -inf, skipping each row's CSR columns."""
-    width, last = scores.shape[1], items.shape[1] - 1
+    width = scores.shape[1]
+    last = items.shape[1] - 1
     for row in prange(len(scores)):
         for edge in range(starts[row], starts[row + 1]):
             scores[row, columns[edge]] = -np.inf
@@ -20,9 +21,11 @@ def top_k(scores: Array, starts: Array, columns: Array, items: Array, best: Arra
                 item = lane + np.int64(trailing_zeros(hopeful))
                 hopeful &= hopeful - np.uint64(1)
                 if item < width and scores[row, item] > best[row, last]:
-                    score, place = scores[row, item], last
+                    score = scores[row, item]
+                    place = last
                     while place > 0 and best[row, place - 1] < score:
                         best[row, place] = best[row, place - 1]
                         items[row, place] = items[row, place - 1]
                         place -= 1
-                    best[row, place], items[row, place] = score, item
+                    best[row, place] = score
+                    items[row, place] = item

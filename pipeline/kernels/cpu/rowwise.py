@@ -34,7 +34,8 @@ def gather(table: Array, rows: Array, out: Array) -> None:
 def add_rows(out: Array, rows: Array, x: Array, parts: int) -> None:
     """out[rows] += x, repeats included."""
     for part in prange(parts):
-        low, high = len(out) * part // parts, len(out) * (part + 1) // parts
+        low = len(out) * part // parts
+        high = len(out) * (part + 1) // parts
         for k in range(len(rows)):
             if low <= rows[k] < high:
                 add_row(out, rows[k], np.float32(1), x, k)
@@ -72,7 +73,8 @@ def margins_gradient(
 ) -> None:
     for k in range(len(user)):
         u, i, j = user[k], positive[k], negative[k]
-        up, down = splat(upstream[k]), splat(-upstream[k])
+        up = splat(upstream[k])
+        down = splat(-upstream[k])
         for lane in range(0, z.shape[1], LANES):
             pull = multiply_add(up, load(z, i, lane), load(out, u, lane))
             store(out, u, lane, multiply_add(down, load(z, j, lane), pull))

@@ -27,7 +27,8 @@ def uniform(seed: int, out: Array) -> None:
 
 @parallel
 def dropout(x: Array, rate: float, seed: int, out: Array) -> None:
-    threshold, scale = np.float32(rate), np.float32(1 / (1 - rate))
+    threshold = np.float32(rate)
+    scale = np.float32(1 / (1 - rate))
     for position in prange(len(x)):
         kept = unit_interval(seed, position) >= threshold
         out[position] = x[position] * (scale if kept else np.float32(0))
@@ -60,7 +61,9 @@ def distinct(values: Array, bound: int, places: Array) -> tuple[Array, Array]:
     size = 0
     for value in range(bound):
         count = slots[value]
-        found[size], counts[size], slots[value] = value, count, size
+        found[size] = value
+        counts[size] = count
+        slots[value] = size
         size += count > 0
     for k in range(len(values)):
         places[k] = slots[values[k]]

@@ -41,7 +41,8 @@ def transposed_product(
 ) -> None:
     """out = G[rows].T @ x. Each part owns a range of the output, so no two threads collide."""
     for part in prange(parts):
-        low, high = len(out) * part // parts, len(out) * (part + 1) // parts
+        low = len(out) * part // parts
+        high = len(out) * (part + 1) // parts
         for target in range(low, high):
             for lane in range(0, x.shape[1], LANES):
                 store(out, target, lane, splat(0))

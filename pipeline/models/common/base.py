@@ -45,7 +45,8 @@ class Model:
 
     def __init__(self, config: Settings, data: TrainingData) -> None:
         super().__init__()
-        self.config, self.data = config, data
+        self.config = config
+        self.data = data
 
     @classmethod
     def config_class(cls) -> type[Settings]:

@@ -14,7 +14,8 @@ from pipeline.kernels.ranking import row_blocks
 from pipeline.kernels.rows import normalize
 from pipeline.store.arrays import Savable
 
-LANDMARKS, SOLVER_STEPS = 768, 3
+LANDMARKS = 768
+SOLVER_STEPS = 3
 
 
 def centred(features: Tensor) -> Tensor:
@@ -24,7 +25,8 @@ def centred(features: Tensor) -> Tensor:
 
 def gram(r: sparse.csr_array, content: Iterable[tuple[float, Tensor]] = ()) -> Tensor:
     """RᵀR + Σ α_m F_m F_mᵀ."""
-    by_item, items = r.T.tocsr(), r.shape[1]
+    by_item = r.T.tocsr()
+    items = r.shape[1]
     sides = [(weight, x, x.T.contiguous()) for weight, x in content]
     out = torch.empty(items, items)
     for block in row_blocks(items, items, out.device):
@@ -120,8 +122,10 @@ def _solve(r: Graph, x: Tensor, y: Tensor, alpha: float, regularization: float) 
 
     direction = residual = r @ y - times(x)
     for _ in range(SOLVER_STEPS):
-        product, before = times(direction), dots(residual, residual)
+        product = times(direction)
+        before = dots(residual, residual)
         step = before / dots(direction, product)
-        x, residual = x.addcmul(step, direction), residual.addcmul(-step, product)
+        x = x.addcmul(step, direction)
+        residual = residual.addcmul(-step, product)
         direction = residual.addcmul(dots(residual, residual) / before, direction)
     return x

@@ -26,7 +26,8 @@ class Content:
         """`neighbours` supplies ready lists, best first, in place of a search of the features."""
         self._features = dict(features or {})
         self._neighbours = dict(neighbours or {})
-        self._search, self._reduce = search, reduce
+        self._search = search
+        self._reduce = reduce
         self._reduced: dict[str, Tensor] = {}
         self._kernels: dict[str, Tensor] = {}
         self.trainable = trainable
@@ -73,7 +74,8 @@ class Content:
 
     def mixed_knn(self, k: int, visual_weight: float) -> Graph:
         """Σ_m share_m bin_k(F_m), where bin_k gives each neighbour the weight 1/k."""
-        lists, weights = [], []
+        lists = []
+        weights = []
         for modality, share in self.shares(visual_weight).items():
             items, cosines = self.neighbours(modality, k)
             lists.append(items)

@@ -141,7 +141,8 @@ class TrainingData:
     def among_nodes(self, item_graph: Graph) -> Graph:
         """[[0, 0], [0, S]]: an item graph that applies to a table of all nodes."""
         starts = torch.nn.functional.pad(item_graph.pattern.starts, (self.users, 0))
-        columns, size = item_graph.pattern.columns + self.users, self.users + self.items
+        columns = item_graph.pattern.columns + self.users
+        size = self.users + self.items
         return Graph(Pattern(starts, columns, (size, size)), item_graph.values)
 
     def subgraph(self, kept: Tensor) -> Graph:

@@ -46,7 +46,8 @@ def _spectrum(data: TrainingData, width: int) -> Tensor:
     for _ in range(6):
         v = torch.linalg.qr(r.transposed_times(r @ r.transposed_times(r @ v))).Q
     squares, turn = torch.linalg.eigh((u := r @ v).T @ u)
-    values, turn = squares[-width:].clamp(min=1e-12).sqrt(), turn[:, -width:]
+    values = squares[-width:].clamp(min=1e-12).sqrt()
+    turn = turn[:, -width:]
     rows = torch.cat([u @ turn / values, v @ turn]) * values**1.5
     return nn.functional.pad(rows / rows.std(), (0, width - len(values)))
 

@@ -60,7 +60,8 @@ def contrast(x: Tensor, y: Tensor, batch: Batch, repeats: bool = True) -> Tensor
 
 def contrast_with_all(x: Tensor, y: Tensor, batch: Batch, users: int) -> Tensor:
     """The same for a `y` of all nodes, whose users and items are the rivals."""
-    own, terms = take(y, batch.index), []
+    own = take(y, batch.index)
+    terms = []
     sides = y.split([users, len(y) - users])
     for role, everyone in zip((batch.user, batch.positive), sides, strict=True):
         rows, counts = batch.distinct(role)

@@ -13,11 +13,13 @@ from pipeline.kernels.rows import normalize
 from pipeline.models.common.closed_forms import ridge_factors
 from pipeline.models.common.scorers import NEW_USER, LowRank, Scorer
 
-TOP, PENALTY, USUAL_SCALE = 20, 3, 0.7
+TOP = 20
+PENALTY = 3
+USUAL_SCALE = 0.7
 
 
 @dataclass(frozen=True)
-class ContentRidge:
+class NewcomerRidge:
     """Regressions of the known items' takers on their content, one for each modality."""
 
     coordinates: dict[str, Tensor]
@@ -45,7 +47,7 @@ class WithNewItems(Scorer):
     scale: float
 
     @classmethod
-    def of(cls, base: Scorer, content: ContentRidge, is_known: Tensor) -> "WithNewItems":
+    def of(cls, base: Scorer, content: NewcomerRidge, is_known: Tensor) -> "WithNewItems":
         parts = {m: content.regression(m, is_known) for m in content.coordinates}
         ridge = LowRank(
             left=torch.cat([x.left for x in parts.values()], 1),
@@ -68,7 +70,8 @@ class WithNewItems(Scorer):
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
         history = self.among_known(history)
-        own, ridge = self.base.scores(users, history).cpu(), self.ridge.scores(users, history)
+        own = self.base.scores(users, history).cpu()
+        ridge = self.ridge.scores(users, history)
         floor, height = on_scale_of(own, ridge[:, : self.known], ridge[:, self.known :], history)
         return torch.cat([own, floor + self.scale * height], 1)
 
@@ -114,7 +117,8 @@ def on_scale_of(
     """
 
     def span(scores: Tensor) -> tuple[Tensor, Tensor]:
-        mean, best = scores.mean(1, keepdim=True), top_k(scores.clone(), TOP, history)[1]
+        mean = scores.mean(1, keepdim=True)
+        best = top_k(scores.clone(), TOP, history)[1]
         best = best.nan_to_num(neginf=torch.nan).nanmean(1, keepdim=True)
         return mean, (best - mean).nan_to_num().clamp(min=1e-9)
 

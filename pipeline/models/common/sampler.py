@@ -16,11 +16,9 @@ Sampler = Literal["edge", "user", "distinct_user"]
 
 class BatchSampler:
     def __init__(self, data: TrainingData, kind: Sampler, size: int, with_negatives: bool) -> None:
-        self._seen, self._kind, self._with_negatives = (
-            data.interactions.pattern,
-            kind,
-            with_negatives,
-        )
+        self._seen = data.interactions.pattern
+        self._kind = kind
+        self._with_negatives = with_negatives
         # An item without training rows is unknown, not disliked, so it is never a negative.
         self._candidates = torch.tensor(data.item_degrees.nonzero()[0], device=data.device)
         self._degrees = self._seen.starts.diff()
@@ -42,7 +40,8 @@ class BatchSampler:
             yield Batch.of(users[part], positives[part], drawn[part], self._seen.shape)
 
     def _draw_edges(self) -> Tensor:
-        count, device = len(self._edges), self._edges.device
+        count = len(self._edges)
+        device = self._edges.device
         if self._kind == "edge":
             return self._edges[torch.randperm(count, device=device)]
         if self._kind == "user":

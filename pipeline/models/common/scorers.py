@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -49,8 +50,8 @@ def ones_like(matrix: sparse.csr_array) -> sparse.csr_array:
 
 def _with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
     """SciPy's constructor checks its input, which would take much of a request's time."""
-    other = object.__new__(type(matrix))
-    vars(other).update(vars(matrix), data=values)
+    other = copy(matrix)
+    other.data = values
     return other
 
 
@@ -58,14 +59,10 @@ def rows_of(matrix: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:
     """matrix[rows], quickly for the one row of a request."""
     if len(rows) != 1:
         return matrix[rows]
-    start, end = matrix.indptr[rows[0] : rows[0] + 2]
-    row = _with_values(matrix, matrix.data[start:end])
-    row.indices, row.indptr = (
-        matrix.indices[start:end],
-        np.array([0, end - start], row.indices.dtype),
-    )
-    vars(row)["_shape"] = 1, matrix.shape[1]
-    return row
+    ends = matrix.indptr[rows[0] : rows[0] + 2]
+    start, end = ends
+    parts = matrix.data[start:end], matrix.indices[start:end], ends - start
+    return sparse.csr_array(parts, (1, matrix.shape[1]))
 
 
 def faded(history: sparse.csr_array, decay: float) -> sparse.csr_array:
@@ -74,11 +71,10 @@ def faded(history: sparse.csr_array, decay: float) -> sparse.csr_array:
         return ones_like(history)
     weights = np.float32(decay) ** (history.data - 1)
     kept = weights > _FORGOTTEN
-    recent, starts = _with_values(history, weights[kept]), np.concatenate([[0], kept.cumsum()])
-    recent.indices, recent.indptr = (
-        history.indices[kept],
-        starts[history.indptr].astype(history.indices.dtype),
-    )
+    recent = _with_values(history, weights[kept])
+    starts = np.concatenate([[0], kept.cumsum()])
+    recent.indices = history.indices[kept]
+    recent.indptr = starts[history.indptr].astype(history.indices.dtype)
     return recent
 
 
@@ -172,7 +168,8 @@ class LinearScorer(Scorer):
     """The sum of what each item of the history adds."""
 
     def by_history_item(self, history: sparse.csr_array, item: int) -> Tensor:
-        users, items = np.full(history.nnz, NEW_USER), torch.full((history.nnz, 1), item)
+        users = np.full(history.nnz, NEW_USER)
+        items = torch.full((history.nnz, 1), item)
         return self.scores_at(users, one_by_one(history), items)[:, 0]
 
 
@@ -196,9 +193,12 @@ class Embeddings(Scorer):
 
     def updated(self, before: sparse.csr_array, after: sparse.csr_array) -> "Embeddings":
         """Users move as the mean of their items does, by the map that best predicts them."""
-        old, new, count = self._means(before), self._means(after), len(self.users)
+        old = self._means(before)
+        new = self._means(after)
+        count = len(self.users)
         has_rows = torch.tensor(np.diff(before.indptr) > 0, device=self.device)
-        x, y = old[has_rows].cpu().double(), self.users[has_rows[:count]].cpu().double()
+        x = old[has_rows].cpu().double()
+        y = self.users[has_rows[:count]].cpu().double()
         penalty = 1e-3 * x.square().sum() / x.shape[1] * torch.eye(x.shape[1])
         predicted = torch.linalg.solve(x.T @ x + penalty, x.T @ y).float().to(self.device)
         users = new.clone()

@@ -28,10 +28,12 @@ class Packed(NamedTuple):
 
 def pack(items: np.ndarray, starts: np.ndarray, lengths: np.ndarray, width: int) -> Packed:
     """The sequences `items[start : start + length]`, in their order."""
-    firsts, free = np.empty(len(lengths), int), 0
+    firsts = np.empty(len(lengths), int)
+    free = 0
     for number, length in enumerate(lengths.tolist()):
         free += -free % width if length > width - free % width else 0
-        firsts[number], free = free, free + length
+        firsts[number] = free
+        free = free + length
     owners = np.arange(len(lengths)).repeat(lengths)
     positions = np.arange(len(owners)) - (lengths.cumsum() - lengths)[owners]
     table = np.full((3, -(-max(1, free) // width) * width), [[0], [0], [-1]])
@@ -44,8 +46,11 @@ class NextItems:
 
     def __init__(self, data: TrainingData, width: int, batch_size: int) -> None:
         users, self._items = data.sequences
-        self._users, self._has_times = users, data.has_times
-        self._width, self._rows, self._device = width, max(1, batch_size // width), data.device
+        self._users = users
+        self._has_times = data.has_times
+        self._width = width
+        self._rows = max(1, batch_size // width)
+        self._device = data.device
         # A long history is cut into pieces, from its end.
         after = np.bincount(users).cumsum()[users] - 1 - np.arange(len(users))
         is_first = np.diff(users, prepend=-1) != 0
@@ -63,6 +68,7 @@ class NextItems:
         starts = self._starts[order]
         packed = pack(items, starts, self._lengths[order], self._width)
         for rows in zip(*(x.split(self._rows) for x in packed), strict=True):
-            batch, filled = Packed(*rows), rows[2] >= 0
+            batch = Packed(*rows)
+            filled = rows[2] >= 0
             places = starts[batch.owners[filled].numpy()] + batch.positions[filled].numpy()
             yield batch.to(self._device), torch.tensor(items[places + 1], device=self._device)

@@ -10,13 +10,16 @@ import psutil
 from sklearn.model_selection import KFold
 
 from pipeline.ratings.stack.boosting import boost
-from pipeline.ratings.stack.experts import Experts
+from pipeline.ratings.stack.experts import RatingExperts
 from pipeline.ratings.worker.task import Task
 
 # Shares of the budget. The rest is left for the steps that cannot be interrupted.
-_SAMPLING_SHARE, _BOOSTING_ENDS_AT = 0.45, 0.93
+_SAMPLING_SHARE = 0.45
+_BOOSTING_ENDS_AT = 0.93
 # More folds make the out-of-fold experts more like the final ones, which see every row.
-_MOST_FOLDS, _FEWEST_FOLDS, _ROWS_PER_SECOND = 15, 3, 8000
+_MOST_FOLDS = 15
+_FEWEST_FOLDS = 3
+_ROWS_PER_SECOND = 8000
 # As shares of the training rows. Each period is foretold from all that came before it.
 _PERIOD_ENDS = (0.4, 0.6, 0.8, 1)
 
@@ -24,7 +27,8 @@ _PERIOD_ENDS = (0.4, 0.6, 0.8, 1)
 def predict(task: Task) -> np.ndarray:
     spent = time.time() - psutil.Process().create_time()
     deadline = time.perf_counter() - spent + _BOOSTING_ENDS_AT * task.budget_seconds
-    mean, deviation = task.ratings.mean(), task.ratings.std() or 1
+    mean = task.ratings.mean()
+    deviation = task.ratings.std() or 1
     ratings = (task.ratings - mean) / deviation
     if task.times[task.test].min() > task.times[task.train].max():
         rows, known, asked = forecasts(task, ratings)
@@ -54,7 +58,7 @@ def predict(task: Task) -> np.ndarray:
 
 def forecasts(task: Task, ratings: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The later training rows, and opinions on them and on the test rows from earlier ones."""
-    experts = Experts(task, ratings)
+    experts = RatingExperts(task, ratings)
     order = np.argsort(task.times[task.train], kind="stable")
     ends = np.unique(np.int64(np.array(_PERIOD_ENDS) * len(order)).clip(1))
     periods = [(order[:start], order[start:end]) for start, end in pairwise(ends)]
@@ -68,7 +72,8 @@ def forecasts(task: Task, ratings: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
 
 def opinions(task: Task, ratings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Out of fold for the training rows, and from all of those for the test rows."""
-    rows, experts = np.arange(len(task.users)), Experts(task, ratings)
+    rows = np.arange(len(task.users))
+    experts = RatingExperts(task, ratings)
     seconds = _SAMPLING_SHARE * task.budget_seconds
     affordable = int(_ROWS_PER_SECOND * seconds * task.cores / len(ratings))
     count = min(len(ratings), max(_FEWEST_FOLDS, min(_MOST_FOLDS, affordable)))

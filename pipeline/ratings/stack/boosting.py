@@ -9,10 +9,14 @@ import numpy as np
 import optuna
 from sklearn.model_selection import GroupKFold, KFold
 
-FOLDS, MOST_TRIALS, KEPT_TRIALS = 5, 15, 3
+FOLDS = 5
+MOST_TRIALS = 15
+KEPT_TRIALS = 3
 _FIRST_TRIAL = {"num_leaves": 31, "min_data_in_leaf": 100, "feature_fraction": 0.4, "lambda_l2": 30}
 # A fit is about done when its learning rates add up to `_TOTAL_RATE`.
-_SLOWEST_RATE, _FASTEST_RATE, _TOTAL_RATE = 0.03, 0.3, 8
+_SLOWEST_RATE = 0.03
+_FASTEST_RATE = 0.3
+_TOTAL_RATE = 8
 _FIXED = {
     "objective": "l2",
     "bagging_fraction": 0.7,
@@ -59,7 +63,8 @@ def boost(
         pace = lightgbm.reset_parameter(learning_rate=partial(learning_rate, start, deadline))
         steer = [pace, lightgbm.early_stopping(40, verbose=False), stop_in_time]
         result = lightgbm.cv(settings, table, 2000, folds, callbacks=steer, return_cvbooster=True)
-        models, error = result["cvbooster"], result["valid l2-mean"][-1]
+        models = result["cvbooster"]
+        error = result["valid l2-mean"][-1]
         study.tell(trial, error)
         predictions = models.predict(asked, num_iteration=models.best_iteration, num_threads=cores)
         trials.append((error, np.mean(predictions, axis=0)))

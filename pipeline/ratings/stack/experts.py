@@ -16,10 +16,11 @@ ITEM_SCALES = np.array([30 * DAY, 700 * DAY], dtype=float)
 CONTENT_WIDTH = 32
 
 
-class Experts:
+class RatingExperts:
     def __init__(self, task: Task, ratings: np.ndarray) -> None:
         """`ratings` are the task's, with mean 0 and deviation 1."""
-        self._task, self._ratings = task, ratings
+        self._task = task
+        self._ratings = ratings
         # Windows are numbered over all rows; one without a training row keeps its prior.
         self._contexts = [_groups(task.users, task.times // span) for span in SESSIONS]
         self._pairs = _groups(task.users, task.items)
@@ -29,9 +30,11 @@ class Experts:
 
     def opinions(self, known: np.ndarray, asked: np.ndarray, seconds: float) -> np.ndarray:
         """A row of numbers for each asked row. The first is the best single prediction."""
-        task, rows = self._task, np.concatenate([known, asked])
+        task = self._task
+        rows = np.concatenate([known, asked])
         users, items, times = task.users[rows], task.items[rows], task.times[rows]
-        ratings, queries = self._ratings[known], slice(len(known), None)
+        ratings = self._ratings[known]
+        queries = slice(len(known), None)
         contexts = [x[rows] for x in self._contexts]
         sides = [self._user_side], [self._item_side, *self._content]
         model = factorise(users, items, ratings, contexts, *sides, seconds, task.seed)

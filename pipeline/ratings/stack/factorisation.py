@@ -15,15 +15,18 @@ import numba
 import numpy as np
 from scipy import sparse
 
-RANK, MOST_SWEEPS, FEWEST_SWEEPS = 24, 200, 3
+RANK = 24
+MOST_SWEEPS = 200
+FEWEST_SWEEPS = 3
 # The Gamma prior of a group's precision.
-_SHAPE, _RATE = 1.0, 0.02
+_SHAPE = 1.0
+_RATE = 0.02
 _INITIAL_DEVIATION = 0.1
 _kernel = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Posterior:
     """For every row, training rows included."""
 
     lasting: np.ndarray
@@ -44,7 +47,8 @@ class _Block:
         columns: int,
         random: np.random.Generator,
     ) -> None:
-        self.owners, self._random = owners.astype(np.int32), random
+        self.owners = owners.astype(np.int32)
+        self._random = random
         self._features = sparse.hstack(groups, format="csc", dtype=np.float64)
         self._sizes = np.array([group.shape[1] for group in groups if group.shape[1]])
         self._weights = np.zeros((columns, self._features.shape[1]))
@@ -55,7 +59,8 @@ class _Block:
 
     def sample(self, column: int, other: "_Block | None", errors: np.ndarray, noise: float) -> None:
         """One column, given all else. Without `other`, its partner is 1."""
-        x, weights = self._features, self._weights[column]
+        x = self._features
+        weights = self._weights[column]
         partner = (other.values[column], other.owners) if other else (np.ones(1), self.owners[:0])
         priors = np.repeat(self._precisions[column], self._sizes) / noise
         draws = self._random.standard_normal(len(weights)) / np.sqrt(noise)
@@ -64,7 +69,8 @@ class _Block:
             *features, weights, priors, draws, self.values[column], self.owners, *partner, errors
         )
         squares = np.add.reduceat(weights**2, np.cumsum(self._sizes) - self._sizes)
-        shape, rate = _SHAPE + self._sizes / 2, _RATE + squares / 2
+        shape = _SHAPE + self._sizes / 2
+        rate = _RATE + squares / 2
         self._precisions[column] = self._random.standard_gamma(shape) / rate
 
 
@@ -77,9 +83,10 @@ def factorise(
     item_sides: Sequence[np.ndarray],
     seconds: float,
     seed: int,
-) -> Estimate:
+) -> Posterior:
     """The first rows are those of `ratings`, which has mean 0 and deviation 1."""
-    random, train = np.random.default_rng(seed), slice(len(ratings))
+    random = np.random.default_rng(seed)
+    train = slice(len(ratings))
     shape = len(user_sides[0]), len(item_sides[0])
     rated = sparse.csr_array((np.ones(len(ratings)), (users[train], items[train])), shape).sign()
     user = _Block(users, _feature_groups(rated, user_sides), RANK + 1, random)
@@ -87,7 +94,8 @@ def factorise(
     moments = [_Block(x, [sparse.eye_array(x.max() + 1)], 1, random) for x in contexts]
 
     errors = ratings - _lasting(user, item)[train]
-    sums, samples = np.zeros((5, len(users))), 0
+    sums = np.zeros((5, len(users)))
+    samples = 0
     for sweep in range(1, MOST_SWEEPS + 1):
         noise = random.gamma(_SHAPE + len(errors) / 2) / (1 + np.square(errors).sum() / 2)
         for block in (user, item, *moments):
@@ -108,7 +116,7 @@ def factorise(
         if progress >= 1 and sweep >= FEWEST_SWEEPS:
             break
     lasting, full, square, user_bias, item_bias = sums / samples
-    return Estimate(lasting, full, np.sqrt(np.abs(square - full**2)), user_bias, item_bias)
+    return Posterior(lasting, full, np.sqrt(np.abs(square - full**2)), user_bias, item_bias)
 
 
 def _feature_groups(rated: sparse.csr_array, sides: Sequence[np.ndarray]) -> list[sparse.sparray]:
@@ -150,13 +158,16 @@ def _sweep(
     errors: np.ndarray,
 ) -> None:
     """Draw each weight in turn. Sums by owner spare each weight a pass over the ratings."""
-    curvature, slope, before = np.zeros(len(values)), np.zeros(len(values)), values.copy()
+    curvature = np.zeros(len(values))
+    slope = np.zeros(len(values))
+    before = values.copy()
     for row in range(len(errors)):
         partner = partner_values[partners[row]] if len(partners) else 1.0
         curvature[owners[row]] += partner * partner
         slope[owners[row]] += partner * errors[row]
     for feature in range(len(weights)):
-        precision, pull = priors[feature], -priors[feature] * weights[feature]
+        precision = priors[feature]
+        pull = -priors[feature] * weights[feature]
         for k in range(starts[feature], starts[feature + 1]):
             precision += x[k] * x[k] * curvature[holders[k]]
             pull += x[k] * slope[holders[k]]

@@ -14,7 +14,8 @@ class Histories:
     """The training rows of each user, or of each item. They are the first `count` rows."""
 
     def __init__(self, owners: np.ndarray, count: int) -> None:
-        self.owners, self.queries = owners, np.arange(count, len(owners))
+        self.owners = owners
+        self.queries = np.arange(count, len(owners))
         place = pd.Series(owners[:count]).groupby(owners[:count]).cumcount().to_numpy()
         kept = np.flatnonzero(place < LONGEST_HISTORY)
         self.rows = kept[np.argsort(owners[kept], kind="stable")]
@@ -55,12 +56,14 @@ def _by_taste(
 ) -> np.ndarray:
     out = np.zeros((len(queries), 2))
     products, overlap = np.zeros(len(item_starts)), np.zeros(len(item_starts))
-    current, touched = -1, [0][:0]
+    current = -1
+    touched = [0]  # numba needs an element to know the list's type.
     for query in queries:
         if items[query] != current:
             for item in touched:
                 products[item] = overlap[item] = 0
-            current, touched = items[query], [0][:0]
+            current = items[query]
+            touched.clear()
             for row in item_rows[item_starts[current] : item_starts[current + 1]]:
                 for near in user_rows[user_starts[users[row]] : user_starts[users[row] + 1]]:
                     if overlap[items[near]] == 0:
@@ -121,10 +124,13 @@ def _by_time(
                 totals[k] += weight * residuals[row]
                 weights[k] += weight
             if 0 < gap < before:
-                before, earlier = gap, residuals[row]
+                before = gap
+                earlier = residuals[row]
             elif 0 < -gap < after:
-                after, later = -gap, residuals[row]
+                after = -gap
+                later = residuals[row]
         found = out[query - len(residuals)]
-        found[: len(scales)], found[len(scales) : -4] = totals / (weights + 1), weights
+        found[: len(scales)] = totals / (weights + 1)
+        found[len(scales) : -4] = weights
         found[-4:] = min(before, 1e12), min(after, 1e12), earlier, later
     return out

@@ -81,7 +81,8 @@ def autorec(task: Task) -> np.ndarray:
     from autorecsys.recommender import RPRecommender
     from sklearn.model_selection import train_test_split
 
-    ids, sizes = blocks.Input(shape=[2]), (len(task.user_side), len(task.item_side))
+    ids = blocks.Input(shape=[2])
+    sizes = (len(task.user_side), len(task.item_side))
     factors = [blocks.LatentFactorMapper(i, size, 64)(ids) for i, size in enumerate(sizes)]
     output = blocks.RatingPredictionOptimizer()(blocks.HyperInteraction()(factors))
     trials = {"max_trials": 5, "overwrite": True, "seed": task.seed}

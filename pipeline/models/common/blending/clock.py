@@ -25,7 +25,8 @@ ITEM_FADINGS = (180, 50, 12, 3, 0.001)
 PAIR_FADINGS = (300, 50, 12, 3, 0.001)
 INTEREST_FADINGS = (50, 3)
 MOST_KINDS = 4
-OWN, UNSOLD = "own", "never taken"
+OWN = "own"
+UNSOLD = "never taken"
 
 
 @dataclass(frozen=True, eq=False)

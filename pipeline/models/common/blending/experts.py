@@ -24,16 +24,22 @@ from pipeline.models.common.scorers import LowRank, SameForAll, Scorer, SparseWe
 
 RANKS = (32, 128)
 # EASE's cost is cubic, so it keeps to the most taken items.
-EASE_ITEMS, EASE_PENALTY = 6000, 300
-RIDGE_RANK, RIDGE_PENALTY = 256, 3
-FACTORS, UNOBSERVED_WEIGHT, FACTOR_PENALTY, ITERATIONS = 128, 0.3, 0.01, 8
+EASE_ITEMS = 6000
+EASE_PENALTY = 300
+RIDGE_RANK = 256
+RIDGE_PENALTY = 3
+FACTORS = 128
+UNOBSERVED_WEIGHT = 0.3
+FACTOR_PENALTY = 0.01
+ITERATIONS = 8
 _CPU = torch.device("cpu")
 
 
 class Experts:
     def __init__(self, data: TrainingData, keep: int) -> None:
         """Each items x items matrix keeps its `keep` largest entries in a row."""
-        self._data, self._keep = data, keep
+        self._data = data
+        self._keep = keep
         self._degrees = d = np.maximum(data.item_degrees, 1)
         n = _scaled_rows(data.matrix, np.maximum(data.matrix.sum(1), 1) ** -0.5)
         self._w = pruned_product(n.T.tocsr(), n, keep, (d**-0.5, d**-0.2), diagonal=False)
@@ -64,7 +70,8 @@ class Experts:
     def ease(self, most_items: int = EASE_ITEMS) -> Scorer:
         head = np.sort(np.argsort(-self._degrees, kind="stable")[:most_items])
         weights = ease_weights(gram(self._data.matrix[:, head]), EASE_PENALTY)
-        kept, places = pruned(weights, self._keep).tocoo(), head.astype(np.int32)
+        kept = pruned(weights, self._keep).tocoo()
+        places = head.astype(np.int32)
         entries = kept.data, (places[kept.row], places[kept.col])
         return SparseWeights(sparse.csr_array(entries, self._w.shape))
 
@@ -99,7 +106,8 @@ class Experts:
             basis = torch.linalg.qr(covariance(covariance(basis))).Q
         values, vectors = torch.linalg.eigh(basis.T @ covariance(basis))
         q = linear(basis, vectors.flip(1))
-        left, right = k(d**-0.4 * q) * values.flip(0), q.T * torch.tensor(self._degrees).sqrt()
+        left = k(d**-0.4 * q) * values.flip(0)
+        right = q.T * torch.tensor(self._degrees).sqrt()
         return {
             rank: LowRank(left[:, :rank].contiguous(), right[:rank].contiguous()) for rank in RANKS
         }

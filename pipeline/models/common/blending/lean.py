@@ -23,7 +23,9 @@ from pipeline.models.common.scorers import (
 # The share of the candidates' variance of scores that may go unexplained with the fewer experts.
 AFFORDABLE_ERROR = 0.003
 # From so many items on, low-rank experts find a shortlist with their strongest directions alone.
-MANY_ITEMS, SHORTLIST, DIRECTIONS = 20_000, 300, 16
+MANY_ITEMS = 20_000
+SHORTLIST = 300
+DIRECTIONS = 16
 
 
 def fewer(terms: Mapping[str, Term], candidates: Candidates) -> dict[str, Term]:

@@ -23,11 +23,14 @@ from pipeline.models.common.fits import Contribution
 from pipeline.models.common.scorers import Scorer, WeightedSum, ones_like
 from pipeline.settings import Settings
 
-CANDIDATES, FOLDS = 200, 3
+CANDIDATES = 200
+FOLDS = 3
 _SCALE_USERS = 500
 # Scores looked at in one pass over the validation users, which bounds a pass on large data.
-_MOST_SCORES, MOST_USERS = 4e8, 25_000
-_STEPS, _RATE = 30, 0.2
+_MOST_SCORES = 4e8
+MOST_USERS = 25_000
+_STEPS = 30
+_RATE = 0.2
 # A fold's weights only stand in for the real ones, so each of their steps looks at a sample.
 _FOLD_USERS = 1500
 # What a squared change of log weight, and of each exponent, costs in summed nDCG.
@@ -69,7 +72,8 @@ class Candidates:
     def slopes(self, parameters: Tensor, rows: Tensor) -> Tensor:
         """Of these users' summed smooth nDCG, in each of the parameters."""
         log_weight, user_exponent, item_exponent = parameters.T
-        user_logs, out = self.user_logs[rows], torch.empty(len(rows), len(parameters), 2)
+        user_logs = self.user_logs[rows]
+        out = torch.empty(len(rows), len(parameters), 2)
         out[..., 0] = (log_weight + user_exponent * user_logs).exp()
         factors = (item_exponent[:, None] * self.logs_by_item).exp()
         given = rows, self.scores, self.items, self.hits, factors, self.item_logs, out
@@ -117,12 +121,14 @@ class Candidates:
     def dispensable(self, terms: Mapping[str, Term], names: list[str], loss: float) -> list[str]:
         """As many of these experts as can go together for this share of the nDCG."""
         parts = dict(zip(terms, self.parts(_as_parameters(terms)), strict=True))
-        total, gone = torch.stack([*parts.values()]).sum(0), list[str]()
+        total = torch.stack([*parts.values()]).sum(0)
+        gone = list[str]()
         least = (1 - loss) * self._ndcg(total)
         while left := {x: self._ndcg(total - parts[x]) for x in names if x not in gone}:
             if left[name := max(left, key=left.__getitem__)] < least:
                 break
-            total, gone = total - parts[name], [*gone, name]
+            total = total - parts[name]
+            gone = [*gone, name]
         return gone
 
     def _ndcg(self, scores: Tensor) -> float:
@@ -149,7 +155,9 @@ class Mixer:
         self._masked = data.masked if masked is None else masked
         self._finish = finish
         self._rough_users = rough_users
-        self._experts, self._data, self._deadline = dict(experts), data, deadline
+        self._experts = dict(experts)
+        self._data = data
+        self._deadline = deadline
         self.started = time.perf_counter()
         self._item_logs = torch.tensor(data.item_degrees).log1p()
         self._user_logs = torch.tensor(np.diff(data.matrix.indptr)).log1p()
@@ -199,9 +207,11 @@ class Mixer:
         scorers: list[Scorer] = []
         for fold in range(FOLDS):
             terms = {name: start.get(name, Term()) for name in self._experts}
-            end = (now := time.perf_counter()) + (self._deadline - now) / (FOLDS - fold)
-            for _ in range(rounds * bool((candidates.folds != fold).any())):
-                terms = _maximise_ndcg(candidates, terms, fold, end)
+            now = time.perf_counter()
+            end = now + (self._deadline - now) / (FOLDS - fold)
+            if (candidates.folds != fold).any():
+                for _ in range(rounds):
+                    terms = _maximise_ndcg(candidates, terms, fold, end)
             scorers.append(self.scorer(terms))
         return ByFold(scorers)
 
@@ -212,20 +222,24 @@ class Mixer:
         deadline: float = math.inf,
         most: int = MOST_USERS,
     ) -> Candidates:
-        data, sizes = self._data, np.diff(validation.indptr)
+        data = self._data
+        sizes = np.diff(validation.indptr)
         users = sample(sizes.nonzero()[0], min(most, int(_MOST_SCORES / data.items) + 1))
         ideal = np.cumsum(1 / np.log2(np.arange(CUTOFF) + 2))[np.minimum(sizes, CUTOFF) - 1]
-        mixture, found = self.scorer(terms), []
+        mixture = self.scorer(terms)
+        found = []
         listed = data.items if data.unlisted is None else int((~data.unlisted).sum())
         identity = sparse.eye_array(validation.shape[1], dtype=np.float32, format="csr")
         deviations = torch.tensor([self._deviations[name] for name in terms])[:, None, None]
         for block in row_blocks(len(users), 8 * CANDIDATES, torch.device("cpu")):
-            some, history = users[block], data.shown_to(mixture)[users[block]]
+            some = users[block]
+            history = data.shown_to(mixture)[users[block]]
             count = min(CANDIDATES, listed)
             items = torch.tensor(
                 mixture.rank(some, history, self._masked[some], count, data.unlisted).items
             )
-            real, items = items >= 0, items.clamp(min=0)
+            real = items >= 0
+            items = items.clamp(min=0)
             parts = [self._experts[name].scores_at(some, history, items) for name in terms]
             wanted = product_at(ones_like(validation[some]), identity, items)
             hits = wanted * real / torch.tensor(ideal[some]).float()[:, None]
@@ -278,10 +292,12 @@ def _maximise_ndcg(
     """By gradient ascent."""
     rows = (candidates.folds != (-1 if without_fold is None else without_fold)).nonzero()[:, 0]
     # Exponents turn about the mean degrees, so that they change an expert's shape, not its weight.
-    pivot, start = torch.eye(3), _as_parameters(terms)
+    pivot = torch.eye(3)
+    start = _as_parameters(terms)
     pivot[1:, 0] = -torch.stack([candidates.user_logs.mean(), candidates.item_logs.mean()])
     change = torch.zeros_like(start, requires_grad=True)
-    optimizer, parts = Adam([change]), math.ceil(len(rows) / _FOLD_USERS)
+    optimizer = Adam([change])
+    parts = math.ceil(len(rows) / _FOLD_USERS)
     for step in range(_STEPS):
         if time.perf_counter() > deadline:
             break

@@ -12,7 +12,11 @@ from pipeline.kernels.item_weights import pruned_product
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import LowRank, SameForAll, Scorer, SparseWeights
 
-STEPS, STEP_DECAY, KEEP, NEAR, RANK = 8, 0.75, 200, 50, 96
+STEPS = 8
+STEP_DECAY = 0.75
+KEEP = 200
+NEAR = 50
+RANK = 96
 # Each with the end of its experts' names.
 DECAYS: dict[float, str] = {1: "", 0.7: ", recent", 0.2: ", last"}
 

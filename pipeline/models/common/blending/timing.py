@@ -13,14 +13,22 @@ from pipeline.models.common.blending.mixture import FOLDS, sample
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import Scorer, ones_like
 
-BY_TASTE, BEST_SELLERS, NEVER_TAKEN, OWN_ITEMS = 100, 30, 50, 200
-MOST_USERS, MOST_SCORES = 3000, 2e8
+BY_TASTE = 100
+BEST_SELLERS = 30
+NEVER_TAKEN = 50
+OWN_ITEMS = 200
+MOST_USERS = 3000
+MOST_SCORES = 2e8
 # What a squared step from the prior costs. Few hits leave the weights near it, and many free them.
-MOST_PENALTY, LEAST_PENALTY, FEW_HITS = 20, 2, 300
+MOST_PENALTY = 20
+LEAST_PENALTY = 2
+FEW_HITS = 300
 # The prior trusts the first stage, and that a user returns to an item a little.
-TASTE_PRIOR, COUNT_PRIOR = 1.0, 0.1
+TASTE_PRIOR = 1.0
+COUNT_PRIOR = 0.1
 # These may move further.
-TASTE_REACH, BASE_REACH = 2, 8
+TASTE_REACH = 2
+BASE_REACH = 8
 
 
 class Timing:
