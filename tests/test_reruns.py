@@ -102,11 +102,11 @@ EDITS = {
     # Before a picture is encoded alone, whose vector would then differ by rounding.
     "a network's preprocessing": (code("extractors/networks.py"), {"extract_visual", "ratings"}),
     "a title": (cell("Thing 7", "Other 7"), READ | END),
-    "a description": (cell("red mug", "tin cup"), READ | {"extract_textual"} | WITH_CONTENT),
-    "an attribute": (cell("brand0", "brand9"), READ | {"extract_attributes"} | WITH_CONTENT),
+    "a description": (cell("red mug", "tin cup"), READ | {"race", "extract_textual"} | WITH_CONTENT),
+    "an attribute": (cell("brand0", "brand9"), READ | {"race", "extract_attributes"} | WITH_CONTENT),
     "a picture": (
         replace("shop/photos/5.png", picture(99)),
-        {"images", "split", "extract_visual", "ratings"} | WITH_CONTENT,
+        {"images", "split", "race", "extract_visual", "ratings"} | WITH_CONTENT,
     ),
     "a sound": (
         replace("shop/sounds/0.wav", sound(77)),
@@ -114,7 +114,7 @@ EDITS = {
     ),
     "given vectors": (other_vectors, {"extract@back", "ratings"} | WITH_CONTENT),
     "a row": (append("shop/interactions.csv", "new,000,5,1\n"), READ | END),
-    "the split": (params(split={"seed": 1}), {"split", "probe"} | TRAIN),
+    "the split": (params(split={"seed": 1}), {"split", "race", "probe"} | TRAIN),
     "a model's setting": (
         params(model_settings={"content_knn": {"neighbours": 7}}),
         {"train@content_knn"},
@@ -127,6 +127,10 @@ EDITS = {
     "its helper": (append("custom_models/_scale.py", "\n"), {"content", "train@boosted"}),
     "a file that its code names": (
         append("custom_models/boost.txt", "5"),
+        {"content", "train@boosted"},
+    ),
+    "a file in its folder that no code names": (
+        append("custom_models/sign.txt", "-"),
         {"content", "train@boosted"},
     ),
     "a file that its settings name": (append("floor.txt", "5"), {"train@boosted"}),

@@ -33,15 +33,30 @@ def sources(files: Iterable[Path]) -> str:
 
 
 def code(*files: Path, without: Collection[Path] = ()) -> str:
-    """Covers what the files import too, and the input files that code outside ours names."""
-    found = imported(*files, without=without)
-    named = {x for file in found if not _is_ours(file) for x in named_files(texts(file), file)}
-    return digest([sources(found), contents(sorted(named))])
+    """Covers what the files import too, and the input files that code outside ours may read."""
+    beside = {x for file in files for x in _data_beside(file)}
+    return _code(imported(*files, without=without), beside)
 
 
 def own_code(file: Path) -> str:
-    """The same for a plug-in without this package, whose every release has other code."""
-    return code(file, without=list(filter(_is_ours, imported(file))))
+    """Of a plug-in without this package, whose every release has other code.
+
+    Saved models hold it, so it must stay as it is, and leaves out files that no code names.
+    """
+    ours = list(filter(_is_ours, imported(file)))
+    return _code(imported(file, without=ours), set())
+
+
+def _code(files: set[Path], inputs: set[Path]) -> str:
+    named = {x for file in files if not _is_ours(file) for x in named_files(texts(file), file)}
+    return digest([sources(files), contents(sorted(named | inputs))])
+
+
+def _data_beside(file: Path) -> list[Path]:
+    """All of a project's folder of plug-ins counts, however its code spells a file's name."""
+    if not file.parent.name.startswith("custom_"):
+        return []
+    return [x for x in files_under(file.parent) if x.suffix not in (".py", ".pyc", ".nbi", ".nbc")]
 
 
 def imported(*files: Path, without: Collection[Path] = ()) -> set[Path]:
