@@ -51,7 +51,7 @@ stages:
 
   # Where a modality lists several encoders, they encode a sample, and only the winner goes on.
   race:
-    cmd: python -P -m pipeline stage race
+    cmd: python -m pipeline stage race
     deps:
       - data/plans/race.json
       - data/prepared/inputs

@@ -26,7 +26,7 @@ from pipeline.training.validation import Validation
 from tests import planted
 from tests.planted import BOTH, FIVE, MODELS, TRAINED, WITH_CONTENT
 
-PERSONAL = [name for name in MODELS if name not in ("pop", "random", "buy_again")]
+PERSONAL = [name for name in MODELS if name not in ("pop", "random", "buy_again", "trending")]
 
 
 def fitted(name, data, epochs=3, seed=0):

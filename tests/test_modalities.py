@@ -13,6 +13,7 @@ from pipeline import api
 from pipeline.cli import check as preview
 from pipeline.config import parse_params
 from pipeline.errors import BadFileError, UserError
+from pipeline.evaluation.gains import gains
 from pipeline.models.common.content import Content
 from pipeline.report.study import Study
 from pipeline.results import read_run
@@ -164,7 +165,7 @@ def test_shares_add_up_to_one(count, visual):
         ({"modalities": {"x": {"kind": "video"}}}, "modalities.x.kind"),
         ({"modalities": {"x": {"kind": "text"}}, "extractor": {"x": "vit"}}, "'vit' is no textual"),
         ({"extractor": {"back": "vit"}}, "extractor: unknown key 'back'"),
-        ({"extractor": {"audio": "tfidf"}}, "no audio extractor. Valid: whisper, wav2vec2"),
+        ({"extractor": {"audio": "tfidf"}}, "no audio extractor. Valid: clap, whisper, wav2vec2"),
         ({"extractor": {"attributes": "onehot"}}, "dataset.attributes"),
         ({"extractor": {"shuffle": "back"}}, "shuffle must be one of"),
     ],
@@ -192,8 +193,9 @@ def test_only_the_fifth_modality_holds_the_answer(tmp_path, monkeypatch, capsys)
         project.set(extractor={"shuffle": shuffle})
         project.run_stages(monkeypatch)
         runs.append(read_run())
-    gains = {(x.modality, x.model, x.estimate.verdict) for x in Study(runs).gains}
-    assert gains == {("text", "content_knn", "better"), ("text", "blend", "better")}
+    shuffled = [x for x in gains(Study(runs).options) if x.control.startswith("shuffled")]
+    verdicts = {(x.modality, x.model, x.estimate.verdict) for x in shuffled}
+    assert verdicts == {("text", "content_knn", "better"), ("text", "blend", "better")}
     shares = runs[0].summary.runs["blend"]["settings"]["shares"]
     assert len(shares) == 5 and max(shares, key=shares.get) == "text"
     assert "attributes: onehot" in (project.folder / "report/index.html").read_text()

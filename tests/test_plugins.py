@@ -4,6 +4,7 @@ import json
 import re
 import sys
 
+import numpy as np
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import save_file
@@ -154,10 +155,13 @@ def test_an_own_scorer_is_saved_and_a_file_cannot_name_code(tmp_path, monkeypatc
     with safe_open(saved, "numpy") as file:
         content = json.loads(file.metadata()["content"])
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    fields = content["tree"]["fields"]
+    del content["sha256"], content["has_checksum"]  # Or the checksum alone would refuse it.
+    tree = json.loads(arrays["tree"].tobytes())
+    fields = tree["fields"]
     for name in ("trap:Trap", "trap", "../trap"):
         fields["name"] = name
         fields["scorer"] |= {"class": "Trap", "module": "trap"}
+        arrays["tree"] = np.frombuffer(json.dumps(tree).encode(), np.uint8)
         save_file(arrays, "forged", {"content": json.dumps(content)})
         with pytest.raises(UserError, match="never imports code|damaged"):
             api.load("forged")

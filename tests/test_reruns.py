@@ -102,8 +102,14 @@ EDITS = {
     # Before a picture is encoded alone, whose vector would then differ by rounding.
     "a network's preprocessing": (code("extractors/networks.py"), {"extract_visual", "ratings"}),
     "a title": (cell("Thing 7", "Other 7"), READ | END),
-    "a description": (cell("red mug", "tin cup"), READ | {"race", "extract_textual"} | WITH_CONTENT),
-    "an attribute": (cell("brand0", "brand9"), READ | {"race", "extract_attributes"} | WITH_CONTENT),
+    "a description": (
+        cell("red mug", "tin cup"),
+        READ | {"race", "extract_textual"} | WITH_CONTENT,
+    ),
+    "an attribute": (
+        cell("brand0", "brand9"),
+        READ | {"race", "extract_attributes"} | WITH_CONTENT,
+    ),
     "a picture": (
         replace("shop/photos/5.png", picture(99)),
         {"images", "split", "race", "extract_visual", "ratings"} | WITH_CONTENT,

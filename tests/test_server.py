@@ -36,9 +36,11 @@ def served(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RECEVAL_CACHE", str(folder / "cache"))
         text = api.encode(items[:47], "textual", "tfidf")
-        model = api.fit(rows.query("item_id != '047'"), "ease", items=items[:47], textual=text)
+        as_saved = {"strip_html": False}
+        known = rows.query("item_id != '047'")
+        model = api.fit(known, "ease", items=items[:47], textual=text, dataset=as_saved)
         model.add_items(items).save(file := folder / "ease")
-        api.fit(rows, "pop", items=items).save(folder / "pop")
+        api.fit(rows, "pop", items=items, dataset=as_saved).save(folder / "pop")
         command = [sys.executable, "-m", "pipeline", "serve", file, folder / "pop", "--port", "0"]
         process = subprocess.Popen(command, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True)
     url = process.stdout.readline().split()[-1]

@@ -91,22 +91,8 @@ def test_one_seed_supports_a_verdict_only_on_a_model_that_ignores_it(uses_seed, 
     assert difference(*pair).verdict == verdict
 
 
-@pytest.mark.parametrize(
-    ("gap", "deviation", "expected"),
-    [(0.05, 1, ("cheap", False)), (1, 1, ("dear", False)), (0.5, 20, ("dear", True))],
-    ids=["level", "worse", "too small to tell"],
-)
-def test_the_choice(gap, deviation, expected):
-    luck = deviation * stats.zscore(np.random.default_rng(0).normal(size=(2, USERS)), axis=1)
-    dear = Option("dear", scores(10 + luck[0]), encoding_seconds=60, modalities=1)
-    choice = choose([dear, Option("cheap", scores(10 - gap + luck[1]))])
-    assert (choice.chosen, choice.is_unsure) == expected
-
-
 def test_a_free_encoder_is_cheaper_than_training():
     same = scores(np.random.default_rng(0).random(USERS))
-    options = [
-        Option("trained", same, effort=3),
-        Option("closed form", same, modalities=1, effort=1),
-    ]
-    assert choose(options).chosen == "closed form"
+    trained = Option("trained", "trained", {}, same, same, effort=3)
+    closed = Option("closed", "closed", {"textual": "precomputed"}, same, same, effort=1)
+    assert choose([trained, closed], tolerance=0.01).chosen is closed

@@ -11,7 +11,7 @@ _PROPER = (
     "Auto Blend BM3 BPRMF CEASE DGCF EASE FREEDOM GRCN iALS ItemKNN LATTICE LGMRec LightGCN MGCN "
     "MMGCN NGCF PGL Random RP3beta SASRec SGL SimGCL SMORE VBPR "
     "ALIGN AltCLIP CLIP DINOv2 E5 MiniLM MMFashion SigLIP ViT Whisper nDCG HR MRR Recall Precision "
-    "CLAP SigLIP2"
+    "CLAP SigLIP2 Multilingual"
 )
 NAMES = {name.lower(): name for name in _PROPER.split()} | {
     **{

@@ -36,7 +36,10 @@ def choose_features(table: Table) -> dict[str, pd.Series]:
         for role, judge in _JUDGES.items():
             if role in found or table.is_decided(role):
                 continue
-            if (cells := table.choose(role, _fitting(table, role, judge, is_named))) is not None:
+            fitting = _fitting(table, role, judge, is_named)
+            if role == "image" and not is_named and len(fitting) > 1:
+                continue  # They may be further modalities. A run that needs pictures asks.
+            if (cells := table.choose(role, fitting)) is not None:
                 found[role] = cells
     for role in table.layout.optional:
         if role not in found and (cells := table.choose(role)) is not None:
