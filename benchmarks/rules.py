@@ -1,4 +1,4 @@
-"""What each rule adds to one of Blend's lists, on a synthetic shop with 100,000 items."""
+"""What each rule adds to a list of Blend without content, among 100,000 synthetic items."""
 
 import argparse
 import time
@@ -37,8 +37,8 @@ def products() -> pd.DataFrame:
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    rows, features = synthetic(users=5000, items=ITEMS, rows=200_000)
-    model = api.fit(rows, "blend", items=products(), features=features)
+    rows, _ = synthetic(users=5000, items=ITEMS, rows=200_000)
+    model = api.fit(rows, "blend", items=products())
     times: dict[str, list[float]] = {name: [] for name in RULES}
     for user in model.catalogue.users[:300]:
         for name, rules in RULES.items():
