@@ -1,13 +1,15 @@
 """Fill one list under a shop's caps and boosts."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from pipeline.models.common.scorers import Lists, Ranker
+
+_FIRST_DEPTH = 64
 
 
 class Cap(NamedTuple):
@@ -27,6 +29,7 @@ class Arrangement:
         self._excluded = excluded.copy()
         self._caps = caps
         self._counts = [Counter[int]() for _ in caps]
+        self._rankings: dict[int | None, Iterator[tuple[int, float]]] = {}
 
     def page(self, k: int, offset: int, quotas: Sequence[Quota]) -> Lists:
         """Every page has its quotas and shares no item with an earlier one. Caps span them all."""
@@ -41,26 +44,35 @@ class Arrangement:
 
     def _fill(self, size: int, quotas: Sequence[Quota]) -> dict[int, float]:
         taken: dict[int, float] = {}
-        for matches, places in quotas:
+        for number, (matches, places) in enumerate(quotas):
             lacking = places - int(matches[list(taken)].sum())
-            taken |= self._best(min(lacking, size - len(taken)), matches)
+            taken |= self._best(min(lacking, size - len(taken)), number, matches)
         return taken | self._best(size - len(taken))
 
-    def _best(self, count: int, among: np.ndarray | None = None) -> dict[int, float]:
+    def _best(
+        self, count: int, quota: int | None = None, among: np.ndarray | None = None
+    ) -> dict[int, float]:
+        if quota not in self._rankings:
+            self._rankings[quota] = self._ranking(among)
         taken: dict[int, float] = {}
-        depth = 4 * count if self._caps else count
-        while len(taken) < count:
+        while len(taken) < count and (found := next(self._rankings[quota], None)):
+            item, score = found
+            if not self._excluded[item] and self._admits(item):
+                taken[item] = score
+        return taken
+
+    def _ranking(self, among: np.ndarray | None) -> Iterator[tuple[int, float]]:
+        """Best first. It goes on from page to page, because each ranking passes over all items."""
+        depth = _FIRST_DEPTH
+        while True:
             excluded = self._excluded if among is None else self._excluded | ~among
             lists = self._ranker(min(depth, len(excluded)), torch.from_numpy(excluded))
             for item, score in zip(lists.items[0].tolist(), lists.scores[0].tolist(), strict=True):
-                if item < 0 or len(taken) == count:
-                    return taken
-                if self._admits(item):
-                    taken[item] = score
-            if len(taken) < count:
-                self._close_full_groups()
-                depth *= 2
-        return taken
+                if item < 0:
+                    return
+                yield item, score
+            self._close_full_groups()
+            depth *= 2
 
     def _admits(self, item: int) -> bool:
         """It is never looked at again, either way."""

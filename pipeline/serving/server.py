@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -44,6 +45,8 @@ def application(
     lists_file: Path | None = None,
 ) -> FastAPI:
     """It answers with the `prefix` and without, so a proxy may strip it or not."""
+    # FastAPI hides this warning of its own making, in a way that fails beside other threads.
+    warnings.filterwarnings("ignore", message="The 'alias' attribute")
     prefix = f"/{prefix.strip('/')}".rstrip("/")
     app = FastAPI(title="receval", redoc_url=None, root_path=prefix)
     observer = Observer(lists_file)
