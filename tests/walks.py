@@ -62,4 +62,5 @@ def walk_the_shop(project, checkpoints):
     assert "Added 0 rows" in outputs["receval update"]
     served = outputs["receval serve"]
     assert served["source"] == "personal" and len(served["items"]) == 5
-    assert int(served["items"][0]["item_id"]) % 4 == 1
+    # Few items of this customer's kind are left, so chance would list less than one.
+    assert sum(int(x["item_id"]) % 4 == 1 for x in served["items"]) >= 3
