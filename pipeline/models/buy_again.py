@@ -12,7 +12,7 @@ from pipeline.datasets.events import DAY, Events, fading
 from pipeline.models.common.base import Choices, DirectModel
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import Scorer
-from pipeline.models.trending import HALF_LIVES, best_sellers
+from pipeline.models.trending import best_sellers, half_life_choices
 from pipeline.settings import Settings
 
 BEST_SELLERS_DAYS = 7
@@ -70,7 +70,7 @@ class BuyAgain(DirectModel):
 
     @classmethod
     def choices(cls, data: TrainingData) -> Choices:
-        return {"half_life_days": HALF_LIVES} if data.has_times else {}
+        return half_life_choices(data)
 
     def fit(self) -> Again:
         return Again.of(self.data.log, self.config.half_life_days if self.data.has_times else 0)

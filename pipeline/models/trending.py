@@ -34,6 +34,10 @@ def best_sellers(events: Events, half_life_days: float) -> np.ndarray:
     return events.sales(half_life_days * DAY)
 
 
+def half_life_choices(data: TrainingData) -> Choices:
+    return {"half_life_days": HALF_LIVES} if data.has_times else {}
+
+
 class TrendingConfig(Settings):
     half_life_days: float = Field(14, gt=0)
 
@@ -46,7 +50,7 @@ class Trending(DirectModel):
 
     @classmethod
     def choices(cls, data: TrainingData) -> Choices:
-        return {"half_life_days": HALF_LIVES} if data.has_times else {}
+        return half_life_choices(data)
 
     def fit(self) -> BestSellers:
         return BestSellers.of(self.data.log, self.config.half_life_days)
