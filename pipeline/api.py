@@ -158,7 +158,8 @@ def fit(
     the items' vectors by modality; other items get their mean. `items` supplies titles, and items
     that nobody has taken.
     """
-    kind, name = MODELS.load(model), MODELS.name_of(model)
+    kind = MODELS.load(model)
+    name = MODELS.name_of(model)
     tables = _by_modality(features, visual=visual, textual=textual)
     params, sections = (sections, {}) if is_whole(sections) else (params, sections)
     sections = merged(sections, {"model_settings": {name: dict(settings or {})}})

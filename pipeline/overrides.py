@@ -15,12 +15,23 @@ def _keys(*names: str, **sections: str) -> list[str]:
 
 
 ENCODING = _keys(
-    *("protocol", "extractors", "modalities", "device", "download", "cluster"),
+    "protocol",
+    "extractors",
+    "modalities",
+    "device",
+    "download",
+    "cluster",
     dataset="columns items_columns text_fields strip_html attributes exclude_items",
     extractor="noise_width precision batch_size normalize max_tokens picture_size",
 )
 FITTING = _keys(
-    *("protocol", "model_settings", "training", "tuning", "seed", "device", "cluster"),
+    "protocol",
+    "model_settings",
+    "training",
+    "tuning",
+    "seed",
+    "device",
+    "cluster",
     dataset="columns items_columns date_format guests keep_returns min_interactions min_rating "
     "missing keep_untaken keep_repeats strip_html goal context exclude_items",
     split="method seed validation_share",

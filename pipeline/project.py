@@ -124,7 +124,8 @@ def _renew_stages(own: Any, fresh: Any) -> None:
     stages = own.setdefault("stages", {})
     for name, stage in fresh["stages"].items():
         before = stages.get(name, {})
-        ours, theirs = stage.get("do", stage), before.get("do", before)
+        ours = stage.get("do", stage)
+        theirs = before.get("do", before)
         for key, value in theirs.items():
             if isinstance(value, list) and key in ours:
                 ours[key] += [x for x in value if x not in ours[key] and not _is_ours(x)]

@@ -81,7 +81,8 @@ class Registry(Generic[T]):
         """None for a file that only holds helpers."""
         if name in self._given:
             return [self._given[name]]
-        entry, file = self._entry(name), self.file(name)
+        entry = self._entry(name)
+        file = self.file(name)
         try:
             if isinstance(entry, Path):
                 module = _import_file(entry)

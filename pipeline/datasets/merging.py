@@ -47,7 +47,8 @@ class Merge:
         if "rating" not in log:
             self._new = self._new.drop(columns="rating", errors="ignore")
         times = pd.concat([self._new["timestamp"], self._undone["timestamp"]])
-        self._start, self._end = times.min(), times.max()
+        self._start = times.min()
+        self._end = times.max()
         self._is_passed_over = self._place_undated_rows()
         self._partners = self._matched()
         self._is_repeated = self._partners >= 0

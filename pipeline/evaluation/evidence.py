@@ -79,7 +79,8 @@ class Ranks:
 
     @classmethod
     def read(cls, path: Path) -> "Ranks":
-        frame, details = read_table(path), read_metadata(path)
+        frame = read_table(path)
+        details = read_metadata(path)
         ranks = {
             name: frame[[f"{name} {n}" for n in range(count)]].to_numpy().T
             for name, count in json.loads(details["seeds"]).items()

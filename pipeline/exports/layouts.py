@@ -51,10 +51,8 @@ def write_elliot(folder: Path, catalogue: Catalogue, parts: Parts, features: Fea
 
 def _numbered(rows: pd.DataFrame, catalogue: Catalogue) -> pd.DataFrame:
     """An unknown rating is 1, and an unknown time is 0."""
-    users, items = (
-        catalogue.users.get_indexer(rows["user_id"]),
-        catalogue.items.get_indexer(rows["item_id"]),
-    )
+    users = catalogue.users.get_indexer(rows["user_id"])
+    items = catalogue.items.get_indexer(rows["item_id"])
     known = rows.reindex(columns=["rating", "timestamp"]).fillna({"rating": 1, "timestamp": 0})
     known["timestamp"] = (known["timestamp"] // 1).astype("int64")
     return pd.DataFrame({"userID": users, "itemID": items, **known})

@@ -61,7 +61,8 @@ def _data_beside(file: Path) -> list[Path]:
 
 def imported(*files: Path, without: Collection[Path] = ()) -> set[Path]:
     """These, and their imports from this package, from their own, and from the project."""
-    found, waiting = set(files), list(files)
+    found = set(files)
+    waiting = list(files)
     while waiting:
         file = waiting.pop()
         new = (_our_imports(file) if _is_ours(file) else set(_imports(file))) - found - set(without)

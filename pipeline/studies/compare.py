@@ -29,7 +29,8 @@ def compare(a: str, b: str, metric: str | None = None) -> dict[str, Any]:
     metric = metric or old.metric
     models = {}
     for model, rival in pairs.items():
-        before, after = old.scores(rival, metric), new.scores(model, metric)
+        before = old.scores(rival, metric)
+        after = new.scores(model, metric)
         row: dict[str, Any] = {"a": before.value, "b": after.value, "verdict": BLIND}
         if rival not in old.blind or model not in new.blind:
             row |= significance.difference(before, after).finding

@@ -58,7 +58,8 @@ def boost(
 
     longest = 0.0
     while not trials or (len(trials) < MOST_TRIALS and time.perf_counter() + longest < deadline):
-        start, trial = time.perf_counter(), study.ask()
+        start = time.perf_counter()
+        trial = study.ask()
         settings = _FIXED | _suggest(trial) | {"seed": seed, "num_threads": cores}
         pace = lightgbm.reset_parameter(learning_rate=partial(learning_rate, start, deadline))
         steer = [pace, lightgbm.early_stopping(40, verbose=False), stop_in_time]
