@@ -120,6 +120,23 @@ def test_a_private_cluster_keeps_to_loopback_and_builds_one_state_per_worker(tmp
     assert addresses and set(addresses) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
+SEVERAL_GPUS = """
+import json, os
+from pipeline.cluster.options import ClusterOptions
+
+os.environ["RAY_OVERRIDE_RESOURCES"] = json.dumps({"GPU": 2})
+pool = ClusterOptions(address="local").pool(dict, wants_gpu=True)
+print(json.dumps([pool.submit(lambda state: os.getpid())() for _ in range(3)]))
+"""
+
+
+def test_no_worker_is_used_again_on_a_node_with_several_gpus(tmp_path):
+    """Ray only counts these GPUs, so none has to exist."""
+    output = Project(tmp_path / "project").run(sys.executable, "-c", SEVERAL_GPUS)
+    workers = json.loads(next(line for line in output.splitlines() if line.startswith("[")))
+    assert len(set(workers)) == 3
+
+
 class EagerPool(Pool):
     width = 4
 

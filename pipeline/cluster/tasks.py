@@ -44,15 +44,18 @@ class RayPool(Pool[State]):
 
         have = ray.cluster_resources()
         cpus = self._cpus
-        largest = max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        largest = max(node.get("CPU", 0) for node in nodes)
         if 0 < largest < cpus:
             raise UserError(
                 f"cluster.cpus_per_task is {cpus}, but the largest node has {largest:g}. Lower it."
             )
         gpus = int(self._wants_gpu and "GPU" in have)
         self._slots = int(have["GPU"] if gpus else have.get("CPU", 0) // cpus) or 1
-        # By default, Ray ends a worker after each task that had a GPU.
-        task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_calls=0, max_retries=RETRIES)(_run)
+        calls = 0  # No limit, so that a worker keeps its state.
+        if gpus and any(node.get("GPU", 0) > 1 for node in nodes):
+            calls = 1  # CUDA stays on a process's first GPU, whichever Ray gives it next.
+        task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_calls=calls, max_retries=RETRIES)(_run)
         # In a list, the reference stays one, and a worker fetches it only to build its state.
         return partial(task.remote, uuid.uuid4().hex, _code(), [ray.put(_packed(self._build))])
 
