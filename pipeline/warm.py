@@ -1,8 +1,8 @@
 """Import the large libraries once in a DVC run, rather than once in each of its stages.
 
-The first stage leaves a helper process, which ends with DVC. Each stage hands it its folder,
-environment and streams, and runs in a fork of it. The helper holds no code of ours but this file,
-so every stage still reads the code that DVC has seen.
+The first stage leaves a helper process. Each stage hands it its folder, environment and streams,
+and runs in a fork of it. When DVC ends, so do the helper and its forks. The helper holds no code of
+ours but this file, so every stage still reads the code that DVC has seen.
 """
 
 import atexit
@@ -28,10 +28,10 @@ import psutil
 
 OWNER = "RECEVAL_RUN"
 SWITCH = "RECEVAL_FRESH_STAGES"
-_TABLES = ["pandas", "pyarrow.parquet", "scipy.sparse", "scipy.special", "PIL.Image", "pydantic"]
-_TABLES += ["typer", "tabulate", "tqdm", "ruamel.yaml"]
+_TABLES = ["pandas", "pyarrow.parquet", "scipy.sparse", "scipy.special", "PIL.Image"]
+_COMMANDS = ["pydantic", "typer", "tabulate", "tqdm", "ruamel.yaml"]
 _MODELS = ["torch", "numba", "numba.cpython.unsafe.numbers", "scipy.linalg", "httpx"]
-_LIBRARIES = {"probe": [*_TABLES, *_MODELS], "train": [*_TABLES, *_MODELS]}
+_STAGES_WITH_MODELS = ("content", "probe", "train")
 # They differ between the stages of one run, and no library reads them on import.
 _PASSING = ("DVC_", "PWD", "OLDPWD", "SHLVL", "_")
 _IDLE_SECONDS = 300
@@ -95,7 +95,11 @@ def _serve(listener: socket.socket, owner: psutil.Process) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     used = time.monotonic()
-    while owner.status() != psutil.STATUS_ZOMBIE and time.monotonic() < used + _IDLE_SECONDS:
+    while _is_alive(owner):
+        if time.monotonic() > used + _IDLE_SECONDS:
+            if not psutil.Process().children():
+                return
+            used = time.monotonic()
         if not select.select([listener], [], [], 0.1)[0]:
             continue
         with suppress(OSError, ValueError), listener.accept()[0] as connection:
@@ -103,13 +107,26 @@ def _serve(listener: socket.socket, owner: psutil.Process) -> None:
             streams = socket.recv_fds(connection, 1, 3)[1]
             with connection.makefile() as lines:
                 request = json.loads(lines.readline())
-            _import(_LIBRARIES.get(request["arguments"][1], _TABLES))
+            _import([*_TABLES, *_COMMANDS])
+            if request["arguments"][1] in _STAGES_WITH_MODELS:
+                _import(_MODELS)
             if not os.fork():
                 listener.close()
                 _become_stage(connection, streams, request)
             for stream in streams:
                 os.close(stream)
         used = time.monotonic()
+    # Or a stage of a killed run would go on writing beside the next run.
+    for stage in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            stage.kill()
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _import(libraries: list[str]) -> None:
@@ -162,7 +179,8 @@ def _adopt(streams: list[int], request: Any) -> None:
     os.chdir(request["folder"])
     os.environ.clear()
     os.environ.update(request["environment"])
-    sys.argv[1:], sys.path[:] = request["arguments"], request["path"]
+    sys.argv[1:] = request["arguments"]
+    sys.path[:] = request["path"]
     importlib.invalidate_caches()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)

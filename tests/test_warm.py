@@ -53,7 +53,9 @@ def test_stages_share_a_helper_and_nothing_else(tmp_path, monkeypatch):
         (stage if is_stage_killed else started).kill()
         assert ("lack of memory" in started.communicate(timeout=60)[1]) == is_stage_killed
 
+    started, _, _ = start("three")
     helper = psutil.Process(helper)
-    owner.communicate(b"\n")
+    owner.kill()
+    assert "was killed" in started.communicate(timeout=60)[1]
     while psutil.wait_procs([helper], 0.1)[1] and helper.status() != psutil.STATUS_ZOMBIE:
         assert helper.create_time() > time.time() - 120
