@@ -17,12 +17,12 @@ from typing import Generic, TypeVar
 from pipeline.errors import UserError
 
 T = TypeVar("T")
-_ADDRESS = re.compile(r"[A-Za-z_]\w*(\.\w+)*:\w+")
+_ADDRESS = re.compile(r"[A-Za-z_]\w*(\.\w+)*[.:]\w+")
 
 
 @dataclass(frozen=True)
 class Registry(Generic[T]):
-    """A name is built in, a file in the project, an entry point, or `package.module:Class`."""
+    """A name is built in, a file in the project, an entry point, or `package.module.Class`."""
 
     noun: str
     base: str
@@ -129,7 +129,14 @@ class Registry(Generic[T]):
             sys.path += [
                 x for x in map(str, (self.folder.parent, self.folder)) if x not in sys.path
             ]
-        return self.built_in.get(name) or self.entries().get(name, name)
+        return self.built_in.get(name) or self.entries().get(name) or _with_colon(name)
+
+
+def _with_colon(address: str) -> str:
+    """As Python writes it. Users may write a dot, because a model's name becomes a file's."""
+    if ":" in address:
+        return address
+    return ":".join(address.rsplit(".", 1))
 
 
 @cache

@@ -106,12 +106,16 @@ def test_an_installed_package_brings_all_three(tmp_path, monkeypatch, installed)
         tmp_path / "p",
         dataset={"name": "warehouse", "source": str(tmp_path / "shop")},
         extractor={"visual": "none", "textual": "letters"},
-        models=["pop", "near", "lab_tools.parts:Near", "content_knn"],
+        models=["pop", "near", "lab_tools.parts:Near", "lab_tools.parts.Near", "content_knn"],
     )
     project.repro(monkeypatch)
     scores = {name: x["ndcg@20"] for name, x in project.json("metrics.json").items()}
     assert scores["near"] == scores["lab_tools.parts:Near"] > 1.5 * scores["pop"]
+    assert scores["near"] == scores["lab_tools.parts.Near"]
     assert scores["content_knn"] > 1.5 * scores["pop"]
+    with monkeypatch.context() as patch, pytest.raises(UserError, match=r"lab_tools\.parts\.Near"):
+        patch.setattr("platform.system", lambda: "Windows")
+        project.run_stages(patch, until="check")
     for extractor, message in (
         ("lab_tools.parts:Broken", "one vector of numbers for each input"),
         ("lab_tools.parts:Near", "is no extractor"),
@@ -158,7 +162,7 @@ def test_an_own_scorer_is_saved_and_a_file_cannot_name_code(tmp_path, monkeypatc
     del content["sha256"], content["has_checksum"]  # Or the checksum alone would refuse it.
     tree = json.loads(arrays["tree"].tobytes())
     fields = tree["fields"]
-    for name in ("trap:Trap", "trap", "../trap"):
+    for name in ("trap:Trap", "trap.Trap", "trap", "../trap"):
         fields["name"] = name
         fields["scorer"] |= {"class": "Trap", "module": "trap"}
         arrays["tree"] = np.frombuffer(json.dumps(tree).encode(), np.uint8)

@@ -1,6 +1,7 @@
 """Validate params.yaml and write each stage's plan. The one stage that always runs."""
 
 import json
+import platform
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,11 +29,20 @@ if TYPE_CHECKING:
 def run() -> None:
     params = load_params()
     require_stages(params.used_modalities, params.split.windows)
+    _require_file_names(params.models)
     resolution = resolve(params)
     _require_runners(resolution.params)
     for stage, plan in checked_plans(resolution).items():
         write_json(plan_file(stage), plan)
     write_json(plan_file("cluster"), params.cluster.model_dump())
+
+
+def _require_file_names(models: list[str]) -> None:
+    """DVC names each model's files after it."""
+    for name in models:
+        if ":" in name and platform.system() == "Windows":
+            dotted = name.replace(":", ".")
+            raise UserError(f"Windows allows no colon in a file's name. In models, write {dotted}")
 
 
 def _require_runners(params: Params) -> None:
