@@ -17,7 +17,6 @@ from pipeline.models import model_class
 from pipeline.models.common.content import Content
 from pipeline.models.common.sampler import BatchSampler
 from pipeline.saved.recommender import Recommender
-from pipeline.stages.content import uses_content
 from pipeline.training.job import Job
 from pipeline.training.loop import run_epoch
 from pipeline.training.options import TrainingOptions
@@ -150,7 +149,6 @@ def test_the_seed_matters(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_config_round_trips_and_rejects_unknown_keys(name):
     config = model_class(name).config_class()
-    assert uses_content(name) == model_class(name).uses_content
     assert config.parse(config().model_dump(mode="json")) == config()
     with pytest.raises(UserError, match="unknown key 'layres'"):
         config.parse({"layres": 2})

@@ -15,7 +15,6 @@ from pipeline.commands.refit import refit
 from pipeline.commands.use import open_model
 from pipeline.config import load_params
 from pipeline.errors import UserError
-from pipeline.extractors.recipes import SAME_AS_FIRST_RELEASE, SAME_AS_SECOND_RELEASE, network_code
 from pipeline.project import git, upgrade
 from pipeline.results import read_summary
 from pipeline.store.cache import Cache, Entry
@@ -122,13 +121,11 @@ def test_a_project_runs_unchanged_and_keeps_its_cache(old_project, monkeypatch, 
 
 
 def test_todays_code_gives_the_cached_vectors(old_project, monkeypatch, own_cache):
-    """If only the digests differ, the vectors have not changed: put the new ones in recipes.py."""
+    """If they are meant to differ, change the cache's version in extractors/extraction.py."""
     shutil.rmtree(own_cache)
     vectors = old_project.vectors()
     old_project.run_stages(monkeypatch, until="extract_textual")
     np.testing.assert_allclose(old_project.vectors(), vectors, atol=1e-4)
-    assert {kind: network_code(kind) for kind in ("image", "text")} == SAME_AS_FIRST_RELEASE
-    assert network_code("audio") in SAME_AS_SECOND_RELEASE
 
 
 def test_an_upgrade_brings_the_new_stages_and_keeps_what_is_the_users(old_project, monkeypatch):

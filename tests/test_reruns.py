@@ -33,6 +33,7 @@ class Boosted(DirectModel):
 
     def fit(self):
         boost = float(Path(__file__).with_name("boost.txt").read_text())
+        boost += float(Path("tables", "extra" + ".txt").read_text())
         floor = float(Path(self.config.floor_file).read_text())
         return SameForAll((SCALE * boost * torch.tensor(self.data.item_degrees)).clamp(min=floor))
 """
@@ -99,8 +100,7 @@ def other_vectors(project):
 EDITS = {
     "nothing": (lambda project: None, set()),
     "files' times": (touch, set()),
-    # Before a picture is encoded alone, whose vector would then differ by rounding.
-    "a network's preprocessing": (code("extractors/networks.py"), {"extract_visual", "ratings"}),
+    "a network's code": (code("extractors/networks.py"), EXTRACT | TRAIN | {"race", "ratings"}),
     "a title": (cell("Thing 7", "Other 7"), READ | END),
     "a description": (
         cell("red mug", "tin cup"),
@@ -121,6 +121,7 @@ EDITS = {
     "given vectors": (other_vectors, {"extract@back", "ratings"} | WITH_CONTENT),
     "a row": (append("shop/interactions.csv", "new,000,5,1\n"), READ | END),
     "the split": (params(split={"seed": 1}), {"split", "race", "probe"} | TRAIN),
+    "how tables are read": (params(dataset={"encoding": "utf-8"}), {"download", "ratings"} | TRAIN),
     "a model's setting": (
         params(model_settings={"content_knn": {"neighbours": 7}}),
         {"train@content_knn"},
@@ -139,6 +140,10 @@ EDITS = {
         append("custom_models/sign.txt", "-"),
         {"content", "train@boosted"},
     ),
+    "a file in a folder that it declares": (
+        append("tables/extra.txt", "5"),
+        {"content", "train@boosted"},
+    ),
     "a file that its settings name": (append("floor.txt", "5"), {"train@boosted"}),
     "a custom extractor": (
         replace("custom_extractors/loudness.py", f"{LOUDNESS}\n".encode()),
@@ -146,7 +151,7 @@ EDITS = {
     ),
     "a member of auto": (code("models/freedom.py"), {"train@auto"}),
     "a listed model": (code("models/content_knn.py"), {"content", "train@content_knn"}),
-    "the probe": (code("probe/crossing.py"), {"probe"}),
+    "the probe": (code("probe/crossing.py"), {"race", "probe"}),
     "the training loop": (code("training/loop.py"), TRAIN),
     "an extractor's code": (code("extractors/onehot.py"), {"extract_attributes", "ratings"}),
     "a source": (code("datasets/sources/local.py"), {"download", "ratings"}),
@@ -154,7 +159,7 @@ EDITS = {
     "the splits' code": (code("datasets/preparing/splitting.py"), {"split"}),
     "the gallery": (code("report/gallery.py"), {"evaluate"}),
     "the page": (code("report/templates/index.html"), {"report", "ratings"}),
-    "the rating algorithms": (code("ratings/algorithms.py"), {"ratings"}),
+    "the rating track": (code("ratings/ranks.py"), {"ratings"}),
     "the command line": (code("cli.py"), set()),
 }
 
@@ -177,6 +182,7 @@ def finished(tmp_path_factory, checkpoints, module_patch):
         "custom_models/boost.txt": "1.",
         "custom_extractors/loudness.py": LOUDNESS,
         "floor.txt": "0.",
+        "tables/extra.txt": "0.",
     }
     for name, text in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
@@ -219,7 +225,7 @@ def project(finished, monkeypatch):
 
 
 @pytest.mark.parametrize("name", EDITS)
-def test_an_edit_reruns_exactly_its_stages(project, monkeypatch, capsys, name):
+def test_an_edit_reruns_exactly_its_stages(project, monkeypatch, name):
     edit, expected = EDITS[name]
     edit(project)
     ran = project.repro(monkeypatch)
@@ -227,9 +233,7 @@ def test_an_edit_reruns_exactly_its_stages(project, monkeypatch, capsys, name):
     timed = END if ran & (TRAIN | EXTRACT) else set()
     timed = timed | ({"content", "probe"} - expected if ran & EXTRACT else set())
     assert ran - timed == expected - timed
-    if name == "a network's preprocessing":
-        assert "resnet50: encoded 48 new inputs" in capsys.readouterr().out
-    if name == "the rating algorithms":
+    if name == "the rating track":
         assert not project.rated
 
 

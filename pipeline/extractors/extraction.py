@@ -18,10 +18,10 @@ from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.base import Extractor
 from pipeline.extractors.checkpoints import Checkpoint, resolve
 from pipeline.extractors.needs import as_intended
-from pipeline.extractors.recipes import recipe
 from pipeline.extractors.request import Request
 from pipeline.modalities import MODALITY_OF_KIND
 from pipeline.progress import progress
+from pipeline.store import fingerprints
 from pipeline.store.cache import Cache, Entry
 from pipeline.store.features import CHUNK_ITEMS, Chunk
 from pipeline.store.files import digest
@@ -34,6 +34,9 @@ log = logging.getLogger(__name__)
 
 # The cache is written after each chunk, so a chunk is the most that an interruption loses.
 CHUNK_BYTES = 128_000_000
+# Part of the cache's key. Change one when our code gives other vectors for the same weights and
+# settings, which a test against the first release's vectors notices.
+_VERSIONS = {"image": 1, "text": 1, "audio": "2b1d4fd9486218ae"}
 
 
 class Extraction:
@@ -124,10 +127,11 @@ class Extraction:
         how = MODALITY_OF_KIND[request.kind], request.precision, request.batch_size
         if request.spec is None or self._checkpoint is None:
             name = EXTRACTORS.load(request.name).__qualname__
-            return digest([recipe(request), name, request.normalize, how])[:32]
+            code = fingerprints.code(EXTRACTORS.file(request.name))
+            return digest([code, name, request.normalize, how])[:32]
         unrelated = {"checkpoint", "revision", "modalities", "trust_remote_code"}
         spec = request.spec.model_dump(exclude=unrelated, exclude_defaults=True)
-        return digest([recipe(request), self._checkpoint.revision, spec, how])[:32]
+        return digest([_VERSIONS[request.kind], self._checkpoint.revision, spec, how])[:32]
 
 
 def learns(request: Request) -> bool:

@@ -54,7 +54,8 @@ def _quiet_transformers() -> Iterator[None]:
     from transformers.utils import logging
 
     # Its report of unused classifier weights is noise here. Missing weights are checked below.
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    had_bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:

@@ -25,7 +25,10 @@ def planned_experiment(name: str, parts: Iterable[str]) -> Experiment:
 
 
 def read_shop(modalities: Iterable[str]) -> Shop:
-    """No score depends on it, so `train` does not either: a mended title fits nothing again."""
+    """`train` depends on these settings through the digests in its plan and its content.
+
+    It does not depend on the titles, so that a mended one fits nothing again.
+    """
     reading = remembered(
         DownloadPlan.read("download").source, PreparePlan.read("prepare").filters, read_account()
     )

@@ -1,6 +1,7 @@
 """From params to each stage's plan: its settings, and fingerprints of its code and local files."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +15,11 @@ from pipeline.errors import UserError
 from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.catalogue import AUTO
 from pipeline.extractors.checkpoints import local_path
-from pipeline.extractors.recipes import NETWORKS, other_decoders
 from pipeline.modalities import MAIN_COLUMNS
 from pipeline.models import MODELS
 from pipeline.project import has_stage
 from pipeline.ratings.process import installed_versions
+from pipeline.saved.reading import remembered
 from pipeline.stages import plans
 from pipeline.store import fingerprints
 from pipeline.store.files import digest, files_under, item_file, read_json, user_path
@@ -29,18 +30,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _TEMPLATES = list(PACKAGE.glob("report/templates/*"))
-# No result depends on these: plans hold their settings resolved, and the rest is how work is run.
-_NEUTRAL = [
-    PACKAGE / f"{name}.py"
-    for name in ("stages/plans", "progress", "cluster/tasks", "store/fingerprints")
-]
-# A saved model imports these to take new items. No fit runs them.
-_SERVING = [
-    PACKAGE / f"{name}.py"
-    for name in ("extractors/features", "extractors/extraction", "extractors/given")
-]
-_SERVING += [*PACKAGE.glob("datasets/reading/*.py"), *PACKAGE.glob("datasets/preparing/*.py")]
-_SERVING += [PACKAGE / f"datasets/{name}.py" for name in ("columns", "ids", "values")]
 
 Plans = dict[str, dict[str, Any]]
 Inputs = dict[str, "pd.DataFrame"]
@@ -54,7 +43,7 @@ def data_plans(params: Params, inputs: Inputs) -> Plans:
     return {
         **_plan("download", download, source_files(source), SOURCES.file(source.family)),
         **_plan("prepare", prepare),
-        **_plan("images", images, _item_files(inputs, "visual"), without=other_decoders("image")),
+        **_plan("images", images, _item_files(inputs, "visual")),
         **_plan("split", plans.SplitPlan(filters=prepare.filters, split=params.split)),
     }
 
@@ -84,7 +73,7 @@ def extraction_plans(params: Params, inputs: Inputs) -> Plans:
         found[f"extract_{modality}"] = first
     if not params.raced_modalities:
         idle = plans.RacePlan(modalities=list(params.every_modality))
-        return found | _plan("race", idle, without=[PACKAGE / "stages/racing.py"])
+        return found | _plan("race", idle)
     return found | _plan("race", race_plan(params), digest(found))
 
 
@@ -116,32 +105,24 @@ def _extraction(params: Params, name: str, extractor: str, inputs: Inputs) -> di
     elif request.has_encoder and not request.spec:
         code = [EXTRACTORS.file(request.name)]
     fetches = request.has_encoder and modality.names_files and name != "visual"
-    unused = other_decoders(modality.kind if request.has_encoder else "text")
-    if not request.spec:
-        unused += NETWORKS
-    if not fetches:
-        unused.append(PACKAGE / "datasets/fetching/collector.py")
     stamps = [_named_contents(files), _item_files(inputs, name) if fetches else None]
-    return _plan("extract", plan, stamps, *code, without=unused)["extract"]
+    return _plan("extract", plan, stamps, *code)["extract"]
 
 
 def model_plans(resolution: Resolution) -> Plans:
     params = resolution.params
+    reading = remembered(params.dataset.part(SourceOptions), params.dataset.part(FilterOptions))
     found: Plans = {}
     for name, cause in resolution.skipped_models.items():
-        found |= _plan(f"train/{name}", plans.TrainPlan(skipped_because=cause), without=_SERVING)
+        found |= _plan(f"train/{name}", plans.TrainPlan(skipped_because=cause))
     for name in params.models:
         plan = plans.TrainPlan(**dict(params.fitting(name)))
-        words = set(_words([plan.settings, plan.search_space]))
-        named = (
-            [] if name in MODELS.built_in else fingerprints.named_files(words, MODELS.file(name))
-        )
-        inputs = fingerprints.contents(sorted(named))
-        found |= _plan(f"train/{name}", plan, inputs, *_model_files(name, words), without=_SERVING)
+        found |= _train_plan(name, plan, reading)
     content = plans.ContentPlan(
         models=resolution.written.models,  # DVC looks for a digest for a skipped one too.
         modalities=params.used_modalities,
         content=params.content,
+        described_by=_described_by(params),
     )
     masks_both = params.evaluation.mask_validation or params.split.catches_up
     masked = "training and validation" if masks_both else "training"
@@ -173,6 +154,22 @@ def model_plans(resolution: Resolution) -> Plans:
     return found | _plan("evaluate", evaluate) | _plan("report", plans.Plan(), None, *_TEMPLATES)
 
 
+def _train_plan(name: str, plan: plans.TrainPlan, reading: dict[str, Any]) -> Plans:
+    """The saved model remembers `reading`. Settings can declare files and other models."""
+    words = set(_words([plan.settings, plan.search_space]))
+    inputs: dict[str, Any] = {"reading": reading}
+    if name not in MODELS.built_in:
+        files = fingerprints.declared(words, MODELS.file(name))
+        inputs["files"] = fingerprints.contents(sorted(files))
+    return _plan(f"train/{name}", plan, inputs, *_model_files(name, words))
+
+
+def _described_by(params: Params) -> str:
+    """How a saved model makes a new item's input."""
+    modalities = {m: params.every_modality[m].model_dump() for m in params.used_modalities}
+    return digest([modalities, params.dataset.text_fields])
+
+
 def _rivals(params: Params, modality: str) -> list[str]:
     """A field that the answer can offer, where one encoder ran alone."""
     request = params.request(modality)
@@ -185,7 +182,7 @@ def _rivals(params: Params, modality: str) -> list[str]:
 def rating_plans(params: Params, others: Plans) -> Plans:
     options = params.ratings
     if not options.algorithms:
-        return _plan("ratings", plans.RatingsPlan(), without=[PACKAGE / "stages/rating_study.py"])
+        return _plan("ratings", plans.RatingsPlan())
     sources = [params.dataset.part(SourceOptions), *options.more_datasets]
     inputs = [source_files(source) for source in sources]
     content = dict[str, Any]()
@@ -221,15 +218,8 @@ def _features_came_later() -> bool:
 
 def _model_files(name: str, words: set[str]) -> set[Path]:
     """With those of the models that its code or its settings name, as `auto` does."""
-    names = set[str]()
-    waiting = {name}
-    known = MODELS.entries()
-    while waiting:
-        names |= waiting
-        files = fingerprints.imported(*map(MODELS.file, waiting))
-        own = [x for x in files if x.parent == PACKAGE / "models" or PACKAGE not in x.parents]
-        waiting = (words.union(*map(fingerprints.texts, own)) & known.keys()) - names
-    return set(map(MODELS.file, names))
+    named = (words | fingerprints.texts(MODELS.file(name))) & MODELS.entries().keys()
+    return set(map(MODELS.file, {name, *named}))
 
 
 def _words(value: Any) -> Iterator[str]:
@@ -257,11 +247,10 @@ def _named_contents(files: list[Path]) -> str:
     return digest([[file.name for file in files], fingerprints.contents(files)])
 
 
-def _plan(
-    name: str, plan: plans.Plan, inputs: Any = None, *more: Path, without: Collection[Path] = ()
-) -> Plans:
-    stage = Path(__file__).with_name(name.replace("/", "_").split("_")[0] + ".py")
-    code = fingerprints.code(stage, *more, without=[*_NEUTRAL, *without])
+def _plan(name: str, plan: plans.Plan, inputs: Any = None, *more: Path) -> Plans:
+    """`more` is code that the stage runs without importing it."""
+    stage = re.split("[/_]", name)[0]
+    code = fingerprints.code(PACKAGE / f"stages/{stage}.py", *more)
     return {name: {"settings": plan.model_dump(mode="json"), "code": code, "inputs": inputs}}
 
 

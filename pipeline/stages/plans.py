@@ -96,6 +96,8 @@ class ContentPlan(Plan):
     models: list[str]
     modalities: list[str]
     content: ContentOptions
+    described_by: str = ""
+    """A digest of the settings that make an item's input, which a saved model remembers."""
 
 
 class ProbePlan(Plan):

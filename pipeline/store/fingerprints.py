@@ -1,13 +1,14 @@
 """Digests of what DVC cannot see: code, and files outside the pipeline.
 
-They depend on content alone, so a clone in another folder has the same ones.
+Code counts with all that it imports. A plug-in also counts with the other files of its folder, and
+with each file or folder that it declares, by writing its path as a string. Digests depend on
+content alone, so a clone in another folder has the same ones.
 """
 
 import ast
-import glob
 import os
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
@@ -17,79 +18,80 @@ from pipeline.store.cache import Cache, Entry
 from pipeline.store.files import digest, file_digest, files_under
 
 PACKAGE = Path(__file__).parents[1]
-_OUTPUTS = {"data", "report"}
+# Source counts where it is imported, and the rest are made from it.
+_PYTHON = (".py", ".pyc", ".nbi", ".nbc")
 
 
 class _Mentions(NamedTuple):
     modules: set[tuple[int, str]]
     """Each with its number of leading dots."""
     texts: set[str]
-    """String literals. What an f-string fills in stands as a star."""
 
 
-def sources(files: Iterable[Path]) -> str:
-    """Of these very files. Git may have changed their line endings."""
-    return digest(sorted(digest(x.read_bytes().replace(b"\r\n", b"\n")) for x in set(files)))
-
-
-def code(*files: Path, without: Collection[Path] = ()) -> str:
-    """Covers what the files import too, and the input files that code outside ours may read."""
-    beside = {x for file in files for x in _data_beside(file)}
-    return _code(imported(*files, without=without), beside)
+def code(*files: Path) -> str:
+    return _digest_of(imported(*files))
 
 
 def own_code(file: Path) -> str:
     """Of a plug-in without this package, whose every release has other code.
 
-    Saved models hold it, so it must stay as it is, and leaves out files that no code names.
+    Saved models hold it, so the rule must stay as it is.
     """
-    ours = list(filter(_is_ours, imported(file)))
-    return _code(imported(file, without=ours), set())
+    return _digest_of({module for module in imported(file) if not _is_ours(module)})
 
 
-def _code(files: set[Path], inputs: set[Path]) -> str:
-    named = {x for file in files if not _is_ours(file) for x in named_files(texts(file), file)}
-    return digest([sources(files), contents(sorted(named | inputs))])
+def _digest_of(modules: set[Path]) -> str:
+    # Git may have changed the line endings.
+    sources = sorted(digest(x.read_bytes().replace(b"\r\n", b"\n")) for x in modules)
+    data = {file for module in modules if not _is_ours(module) for file in _data_of(module)}
+    return digest([digest(sources), contents(sorted(data))])
 
 
-def _data_beside(file: Path) -> list[Path]:
-    """All of a project's folder of plug-ins counts, however its code spells a file's name."""
-    if not file.parent.name.startswith("custom_"):
-        return []
-    return [x for x in files_under(file.parent) if x.suffix not in (".py", ".pyc", ".nbi", ".nbc")]
+def _data_of(plug_in: Path) -> set[Path]:
+    found = declared(texts(plug_in), plug_in)
+    folder = plug_in.parent
+    is_package = (folder / "__init__.py").exists() and folder != Path.cwd()
+    if is_package or folder.name.startswith("custom_"):
+        found.update(_data_under(folder))
+    return found
 
 
-def imported(*files: Path, without: Collection[Path] = ()) -> set[Path]:
+def imported(*files: Path) -> set[Path]:
     """These, and their imports from this package, from their own, and from the project."""
     found = set(files)
     waiting = list(files)
     while waiting:
         file = waiting.pop()
-        new = (_our_imports(file) if _is_ours(file) else set(_imports(file))) - found - set(without)
-        found |= new
-        waiting += new
+        own = _our_imports(file) if _is_ours(file) else set(_imports(file))
+        waiting += own - found
+        found |= own
     return found
 
 
 def texts(file: Path) -> set[str]:
+    """Its string literals."""
     return _mentions(file.read_bytes()).texts if file.suffix == ".py" else set()
 
 
-def named_files(names: Iterable[str], beside: Path) -> set[Path]:
-    """Names start at the project, at the code's folder, or at a folder that is named too."""
-    names = {x for x in names if x.strip("./*") and len(x) < 256 and x.isprintable()}
+def declared(names: Iterable[str], beside: Path) -> set[Path]:
+    """The files that these paths name. They start at the project, or at the code's own folder."""
+    names = [name for name in names if name.strip("./")]
+    places = {folder / name for folder in (Path.cwd(), beside.parent) for name in names}
+    return {file for place in places if _is_input(place) for file in _data_under(place)}
 
-    def within(folders: Iterable[Path]) -> set[Path]:
-        paths = {folder / name for folder in folders for name in names}
-        patterns = [x for x in paths if "*" in x.stem and x.suffix.lstrip(".").isalnum()]
-        matches = {Path(x) for pattern in patterns for x in glob.glob(str(pattern))}  # noqa: PTH207
-        return {path for path in paths if _stamp(path)} | matches
 
-    found = within([Path.cwd(), beside.parent])
-    for folder in [x for x in found if x.is_dir()]:
-        is_input = folder.is_relative_to(Path.cwd()) and folder.name not in _OUTPUTS
-        found |= within([folder]) - {folder} or set(files_under(folder) if is_input else [])
-    return {x for x in found if x.is_file() and x.suffix not in (".py", ".pyc")}
+def _is_input(place: Path) -> bool:
+    """A folder counts only inside the project, and not if the stages write it."""
+    if not os.path.isdir(place):  # noqa: PTH112 (Unlike Path, it takes any string.)
+        return os.path.isfile(place)  # noqa: PTH113
+    return Path.cwd() in Path(os.path.normpath(place)).parents and place.name not in (
+        "data",
+        "report",
+    )
+
+
+def _data_under(place: Path) -> list[Path]:
+    return [file for file in files_under(place) if file.suffix not in _PYTHON]
 
 
 def contents(files: Iterable[Path]) -> str:
@@ -168,9 +170,5 @@ def _mentions(source: bytes) -> _Mentions:
                 found.modules.update((dots, address.strip(".")) for address in addresses)
             case ast.Constant(value=str(text)):
                 found.texts.add(text)
-            case ast.JoinedStr(values=parts):
-                pieces = (str(x.value) if isinstance(x, ast.Constant) else "*" for x in parts)
-                found.texts.add("".join(pieces))
-                continue
         waiting += ast.iter_child_nodes(node)
     return found
