@@ -45,7 +45,7 @@ extractor:
   shuffle: none           # a control that deals real features to the wrong items: a modality, or all
   race_items: 2000        # how many items an encoder encodes before it has won
   noise_width: 384        # how many values the control extractor noise gives
-  precision: float32      # float32, bfloat16, float16, int8 on an x86 processor, or auto for the quicker of the first two
+  precision: null         # float32 (default), bfloat16, float16, int8, or auto for the quicker of the first two
   picture_size: null      # shrinks pictures to this many pixels a side, which is faster
   batch_size: null        # by default 8 pictures or 1,536 tokens, and on a GPU 64 or 16,384
   normalize: null         # scale vectors to unit length; by default, as the extractor says

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from pipeline.config import Params, parse_params
 from pipeline.datasets.options import FilterOptions, SplitOptions
 from pipeline.errors import UserError
+from pipeline.extractors.precision import quickest_precision
 from pipeline.modalities import MAIN_COLUMNS
 from pipeline.models import model_class
 
@@ -48,7 +49,8 @@ class Resolution:
     @property
     def skipped_extractors(self) -> dict[str, str]:
         """By key, each with the reason."""
-        return {x.key: x.reason for x in self.decisions if x.key.startswith("extractor.")}
+        of_extractors = [x for x in self.decisions if x.key.startswith("extractor.")]
+        return {x.key: x.reason for x in of_extractors if x.value == "none"}
 
 
 def measured_filters(params: Params) -> FilterOptions:
@@ -66,6 +68,7 @@ def measured_filters(params: Params) -> FilterOptions:
 def decide(written: Params, shape: "Shape") -> Resolution:
     filters = [x for x in _filters(written, shape) if written.is_open(x.key)]
     decisions = [*decide_split(written, shape), *filters, *_absent_modalities(written, shape)]
+    decisions += _precision(applied(written, decisions))
     params = applied(written, decisions)
     needy = [] if params.used_modalities else models_needing_content(params)
     others = [name for name in params.models if name not in needy]
@@ -252,6 +255,16 @@ def _why_impute(shape: "Shape") -> str:
     return (
         f"All {shape.items:,} items stay, even one whose picture fails or whose vector is absent."
     )
+
+
+def _precision(params: Params) -> Iterator[Decision]:
+    names = [name for modality in params.used_modalities for name in params.field(modality)]
+    has_network = any(name in params.extractors for name in names)
+    if not has_network or not params.is_open("extractor.precision"):
+        return
+    if quickest_precision(params.device) == "bfloat16":
+        reason = "This device has instructions for it, which make the encoders faster."
+        yield Decision("extractor.precision", "bfloat16", reason)
 
 
 def _absent_modalities(params: Params, shape: "Shape") -> Iterator[Decision]:

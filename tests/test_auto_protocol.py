@@ -22,6 +22,11 @@ from tests.projects import Project, write_kinds, write_shop
 NEW_YEAR, DAY = 1_704_067_200, 86_400
 
 
+@pytest.fixture(autouse=True)
+def plain_processor(monkeypatch):
+    monkeypatch.setattr("pipeline.extractors.precision._has_bfloat16", lambda device: False)
+
+
 def orders(repeats=0):
     """Forty users take an item on each of ten days. The last `repeats` are their first again."""
     rows = [
@@ -287,3 +292,18 @@ def test_the_fashion_log_needs_only_its_files(shared, tmp_path, monkeypatch):
     assert shop.json("data/split/split.json")["method"] == "temporal"
     assert len(shop.table("data/split/items.parquet")) == 17_033
     assert resolve(load_params()).params.used_modalities == ["visual"]
+
+
+def test_it_takes_bfloat16_where_the_device_has_it(tmp_path, monkeypatch):
+    given = {"protocol": "auto", "dataset": write_shop(tmp_path / "shop")}
+
+    def precision(**changes):
+        resolution = resolve(parse_params(given | changes))
+        assert not resolution.skipped_extractors
+        return resolution.params.request("textual").precision
+
+    assert precision() == "float32"
+    monkeypatch.setattr("pipeline.extractors.precision._has_bfloat16", lambda device: True)
+    assert precision() == "bfloat16"
+    assert precision(extractor={"precision": "float32"}) == "float32"
+    assert precision(protocol="default") == "float32"
