@@ -4,6 +4,7 @@ from typing import Any
 
 from pipeline.errors import UserError
 from pipeline.extractors.base import Extractor
+from pipeline.extractors.request import Request
 
 WIDTH = 512
 MOST_WORDS = 50_000
@@ -17,23 +18,29 @@ class TfIdf(Extractor):
 
     kinds = ("text",)
 
-    def fit(self, inputs: list[str]) -> None:
+    def __init__(self, request: Request) -> None:
+        # Here, so that the slow import counts neither in `check` nor as a cost of each item.
         from sklearn.decomposition import TruncatedSVD
         from sklearn.feature_extraction.text import TfidfVectorizer
 
+        super().__init__(request)
         self._words = TfidfVectorizer(
             strip_accents="unicode", token_pattern=_WORD, sublinear_tf=True, max_features=MOST_WORDS
         )
+        self._reduction = TruncatedSVD(random_state=0)
+
+    def fit(self, inputs: list[str]) -> None:
         try:
             table = self._words.fit_transform(inputs)
         except ValueError:
             raise UserError(f"No item's {self.request.modality} input has a word.") from None
-        self._reduction = None
         if table.shape[1] > WIDTH:
-            self._reduction = TruncatedSVD(min(WIDTH, len(inputs)), random_state=0).fit(table)
+            self._reduction.set_params(n_components=min(WIDTH, len(inputs))).fit(table)
 
     def encode(self, inputs: list[str]) -> Any:
         from sklearn.preprocessing import normalize
 
         table = self._words.transform(inputs)
-        return normalize(self._reduction.transform(table)) if self._reduction else table.toarray()
+        if table.shape[1] > WIDTH:
+            return normalize(self._reduction.transform(table))
+        return table.toarray()
