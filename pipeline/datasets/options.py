@@ -244,3 +244,13 @@ class SplitOptions(Settings):
 
 def is_url(location: str) -> bool:
     return re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", location) is not None
+
+
+READING_FILTERS = {"min_rating", "strip_html"}
+
+
+def reading_keys(source: SourceOptions, filters: FilterOptions) -> dict[str, Any]:
+    """The keys that say how to read a table, and not where it lies."""
+    places = {"name", "interactions", "items", "source"}
+    layout = source.part(SourceOptions).model_dump(exclude=places, exclude_defaults=True)
+    return layout | filters.model_dump(include=READING_FILTERS)

@@ -145,9 +145,9 @@ class Race:
 
     def _not_behind(self, runners: Sequence[Runner]) -> list[Runner]:
         leader = max(runners, key=_gain)
-        limit = -self._tolerance * self._score((leader.label,))
+        limit = -self._tolerance * self.score((leader.label,))
         for runner in runners:
-            if self._gap((leader.label,), (runner.label,)).high < limit:
+            if self.gap((leader.label,), (runner.label,)).high < limit:
                 runner.outcome = f"clearly behind {leader.name} on {len(self.probe.items):,} items"
         return [runner for runner in runners if not runner.outcome]
 
@@ -163,15 +163,15 @@ class Race:
             runner.beside = beside
             self.probe.forget(runner.label)
         teams = {runner: (*beside, runner.label) for runner in able}
-        best = max(able, key=lambda runner: self._score(teams[runner]))
-        limit = -self._tolerance * self._score(teams[best])
-        if beside and self._gap(teams[best], beside).low >= limit:
+        best = max(able, key=lambda runner: self.score(teams[runner]))
+        limit = -self._tolerance * self.score(teams[best])
+        if beside and self.gap(teams[best], beside).low >= limit:
             for runner in able:
                 runner.outcome = f"adds nothing beside {' and '.join(beside)}"
             return None
-        near = [x for x in able if self._gap(teams[best], teams[x]).low >= limit]
+        near = [x for x in able if self.gap(teams[best], teams[x]).low >= limit]
         cheap = [x for x in near if costs_about_the_least(_cost(x), map(_cost, near))]
-        winner = max(cheap, key=lambda runner: self._score(teams[runner]))
+        winner = max(cheap, key=lambda runner: self.score(teams[runner]))
         for runner in able:
             is_dearer = runner in near and runner not in cheap
             runner.outcome = (
@@ -184,11 +184,11 @@ class Race:
         assert runner.encoded is not None
         self.probe.show(runner.label, runner.encoded.vectors)
 
-    def _score(self, names: Names) -> float:
+    def score(self, names: Names) -> float:
         new, known = (self.probe.scores(question, names).value for question in Worth._fields)
         return self.new_share * new + (1 - self.new_share) * known
 
-    def _gap(self, a: Names, b: Names) -> Estimate:
+    def gap(self, a: Names, b: Names) -> Estimate:
         """b minus a."""
         scores = self.probe.scores
         return self._joined(

@@ -4,31 +4,31 @@ from collections.abc import Mapping
 from typing import Any
 
 from pipeline.datasets.columns import plain_name
-from pipeline.datasets.options import FilterOptions, LaterSourceOptions, SourceOptions
+from pipeline.datasets.options import (
+    READING_FILTERS,
+    FilterOptions,
+    LaterSourceOptions,
+    SourceOptions,
+    reading_keys,
+)
 from pipeline.datasets.raw import Account, RawData
 from pipeline.datasets.reading.frames import as_frame, read_frames, read_items
 from pipeline.errors import UserError
-
-_PLACES = {"name", "interactions", "items", "source"}
-_FILTERS = {"min_rating", "strip_html"}
 
 
 def remembered(
     source: SourceOptions, filters: FilterOptions, account: Account | None = None
 ) -> dict[str, Any]:
-    """The keys that say how to read a table, and not where it lies.
-
-    With an `account`, also what the reader found out from the tables themselves.
-    """
-    layout = source.part(SourceOptions).model_dump(exclude=_PLACES, exclude_defaults=True)
+    """With an `account`, also what the reader found out from the tables themselves."""
+    keys = reading_keys(source, filters)
     if account and account.settled:
-        layout["earlier"] = account.settled
-    return layout | filters.model_dump(include=_FILTERS)
+        keys["earlier"] = account.settled
+    return keys
 
 
 def source_options(reading: Mapping[str, Any], given: SourceOptions) -> SourceOptions:
     """What is `given` wins, because a shop's export can change its layout."""
-    own = {key: value for key, value in reading.items() if key not in _FILTERS}
+    own = {key: value for key, value in reading.items() if key not in READING_FILTERS}
     return LaterSourceOptions.parse(
         own | given.part(SourceOptions).model_dump(exclude_defaults=True)
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline import paths
 from pipeline.config import Params
 from pipeline.datasets.names import SOURCES
-from pipeline.datasets.options import FilterOptions, SourceOptions, is_url
+from pipeline.datasets.options import FilterOptions, SourceOptions, is_url, reading_keys
 from pipeline.datasets.sources.folders import locate
 from pipeline.decisions import Resolution
 from pipeline.errors import UserError
@@ -19,7 +19,6 @@ from pipeline.modalities import MAIN_COLUMNS
 from pipeline.models import MODELS
 from pipeline.project import has_stage
 from pipeline.ratings.process import installed_versions
-from pipeline.saved.reading import remembered
 from pipeline.stages import plans
 from pipeline.store import fingerprints
 from pipeline.store.files import digest, files_under, item_file, read_json, user_path
@@ -111,7 +110,7 @@ def _extraction(params: Params, name: str, extractor: str, inputs: Inputs) -> di
 
 def model_plans(resolution: Resolution) -> Plans:
     params = resolution.params
-    reading = remembered(params.dataset.part(SourceOptions), params.dataset.part(FilterOptions))
+    reading = reading_keys(params.dataset, params.dataset)
     found: Plans = {}
     for name, cause in resolution.skipped_models.items():
         found |= _plan(f"train/{name}", plans.TrainPlan(skipped_because=cause))

@@ -44,7 +44,7 @@ def race(plan: RacePlan) -> tuple[dict[str, str], dict[str, Any]]:
 
 def start(plan: RacePlan, modalities: Iterable[str]) -> Race:
     dataset = read_dataset(("train", "validation"))
-    groups = _same_content(dataset.catalogue.items, modalities)
+    groups = same_content(dataset.catalogue.items, modalities)
     return Race(dataset, plan.metric, plan.tolerance, groups, plan.seed)
 
 
@@ -61,7 +61,7 @@ def _encode(plan: ExtractPlan, ids: pd.Index) -> Encoded:
     return Encoded(vectors, items, seconds, seconds_for_all=seconds * everything / items)
 
 
-def _same_content(items: pd.Index, modalities: Iterable[str]) -> pd.Series:
+def same_content(items: pd.Index, modalities: Iterable[str]) -> pd.Series:
     """By item, a label that it shares with each item that has its input in some modality."""
     links = [sparse.csr_array((len(items), 1))]
     for modality in modalities:
