@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 import torch
@@ -296,7 +296,9 @@ class LowRank(LinearScorer):
         return linear(self.user_factors(history), self.right)
 
     def user_factors(self, history: sparse.csr_array) -> Tensor:
-        r = faded(history, self.decay)
+        return self.factors_of(faded(history, self.decay))
+
+    def factors_of(self, r: sparse.csr_array) -> Tensor:
         if r.shape[0] == 1:
             return torch.from_numpy(r.data[None] @ self.left.numpy()[r.indices])
         return Graph.from_scipy(r, self.device) @ self.left
@@ -329,16 +331,19 @@ class WeightedSum(Scorer):
         return replace(self, experts=[x.following(events) for x in self.experts])
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
-        """Passes over users x items are the cost, so the low-rank experts share one product."""
+        """The low-rank experts share one product, and those of one decay share their rows."""
         terms = list(zip(self.experts, self._scales(history), strict=True))
+        rows = cache(partial(faded, history))
         left = [
-            by_user[:, None] * x.user_factors(history)
+            by_user[:, None] * x.factors_of(rows(x.decay))
             for x, (by_user, _) in terms
             if isinstance(x, LowRank)
         ]
         out = linear(torch.cat(left, 1), self._right) if left else torch.zeros(history.shape)
         for expert, scale in terms:
-            if not isinstance(expert, LowRank):
+            if isinstance(expert, SparseWeights) and not expert.uses_ratings:
+                add_product_(out, rows(expert.decay), expert.weights, *scale)
+            elif not isinstance(expert, LowRank):
                 expert.add_to(out, users, history, scale)
         return out
 

@@ -21,7 +21,7 @@ from pipeline.models.common.scorers import (
 )
 
 # The share of the candidates' variance of scores that may go unexplained with the fewer experts.
-AFFORDABLE_ERROR = 0.003
+AFFORDABLE_ERROR = 0.006
 # From so many items on, low-rank experts find a shortlist with their strongest directions alone.
 MANY_ITEMS = 20_000
 SHORTLIST = 300
