@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import torch
@@ -30,12 +32,39 @@ def _timed(action: Callable, *given: object, **named: object) -> tuple[float, ob
 
 
 def _factors(model, r: sparse.csr_matrix, rounds: list[int]) -> Points:
-    """A further `fit` goes on from the factors that it has."""
-    seconds = 0.0
-    for model.iterations in rounds:
-        with threadpool_limits(1, "blas"):  # As implicit asks.
-            seconds += _timed(model.fit, r, show_progress=False)[0]
-        yield seconds, Embeddings(*map(torch.tensor, (model.user_factors, model.item_factors)))
+    """One fit, whose clock stands still while its factors are copied after these rounds."""
+    points = []
+    model.iterations = rounds[-1]
+    start = time.perf_counter()
+
+    def note(finished: int, *_: object) -> None:
+        nonlocal start
+        seconds = time.perf_counter() - start
+        if finished + 1 in rounds:
+            tables = map(torch.tensor, (model.user_factors, model.item_factors))
+            points.append((seconds, Embeddings(*tables)))
+        start = time.perf_counter() - seconds
+
+    with threadpool_limits(1, "blas"):  # As implicit asks.
+        model.fit(r, show_progress=False, callback=note)
+    return iter(points)
+
+
+def _epochs(job: Job, settings: dict[str, float]) -> list[tuple[float, float]]:
+    """One fit with its set-up, whose clock stands still during validation."""
+    points = []
+    start = time.perf_counter()
+
+    def validate(scorer: Scorer) -> float:
+        nonlocal start
+        seconds = time.perf_counter() - start
+        points.append((seconds, job.validation(scorer)))
+        start = time.perf_counter() - seconds
+        return points[-1][1]
+
+    watched = Mock(wraps=job.validation, side_effect=validate)
+    replace(job, validation=watched).fit(settings, 0)
+    return points
 
 
 def theirs(name: str, r: sparse.csr_matrix) -> Points:
@@ -48,19 +77,17 @@ def theirs(name: str, r: sparse.csr_matrix) -> Points:
         for alpha, penalty in product((10, 30), (30, 100)):
             with threadpool_limits(1, "blas"):
                 model = als.AlternatingLeastSquares(64, penalty, alpha, random_state=0)
-            yield from _factors(model, r, [1, 1, 2, 4, 8])
+            yield from _factors(model, r, [1, 2, 4, 8, 16])
     else:
         for rate, penalty in product((0.01, 0.05), (0.05, 0.1)):
             model = bpr.BayesianPersonalizedRanking(64, rate, penalty, random_state=0)
-            yield from _factors(model, r, [10, 15, 25, 50, 100])
+            yield from _factors(model, r, [10, 25, 50, 75, 100, 150, 200])
 
 
 def ours(name: str, job: Job) -> Iterator[tuple[float, float]]:
     if name == "bprmf":
         for rate, penalty in product((0.003, 0.01), (0.01, 0.05)):
-            epochs = job.fit({"learning_rate": rate, "regularization": penalty}, 0).epochs
-            times = np.cumsum([epoch.seconds for epoch in epochs])
-            yield from zip(times, (epoch.validation for epoch in epochs), strict=True)
+            yield from _epochs(job, {"learning_rate": rate, "regularization": penalty})
         return
     axes = {"neighbours": [40, 300]}
     if name == "ials":
@@ -79,7 +106,9 @@ def race(folder: Path) -> Iterator[dict[str, object]]:
     data = TrainingData(baby.train)
     validation = Validation(data, baby.validation, "ndcg@20")
     for name in ("ials", "itemknn", "bprmf"):
-        job = Job(model_class(name), data, validation, TrainingOptions(epochs=8))
+        job = Job(
+            model_class(name), data, validation, TrainingOptions(epochs=8, outlast_popularity=False)
+        )
         found = theirs(name, sparse.csr_matrix(baby.train))
         sides = {"implicit": [(s, validation(x)) for s, x in found], "ours": [*ours(name, job)]}
         best = {f"{side}, best": max(score for _, score in x) for side, x in sides.items()}

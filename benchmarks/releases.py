@@ -1,4 +1,4 @@
-"""Run the same commands with today's code and with the first release's."""
+"""Run the same commands with today's code and with that of commit a9bc022."""
 
 import subprocess
 import sys
@@ -16,7 +16,8 @@ from ruamel.yaml import YAML
 from pipeline.config import merged
 from pipeline.project import environment, git
 
-REPOSITORY, FIRST = Path(__file__).parents[1], "e7da2bc"
+REPOSITORY = Path(__file__).parents[1]
+EARLIER = "a9bc022"
 
 
 class Spent(NamedTuple):
@@ -39,7 +40,8 @@ class Release:
         return folder
 
     def set(self, folder: Path, **params: object) -> None:
-        path, yaml = folder / "params.yaml", YAML(typ="safe")
+        path = folder / "params.yaml"
+        yaml = YAML(typ="safe")
         yaml.dump(merged(yaml.load(path), params), path)
 
     def run(self, folder: Path, *command: object) -> Spent:
@@ -50,7 +52,8 @@ class Release:
             for x in ("NAME", "EMAIL")
         }
         variables.pop("PYTHONDONTWRITEBYTECODE", None)
-        start, busy = time.perf_counter(), _busy_seconds()
+        start = time.perf_counter()
+        busy = _busy_seconds()
         done = subprocess.run(
             [*map(str, command)], cwd=folder, env=variables, capture_output=True, text=True
         )
@@ -71,12 +74,14 @@ class Release:
 
 @contextmanager
 def both(keep: Path | None = None) -> Iterator[tuple[Release, Release]]:
-    """The first release, in a worktree, and today's. `keep` is a folder for their projects."""
+    """The earlier release, in a worktree, and today's. `keep` is a folder for their projects."""
     with TemporaryDirectory() as temporary:
-        scratch, tree = keep or Path(temporary), Path(temporary) / "worktree"
-        git(REPOSITORY, "worktree", "add", "--detach", str(tree), FIRST).check_returncode()
+        scratch = keep or Path(temporary)
+        tree = Path(temporary) / "worktree"
+        git(REPOSITORY, "worktree", "add", "--detach", str(tree), EARLIER).check_returncode()
         try:
-            yield Release(FIRST, tree, scratch / FIRST), Release("now", REPOSITORY, scratch / "now")
+            earlier = Release(EARLIER, tree, scratch / EARLIER)
+            yield earlier, Release("now", REPOSITORY, scratch / "now")
         finally:
             git(REPOSITORY, "worktree", "remove", "--force", str(tree))
 

@@ -14,9 +14,8 @@ from benchmarks.releases import Release
 from pipeline.store.files import read_json
 from tests.checkpoints import Checkpoints
 
-BEFORE_TRAINING = ["check", "download", "prepare", "images", "split"]
+BEFORE_TRAINING = ["check", "download", "prepare", "images", "split", "race"]
 BEFORE_TRAINING += ["extract visual", "extract textual", "content"]
-FIRST_EXPERTS = {"blend": {"closed_forms": False, "order": False}}
 # Users, items and rows. The large shop has at least ten times Baby's of each.
 SIZES = {
     "baby": (19_445, 7_050, 160_792),
@@ -64,8 +63,7 @@ def staged(release: Release, size: str, **params: object) -> Path:
     return release.project(size, **defaults | params)
 
 
-def growth(first: Release, now: Release) -> list[dict[str, object]]:
-    """Every stage, then the Blend of the first release, with its code and with today's."""
+def growth(now: Release) -> list[dict[str, object]]:
     table: dict[str, dict[str, object]] = {}
 
     def note(label: str, seconds: float, megabytes: float | None = None) -> None:
@@ -86,13 +84,6 @@ def growth(first: Release, now: Release) -> list[dict[str, object]]:
             note(stage, *now.stage(folder, stage))
         costs = read_json(folder / "costs.json")["models"]
         note("an epoch of lightgcn", costs["lightgcn"]["seconds_per_epoch"])
-        now.set(folder, model_settings=FIRST_EXPERTS)
-        now.stage(folder, "check")
-        note("train blend, with its first experts", *now.stage(folder, "train blend"))
-        folder = staged(first, size)
-        for stage in BEFORE_TRAINING:
-            first.stage(folder, stage)
-        note(f"train blend, at {first.name}", *first.stage(folder, "train blend"))
     return list(table.values())
 
 
