@@ -19,7 +19,8 @@ from pipeline.probe.crossing import FOLDS, Crossing, Fold, Ranking, Tables, stan
 PENALTIES = (0.3, 1, 3, 10, 30)
 NEIGHBOURS = 10
 ROW_ENTRIES = 200
-EASE_ITEMS = 3000
+EASE_ITEMS = 1500
+SPECTRAL_SWEEPS = 3
 # Of users x items, over all folds. Beyond it, a sample of the users is scored.
 MOST_SCORES = 40_000_000
 _CPU = torch.device("cpu")
@@ -75,11 +76,7 @@ class KnownItems:
             folds.append(Fold(held_out, self._data[-1].matrix[held_out.users]))
         self.crossing = Crossing(folds, cutoff)
         builders = [Experts(data, ROW_ENTRIES) for data in self._data]
-        by_fold = [
-            [x.co_occurrence(), x.popularity(), x.ease(EASE_ITEMS), x.spectral({}, {})[128]]
-            for x in builders
-        ]
-        first, *others = zip(*by_fold, strict=True)
+        first, *others = zip(*map(_of_behaviour, builders), strict=True)
         self.base: Ranking = self.crossing.best_of([self._tables(iter(first))])
         for experts in others:
             self.base = self.crossing.add(self.base, self._tables(iter(experts)))
@@ -95,6 +92,11 @@ class KnownItems:
             standardised(scorer.scores(fold.held_out.users, data.matrix[fold.held_out.users]))
             for scorer, fold, data in zip(scorers, self.crossing.folds, self._data, strict=True)
         ]
+
+
+def _of_behaviour(experts: Experts) -> list[Scorer]:
+    spectral = experts.spectral(graphs={}, shares={}, sweeps=SPECTRAL_SWEEPS)[128]
+    return [experts.co_occurrence(), experts.popularity(), experts.ease(EASE_ITEMS), spectral]
 
 
 def _kept(r: sparse.csr_array, mask: np.ndarray) -> sparse.csr_array:
