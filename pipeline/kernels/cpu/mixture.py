@@ -27,20 +27,26 @@ def _by_score(s: Array, hits: Array) -> Array:
     scale = SHARPNESS / np.sqrt(variance)
     slope = np.zeros(count)
     above = np.empty(count)
+    # sigmoid(a - b) = e^a / (e^a + e^b), so a pair needs no exponential of its own.
+    odds = np.empty(count)
+    for c in range(count):
+        odds[c] = np.exp(scale * (s[c] - mean))
     for hit in range(count):
         if hits[hit]:
             rank = 0.5
             for c in range(count):
-                above[c] = _sigmoid(scale * (s[c] - s[hit]))
+                above[c] = odds[c] / (odds[c] + odds[hit])
                 rank += above[c]
             inside = _sigmoid((CUTOFF + 0.5 - rank) / CUTOFF_SOFTNESS)
             log = np.log(1 + rank)
             by_rank = -inside / np.log2(1 + rank) * hits[hit]
             by_rank *= (1 - inside) / CUTOFF_SOFTNESS + 1 / ((1 + rank) * log)
+            total = 0.0
             for c in range(count):
                 step = scale * by_rank * above[c] * (1 - above[c])
                 slope[c] += step
-                slope[hit] -= step
+                total += step
+            slope[hit] -= total
     along = 0.0  # Scores are divided by their deviation, so stretching them changes nothing.
     for c in range(count):
         along += slope[c] * s[c] / (variance * max(1, count - 1))
@@ -62,7 +68,8 @@ def gradients(
         user = users[row]
         parts = np.empty((experts, count), np.float32)
         s = np.zeros(count, np.float32)
-        own_items, own_logs = items[user], logs[user]
+        own_items = items[user]
+        own_logs = logs[user]
         for e in range(experts):
             weight = out[row, e, 0]
             part = parts[e]
