@@ -19,6 +19,7 @@ class BPRMFConfig(TrainedConfig):
 
 class BPRMF(TrainedModel):
     config: BPRMFConfig
+    has_light_steps = True
 
     @classmethod
     def choices(cls, data: TrainingData) -> Choices:
