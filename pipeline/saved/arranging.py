@@ -10,6 +10,8 @@ import torch
 from pipeline.models.common.scorers import Lists, Ranker
 
 _FIRST_DEPTH = 64
+# Items with their scores, best first.
+_Ranking = Iterator[tuple[int, float]]
 
 
 class Cap(NamedTuple):
@@ -29,40 +31,39 @@ class Arrangement:
         self._excluded = excluded.copy()
         self._caps = caps
         self._counts = [Counter[int]() for _ in caps]
-        self._rankings: dict[int | None, Iterator[tuple[int, float]]] = {}
 
     def page(self, k: int, offset: int, quotas: Sequence[Quota]) -> Lists:
         """Every page has its quotas and shares no item with an earlier one. Caps span them all."""
+        boosted = [(quota, self._ranking(quota.matches)) for quota in quotas]
+        plain = self._ranking(among=None)
         earlier = [offset % k] + [k] * (offset // k) if quotas else [offset]
         for size in earlier:
-            if size and not self._fill(size, quotas):
+            if size and not self._fill(size, boosted, plain):
                 break
-        found = sorted(self._fill(k, quotas).items(), key=lambda x: (-x[1], x[0]))
+        found = sorted(self._fill(k, boosted, plain).items(), key=lambda x: (-x[1], x[0]))
         found += [(-1, -np.inf)] * (k - len(found))
         items, scores = zip(*found, strict=True)
         return Lists(np.array([items]), np.array([scores], np.float32))
 
-    def _fill(self, size: int, quotas: Sequence[Quota]) -> dict[int, float]:
-        taken: dict[int, float] = {}
-        for number, (matches, places) in enumerate(quotas):
-            lacking = places - int(matches[list(taken)].sum())
-            taken |= self._best(min(lacking, size - len(taken)), number, matches)
-        return taken | self._best(size - len(taken))
-
-    def _best(
-        self, count: int, quota: int | None = None, among: np.ndarray | None = None
+    def _fill(
+        self, size: int, boosted: Sequence[tuple[Quota, _Ranking]], plain: _Ranking
     ) -> dict[int, float]:
-        if quota not in self._rankings:
-            self._rankings[quota] = self._ranking(among)
         taken: dict[int, float] = {}
-        while len(taken) < count and (found := next(self._rankings[quota], None)):
+        for quota, ranking in boosted:
+            lacking = quota.places - int(quota.matches[list(taken)].sum())
+            taken |= self._best(min(lacking, size - len(taken)), ranking)
+        return taken | self._best(size - len(taken), plain)
+
+    def _best(self, count: int, ranking: _Ranking) -> dict[int, float]:
+        taken: dict[int, float] = {}
+        while len(taken) < count and (found := next(ranking, None)):
             item, score = found
             if not self._excluded[item] and self._admits(item):
                 taken[item] = score
         return taken
 
-    def _ranking(self, among: np.ndarray | None) -> Iterator[tuple[int, float]]:
-        """Best first. It goes on from page to page, because each ranking passes over all items."""
+    def _ranking(self, among: np.ndarray | None) -> _Ranking:
+        """It goes on from page to page, because each ranking passes over all items."""
         depth = _FIRST_DEPTH
         while True:
             excluded = self._excluded if among is None else self._excluded | ~among
