@@ -10,15 +10,24 @@ import pandas as pd
 
 from pipeline.config import Params
 from pipeline.datasets.sieve import Counts
+from pipeline.extractors.request import Request
 from pipeline.models import model_class
 from pipeline.report.names import duration
 
 # Billions of operations for one picture and for one token, by the first pattern that the name of
 # the architecture or the checkpoint holds. Any other network counts as a base transformer.
 _PICTURE = {
-    **{r"resnet.?18": 4, r"resnet.?34": 8, r"resnet.?1\d\d": 19, r"resne.?t": 9},
-    **{"mobile|efficientnet.?b[012]": 3, "(convnext|swin).*tiny": 11, "tiny": 3.5, "small": 12},
-    **{"large|altclip": 160, r"patch32|b.32": 9, "": 35},
+    r"resnet.?18": 4,
+    r"resnet.?34": 8,
+    r"resnet.?1\d\d": 19,
+    r"resne.?t": 9,
+    "mobile|efficientnet.?b[012]": 3,
+    "(convnext|swin).*tiny": 11,
+    "tiny": 3.5,
+    "small": 12,
+    "large|altclip": 160,
+    "patch32|b.32": 9,
+    "": 35,
 }
 _TOKEN = {
     "l6|tiny": 0.025,
@@ -35,9 +44,19 @@ _INT8_SHARE = 0.65
 _SOUND = 90
 # The same for one step of training on 1,000 users and items, fitted to docs/performance.md.
 _STEP = {
-    **{"bprmf": 0.02, "vbpr": 0.04, "pgl": 0.2, "dgcf": 0.7, "sgl": 1.2},
-    **dict.fromkeys(("lightgcn", "lightgcn_m", "lattice", "bm3", "freedom"), 0.1),
-    **dict.fromkeys(("lgmrec", "grcn", "mmgcn"), 1.5),
+    "bprmf": 0.02,
+    "vbpr": 0.04,
+    "lightgcn": 0.1,
+    "lightgcn_m": 0.1,
+    "lattice": 0.1,
+    "bm3": 0.1,
+    "freedom": 0.1,
+    "pgl": 0.2,
+    "dgcf": 0.7,
+    "sgl": 1.2,
+    "lgmrec": 1.5,
+    "grcn": 1.5,
+    "mmgcn": 1.5,
 }
 _USUAL_STEP = 0.4
 _WITHOUT_PCA = 3
@@ -49,12 +68,15 @@ _WITHOUT_LOOP = {
     "pop": 1,
     "buy_again": 1,
     "trending": 1,
-    "blend": 1,
+    "blend": 2,
     "ease": 4,
     "cease": 10,
     "content_ridge": 8,
+    "itemknn": 7,
+    "content_knn": 8,
+    "rp3beta": 10,
+    "ials": 30,
 }
-_WITHOUT_LOOP |= {"itemknn": 7, "content_knn": 8, "rp3beta": 10, "ials": 30}
 
 
 def describe_durations(params: Params, inputs: dict[str, pd.DataFrame], train: Counts) -> str:
@@ -79,7 +101,13 @@ def _billions_per_second() -> float:
 
 
 def _extraction(params: Params, modality: str, inputs: pd.DataFrame) -> float:
-    request = params.request(modality)
+    """In a race, the dearest encoder may win, and the others encode their sample."""
+    costs = sorted(_encoding(params.request(modality, x), inputs) for x in params.field(modality))
+    share = min(1, params.extractor.race_items / max(1, len(inputs)))
+    return costs[-1] + share * sum(costs[:-1])
+
+
+def _encoding(request: Request, inputs: pd.DataFrame) -> float:
     if (spec := request.spec) is None:
         return 0
 
@@ -89,11 +117,8 @@ def _extraction(params: Params, modality: str, inputs: pd.DataFrame) -> float:
         return found * (_INT8_SHARE if request.precision == "int8" else 1)
 
     if request.kind == "image":
-        return (
-            len(inputs)
-            * cost(_PICTURE)
-            * min(1, (spec.picture_size or math.inf) / _USUAL_SIDE) ** 2
-        )
+        side = min(1, (spec.picture_size or math.inf) / _USUAL_SIDE)
+        return len(inputs) * cost(_PICTURE) * side**2
     if request.kind == "audio":
         return len(inputs) * _SOUND
     lengths = inputs["input"].str.len() / _CHARACTERS_PER_TOKEN
