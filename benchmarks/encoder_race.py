@@ -41,7 +41,7 @@ def given(file: Path) -> Runner:
 def draws(plan: RacePlan, field: Field, items: int) -> Iterator[dict[str, object]]:
     """Each draw keeps another four fifths of the rows, which changes the most taken items."""
     dataset = read_dataset(("train", "validation"))
-    modalities = list(dict.fromkeys(runner.modality for runner in plan.runners))
+    modalities = list(dict.fromkeys(x.request.modality for x in plan.runners))
     groups = racing.same_content(dataset.catalogue.items, modalities)
     judge = Race(dataset, plan.metric, plan.tolerance, groups)
     everyone = judge.heat(field(), len(dataset.catalogue.items))
