@@ -172,12 +172,20 @@ class Experiment:
         is_single = len(seeds) == 1 and options.tuning.method == "none"
         cluster = LOCAL if is_single and self.cluster.address == "local" else self.cluster
         jobs = MeteredPool(cluster.pool(partial(self.job, model), wants_gpu))
-        search = options.tuning, options.search_space, identity
         with ExitStack() as bars:
             # Made by the first epoch, if there is one. Early stopping leaves the total unknown.
             bar = cache(lambda: bars.enter_context(progress(desc=name, unit=" epochs")))
             watch = ignore if jobs.is_remote else partial(_show, bar)
-            fits = fit_seeds(jobs, options.settings, seeds, *search, watch, _announce)
+            fits = fit_seeds(
+                jobs,
+                options.settings,
+                seeds,
+                options.tuning,
+                space=options.search_space,
+                identity=identity,
+                watch=watch,
+                announce=_announce,
+            )
             for seed, fit in zip(seeds, fits, strict=True):
                 score = f"validation {options.training.metric} {fit.validation:.2f}"
                 if len(seeds) > 1:

@@ -56,7 +56,8 @@ def upgrade(folder: Path) -> list[str]:
     ignored += [line for line in template[".gitignore"].splitlines() if line not in ignored]
     new[".gitignore"] = "\n".join(ignored) + "\n"
     for name, merge in (("params.yaml", _renew_params), ("dvc.yaml", _renew_stages)):
-        own, fresh = _parsed(old[name], name), _parsed(template[name], name)
+        own = _parsed(old[name], name)
+        fresh = _parsed(template[name], name)
         merge(own, fresh)
         if own != _parsed(old[name], name):
             _yaml().dump(own, text := io.StringIO())

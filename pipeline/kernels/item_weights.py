@@ -24,15 +24,18 @@ def pruned_product(
     shape = left.shape[0], right.shape[1]
     terms = np.concatenate([[0], np.cumsum(np.diff(right.indptr)[left.indices], dtype=np.int64)])
     starts = np.concatenate([[0], np.diff(terms[left.indptr]).clip(max=keep).cumsum()])
-    columns, values = np.zeros(starts[-1], np.int32), np.zeros(starts[-1], np.float32)
+    columns = np.zeros(starts[-1], np.int32)
+    values = np.zeros(starts[-1], np.float32)
     factors = [np.float32(x) for x in scales or map(np.ones, shape)]
-    how = np.float32(-1 if shrinkage is None else shrinkage), np.float32(diagonal)
+    shrink = np.float32(-1 if shrinkage is None else shrinkage)
     operands = [
         part
         for x in (left, right)
         for part in (np.int64(x.indptr), np.int32(x.indices), np.float32(x.data))
     ]
-    item_weights.pruned_product(*operands, *factors, *how, starts, columns, values)
+    item_weights.pruned_product(
+        *operands, *factors, shrink, np.float32(diagonal), starts, columns, values
+    )
     whole = sparse.csr_array((values, columns, starts), shape)
     whole.eliminate_zeros()
     whole.indices, whole.indptr = sparse.safely_cast_index_arrays(whole)

@@ -11,7 +11,8 @@ from pipeline.kernels.backend import is_compiled, view
 from pipeline.kernels.cpu import ranking
 
 # Scores held at a time: few enough for a CPU's cache, and enough to keep an accelerator busy.
-_CPU_SCORES, ACCELERATOR_SCORES = 1 << 21, 1 << 26
+_CPU_SCORES = 1 << 21
+ACCELERATOR_SCORES = 1 << 26
 
 
 def row_blocks(rows: int, columns: int, device: torch.device) -> Iterator[slice]:
@@ -48,12 +49,14 @@ def top_k(
     items = torch.full((len(scores), k), -1, device=scores.device)
     best = scores.new_full((len(scores), k), -torch.inf)
     if is_compiled(scores):
-        mask = masked.indptr.astype(np.int64), masked.indices.astype(np.int64)
-        ranking.top_k(view(scores), *mask, view(items), view(best))
+        starts = masked.indptr.astype(np.int64)
+        columns = masked.indices.astype(np.int64)
+        ranking.top_k(view(scores), starts, columns, view(items), view(best))
         return items, best
     entries = torch.tensor(np.array(masked.tocoo().coords), dtype=torch.int64, device=scores.device)
     scores[entries[0], entries[1]] = -torch.inf
     ordered, order = scores.sort(dim=1, descending=True, stable=True)
     width = min(k, scores.shape[1])
-    best[:, :width], items[:, :width] = ordered[:, :k], order[:, :k]
+    best[:, :width] = ordered[:, :k]
+    items[:, :width] = order[:, :k]
     return items.masked_fill_(best == -torch.inf, -1), best

@@ -40,9 +40,11 @@ class IALS(DirectModel):
 
     def fit(self) -> Embeddings:
         config = self.config
-        weights = config.unobserved_weight, config.regularization
-        return Embeddings(
-            *alternating_least_squares(
-                self.data.matrix, config.factors, *weights, config.iterations
-            )
+        users, items = alternating_least_squares(
+            self.data.matrix,
+            factors=config.factors,
+            alpha=config.unobserved_weight,
+            regularization=config.regularization,
+            iterations=config.iterations,
         )
+        return Embeddings(users, items)

@@ -35,6 +35,11 @@ class ItemKNN(DirectModel):
         rated = self.config.use_ratings and self.data.ratings is not None
         r = sparse.csr_array(self.data.ratings if rated else self.data.matrix)
         lengths = np.sqrt(r.power(2).sum(0))
-        cosines = (lengths, lengths), self.config.shrinkage
-        columns = pruned_product(r.T.tocsr(), r, self.config.neighbours, *cosines)
+        columns = pruned_product(
+            r.T.tocsr(),
+            r,
+            keep=self.config.neighbours,
+            scales=(lengths, lengths),
+            shrinkage=self.config.shrinkage,
+        )
         return SparseWeights(columns.T.tocsr(), uses_ratings=rated)

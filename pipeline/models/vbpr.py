@@ -35,7 +35,8 @@ class VBPR(TrainedModel):
         self.projection = Projection(joined_features(data.content), config.factors)
 
     def _parts(self, nodes: Nodes) -> tuple[Tensor, Tensor, Tensor]:
-        e, theta = take(self.ids, nodes.index), take(self.tastes, nodes.users)
+        e = take(self.ids, nodes.index)
+        theta = take(self.tastes, nodes.users)
         content = torch.cat([theta, normalize(self.projection(nodes.items))])
         return torch.cat([e, content], dim=1), e, theta
 

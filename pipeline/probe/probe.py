@@ -69,9 +69,8 @@ class Probe:
             "new_items": NewItems(r, cutoff),
             "known_items": KnownItems(r, cutoff),
         }
-        if groups is not None and (labels := pd.factorize(groups[self.items])[0]).max() + 1 < len(
-            labels
-        ):
+        if groups is not None and groups[self.items].duplicated().any():
+            labels = pd.factorize(groups[self.items])[0]
             self._questions[_COPIES] = self._questions["new_items"]
             self._questions["new_items"] = NewItems(r, cutoff, labels)
         self._experts: dict[tuple[str, str], list[list[torch.Tensor]]] = {}

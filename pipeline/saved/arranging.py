@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,10 @@ class Arrangement:
         """Every page has its quotas and shares no item with an earlier one. Caps span them all."""
         boosted = [(quota, self._ranking(quota.matches)) for quota in quotas]
         plain = self._ranking(among=None)
-        earlier = [offset % k] + [k] * (offset // k) if quotas else [offset]
+        earlier = [offset]
+        if quotas:
+            pages, rest = divmod(offset, k)
+            earlier = [rest, *repeat(k, pages)]
         for size in earlier:
             if size and not self._fill(size, boosted, plain):
                 break

@@ -42,6 +42,16 @@ def features_of(plan: ExtractPlan, ids: pd.Index) -> Features:
     modality = plan.request.modality
     row_ids = pd.Index(read_table(paths.ITEM_ORDER)["item_id"])
     inputs = read_table(paths.inputs(modality))
-    packed = (x for x in read_shards(paths.IMAGES) if x[0] in ids) if modality == "visual" else None
-    how = plan.impute, plan.download, read_cluster(), packed
-    return Features(plan.request, ids, inputs[inputs["item_id"].isin(ids)], row_ids, *how)
+    pictures = None
+    if modality == "visual":
+        pictures = ((item, x) for item, x in read_shards(paths.IMAGES) if item in ids)
+    return Features(
+        request=plan.request,
+        ids=ids,
+        inputs=inputs[inputs["item_id"].isin(ids)],
+        row_ids=row_ids,
+        impute=plan.impute,
+        download=plan.download,
+        cluster=read_cluster(),
+        contents=pictures,
+    )

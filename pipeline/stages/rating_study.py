@@ -106,9 +106,18 @@ def _vectors(source: Source, problem: Problem, plan: RatingsPlan) -> dict[str, p
         modality = request.modality
         # For the same reason, a file may lack items that these filters keep.
         impute = plan.prepare.filters.missing == "impute" or bool(request.file)
-        how = impute, plan.download, read_cluster()
-        found[modality] = x = Features(request, ids, inputs[modality], row_ids, *how).frame()
-        problem.notes.append(f"auto uses {request.name}'s {modality} vectors of {len(x):,} items.")
+        features = Features(
+            request=request,
+            ids=ids,
+            inputs=inputs[modality],
+            row_ids=row_ids,
+            impute=impute,
+            download=plan.download,
+            cluster=read_cluster(),
+        )
+        found[modality] = features.frame()
+        count = len(found[modality])
+        problem.notes.append(f"auto uses {request.name}'s {modality} vectors of {count:,} items.")
     return found
 
 

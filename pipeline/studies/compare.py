@@ -14,7 +14,8 @@ from pipeline.results import WORKSPACE, UnknownRevisionError, read_evidence
 
 def compare(a: str, b: str, metric: str | None = None) -> dict[str, Any]:
     """Differences are B minus A, and verdicts are about B."""
-    (old, first), (new, second) = _side(a), _side(b)
+    old, first = _side(a)
+    new, second = _side(b)
     if old.split != new.split:
         raise UserError(
             f"{a} and {b} ran on different splits or count different users, so their scores "

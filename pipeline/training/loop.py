@@ -100,10 +100,8 @@ def train(
         is_late = time.perf_counter() > deadline
         if is_late or number == options.epochs or number % options.validate_every == 0:
             scorer = model.scorer()
-            if (
-                not math.prod(x.norm() for x in vars(scorer).values() if torch.is_tensor(x))
-                < math.inf
-            ):
+            tables = filter(torch.is_tensor, vars(scorer).values())
+            if not math.isfinite(math.prod(table.norm() for table in tables)):
                 raise _diverged(model, number)
             score = validation(scorer)
             done.stale += done.best is not None and done.best.validation >= floor

@@ -147,8 +147,16 @@ class Search:
             with Cache("trials") as journal:
                 if entry := journal.get([key]).get(key):
                     return None, lambda: (Trial(**json.loads(entry.value)), None)
-        limits = self._seconds_left, self._best_score
-        return key, self._jobs.submit(_train, self._fixed, point, self._seed, prune, *limits)
+        trial = partial(
+            _train,
+            fixed=self._fixed,
+            point=point,
+            seed=self._seed,
+            prune=prune,
+            seconds=self._seconds_left,
+            score_to_beat=self._best_score,
+        )
+        return key, self._jobs.submit(trial)
 
 
 def _train(

@@ -27,6 +27,7 @@ class Validation:
         users = self.held_out.users
         data = self._data
         if self._last is None or self._last[0] is not scorer:
-            rows = data.shown_to(scorer)[users], data.masked[users]
-            self._last = scorer, scorer.rank(users, *rows, self.cutoff, data.unlisted)
+            history = data.shown_to(scorer)[users]
+            lists = scorer.rank(users, history, data.masked[users], self.cutoff, data.unlisted)
+            self._last = scorer, lists
         return self._last[1]

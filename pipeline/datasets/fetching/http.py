@@ -106,7 +106,8 @@ def _sum(file: Path) -> bytes:
 
 
 def _resume(client: httpx.Client, url: str, target: Path, options: DownloadOptions) -> None:
-    partial, version = target.with_name("partial"), target.with_name("version")
+    partial = target.with_name("partial")
+    version = target.with_name("version")
     headers = {}
     if partial.exists() and version.exists():
         headers["Range"] = f"bytes={partial.stat().st_size}-"

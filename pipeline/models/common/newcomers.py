@@ -122,5 +122,6 @@ def on_scale_of(
         best = best.nan_to_num(neginf=torch.nan).nanmean(1, keepdim=True)
         return mean, (best - mean).nan_to_num().clamp(min=1e-9)
 
-    (floor, reach), (middle, spread) = span(own), span(known)
+    floor, reach = span(own)
+    middle, spread = span(known)
     return floor, (new - middle) * (reach / spread).nan_to_num(posinf=0)

@@ -155,13 +155,23 @@ class Scorer(Savable, ABC):
         """
 
         def best_of(block: slice) -> tuple[Tensor, Tensor]:
-            return top_k(self.scores(users[block], history[block]), k, masked[block], unlisted)
+            return self._rank_block(users[block], history[block], masked[block], k, unlisted)
 
         if len(users) == 1:
-            items, scores = top_k(self.scores(users, history), k, masked, unlisted)
+            items, scores = self._rank_block(users, history, masked, k, unlisted)
         else:
             items, scores = by_blocks(best_of, history.shape, k, self.device)
         return Lists(items.cpu().numpy(), scores.cpu().numpy())
+
+    def _rank_block(
+        self,
+        users: np.ndarray,
+        history: sparse.csr_array,
+        masked: sparse.csr_array,
+        k: int,
+        unlisted: Tensor | None,
+    ) -> tuple[Tensor, Tensor]:
+        return top_k(self.scores(users, history), k, masked, unlisted)
 
 
 class LinearScorer(Scorer):

@@ -36,13 +36,22 @@ class RatingExperts:
         ratings = self._ratings[known]
         queries = slice(len(known), None)
         contexts = [x[rows] for x in self._contexts]
-        sides = [self._user_side], [self._item_side, *self._content]
-        model = factorise(users, items, ratings, contexts, *sides, seconds, task.seed)
+        item_sides = [self._item_side, *self._content]
+        model = factorise(
+            users,
+            items,
+            ratings,
+            contexts,
+            user_sides=[self._user_side],
+            item_sides=item_sides,
+            seconds=seconds,
+            seed=task.seed,
+        )
         residuals = ratings - (model.user_bias + model.item_bias)[: len(known)]
         errors = ratings - model.lasting[: len(known)]
         by_user, by_item = (neighbours.Histories(x, len(known)) for x in (users, items))
         fitted = model.full, model.lasting, model.deviation, model.user_bias, model.item_bias
-        similar = [normalize(x) for x in sides[1] if x.size]
+        similar = [normalize(x) for x in item_sides if x.size]
         return np.column_stack(
             [
                 *(x[queries] for x in fitted),

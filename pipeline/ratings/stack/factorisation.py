@@ -64,9 +64,17 @@ class _Block:
         partner = (other.values[column], other.owners) if other else (np.ones(1), self.owners[:0])
         priors = np.repeat(self._precisions[column], self._sizes) / noise
         draws = self._random.standard_normal(len(weights)) / np.sqrt(noise)
-        features = x.indptr, x.indices, x.data
         _sweep(
-            *features, weights, priors, draws, self.values[column], self.owners, *partner, errors
+            x.indptr,
+            x.indices,
+            x.data,
+            weights,
+            priors,
+            draws,
+            self.values[column],
+            self.owners,
+            *partner,
+            errors,
         )
         squares = np.add.reduceat(weights**2, np.cumsum(self._sizes) - self._sizes)
         shape = _SHAPE + self._sizes / 2

@@ -78,8 +78,13 @@ class Experts:
     def ials(self) -> Scorer:
         """R Y (YᵀY + λ n I)⁻¹ Yᵀ: each user's factors as a linear map of their history."""
         with own_random_state(0, _CPU):
-            weights = UNOBSERVED_WEIGHT, FACTOR_PENALTY
-            y = alternating_least_squares(self._data.matrix, FACTORS, *weights, ITERATIONS)[1]
+            _, y = alternating_least_squares(
+                self._data.matrix,
+                factors=FACTORS,
+                alpha=UNOBSERVED_WEIGHT,
+                regularization=FACTOR_PENALTY,
+                iterations=ITERATIONS,
+            )
         is_known = torch.tensor(self._data.item_degrees > 0)
         return LowRank(*ridge_factors(y, is_known, FACTOR_PENALTY * len(y)))
 

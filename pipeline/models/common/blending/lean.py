@@ -9,7 +9,7 @@ import torch
 from scipy import optimize, sparse
 from torch import Tensor
 
-from pipeline.kernels.ranking import by_blocks, top_k
+from pipeline.kernels.ranking import top_k
 from pipeline.models.common.blending.mixture import Candidates, Term
 from pipeline.models.common.scorers import (
     Lists,
@@ -93,22 +93,16 @@ def shortlisted(mixture: WeightedSum) -> WeightedSum:
 class Shortlisted(WeightedSum):
     """The same scores. A list is the best of those items that a rough score puts first."""
 
-    def rank(
+    def _rank_block(
         self,
         users: np.ndarray,
         history: sparse.csr_array,
         masked: sparse.csr_array,
         k: int,
-        unlisted: Tensor | None = None,
-    ) -> Lists:
-        def best_of(block: slice) -> tuple[Tensor, Tensor]:
-            own = history if len(users) == 1 else history[block]
-            hidden = masked if len(users) == 1 else masked[block]
-            rough = self._parts[0].scores(users[block], own)
-            return self._best(rough, users[block], own, hidden, k, unlisted)
-
-        items, scores = by_blocks(best_of, history.shape, k, self.device)
-        return Lists(items.numpy(), scores.numpy())
+        unlisted: Tensor | None,
+    ) -> tuple[Tensor, Tensor]:
+        rough = self._parts[0].scores(users, history)
+        return self._best(rough, users, history, masked, k, unlisted)
 
     def ranker(self, user: int, history: sparse.csr_array, masked: sparse.csr_array) -> Ranker:
         users = np.array([user])

@@ -250,8 +250,15 @@ class Mixer:
                 break
         every_score, *others = zip(*found, strict=True)
         who, items, hits = map(torch.cat, others)
-        logs = self._user_logs[who, None], items, self._item_logs
-        return Candidates(torch.cat(every_score, 1), *logs, who % FOLDS, hits, block.stop)
+        return Candidates(
+            scores=torch.cat(every_score, 1),
+            user_logs=self._user_logs[who, None],
+            items=items,
+            logs_by_item=self._item_logs,
+            folds=who % FOLDS,
+            hits=hits,
+            users=block.stop,
+        )
 
 
 @dataclass(frozen=True)
