@@ -164,12 +164,11 @@ class Race:
             self.probe.forget(runner.label)
         teams = {runner: (*beside, runner.label) for runner in able}
         best = max(able, key=lambda runner: self.score(teams[runner]))
-        limit = -self._tolerance * self.score(teams[best])
-        if beside and self.gap(teams[best], beside).low >= limit:
+        if beside and self._adds_nothing(teams[best], beside):
             for runner in able:
                 runner.outcome = f"adds nothing beside {' and '.join(beside)}"
             return None
-        near = [x for x in able if self.gap(teams[best], teams[x]).low >= limit]
+        near = [x for x in able if self._is_near(teams[best], teams[x])]
         cheap = [x for x in near if costs_about_the_least(_cost(x), map(_cost, near))]
         winner = max(cheap, key=lambda runner: self.score(teams[runner]))
         for runner in able:
@@ -179,6 +178,20 @@ class Race:
             )
         winner.outcome = "won"
         return winner
+
+    def _adds_nothing(self, team: Names, beside: Names) -> bool:
+        """On each question alone. What is not encoded cannot be measured as an option later."""
+        losses = zip(Worth._fields, self._gaps(team, beside), strict=True)
+        return all(
+            loss.low >= -self._tolerance * self.probe.scores(question, team).value
+            for question, loss in losses
+        )
+
+    def _is_near(self, best: Names, other: Names) -> bool:
+        """Shown to be within the tolerance, and not shown to be worse on either question."""
+        if any(gap.verdict == "worse" for gap in self._gaps(best, other)):
+            return False
+        return self.gap(best, other).low >= -self._tolerance * self.score(best)
 
     def _show(self, runner: Runner) -> None:
         assert runner.encoded is not None
@@ -190,10 +203,11 @@ class Race:
 
     def gap(self, a: Names, b: Names) -> Estimate:
         """b minus a."""
+        return self._joined(self._gaps(a, b))
+
+    def _gaps(self, a: Names, b: Names) -> Worth:
         scores = self.probe.scores
-        return self._joined(
-            Worth._make(difference(scores(q, a), scores(q, b)) for q in Worth._fields)
-        )
+        return Worth._make(difference(scores(q, a), scores(q, b)) for q in Worth._fields)
 
     def _joined(self, worth: Worth) -> Estimate:
         """The two questions hold out other rows, so their errors count as independent."""
