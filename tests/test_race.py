@@ -108,6 +108,16 @@ def test_a_second_modality_is_judged_beside_the_first(shop, monkeypatch):
     assert "adds nothing" in shop.json("data/races.json")["label"]["slow"]["outcome"]
 
 
+def test_a_second_modality_stays_if_only_new_items_need_it(shop, monkeypatch):
+    shop.set(
+        modalities={"label": {"kind": "text"}},
+        extractor={"textual": "blurred", "label": ["sharp", "blind"]},
+        answer={"tolerance": 0.4},
+    )
+    shop.run_stages(monkeypatch, until="race")
+    assert shop.json("data/race/label.json") == {"winner": "sharp"}
+
+
 def test_a_missing_encoder_leaves_auto_and_stops_a_written_list(
     shop, monkeypatch, tmp_path, capsys
 ):
