@@ -1,13 +1,12 @@
 """`dvc repro` after a new split, beside commit a9bc022 and without the warm helper.
 
-Each project has run once, so its features are cached and its kernels compiled.
+Each project has run once before, so its features are cached and its kernels compiled.
 """
 
 import argparse
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 from unittest.mock import patch
 
 from tabulate import tabulate
@@ -15,48 +14,51 @@ from tabulate import tabulate
 from benchmarks.releases import Release, Spent, both
 from pipeline.warm import SWITCH
 
-
-def after_new_splits(release: Release, folder: Path, seeds: Iterator[int]) -> Spent:
-    """The quicker of two."""
-    spent = []
-    for _ in range(2):
-        release.set(folder, split={"seed": next(seeds)})
-        spent.append(release.run(folder, "dvc", "repro"))
-    return min(spent)
+QUICK = ["pop", "itemknn"]
+DEFAULT = [*QUICK, "bprmf", "lightgcn", "vbpr", "freedom", "blend"]
 
 
-def compared(releases: tuple[Release, Release], name: str, **params: Any) -> Iterator[dict]:
-    earlier, now = releases
-    seeds = iter(range(100))
-    folders = {release: release.project(name, **params) for release in releases}
+def prepared(release: Release, movies: Path) -> Path:
+    tables = {"interactions": str(movies / "ratings.csv"), "items": str(movies / "items.csv")}
+    folder = release.project(
+        "movies",
+        dataset={"name": "local", **tables},
+        extractor={"textual": "minilm"},
+        models=DEFAULT,
+        seeds=1,
+        training={"epochs": 1},
+    )
+    release.run(folder, "dvc", "repro")
+    release.set(folder, seeds=3, training={"epochs": 200})
+    return folder
+
+
+def after_a_new_split(release: Release, folder: Path, models: list[str], seed: int) -> Spent:
+    release.set(folder, models=models, split={"seed": seed})
+    return release.run(folder, "dvc", "repro")
+
+
+def compared(releases: tuple[Release, Release], movies: Path) -> Iterator[dict[str, object]]:
+    folders = {release: prepared(release, movies) for release in releases}
+    now = releases[1]
+
+    def row(models: str, code: str, spent: Spent) -> dict[str, object]:
+        return {"models": models, "code": code, "s": spent.seconds, "CPU s": spent.cpu_seconds}
+
     for release, folder in folders.items():
-        release.run(folder, "dvc", "repro")
-    spent = {x.name: after_new_splits(x, folder, seeds) for x, folder in folders.items()}
+        yield row("quick", release.name, after_a_new_split(release, folder, QUICK, seed=1))
     with patch.dict(os.environ, {SWITCH: "1"}):
-        spent["now, with fresh stages"] = after_new_splits(now, folders[now], seeds)
-    for label, own in spent.items():
-        share = own.cpu_seconds / spent[earlier.name].cpu_seconds
-        row = {"run": name, "code": label, "s": own.seconds, "CPU s": own.cpu_seconds}
-        yield row | {"share of the earlier CPU s": share}
+        yield row("quick", "fresh stages", after_a_new_split(now, folders[now], QUICK, seed=2))
+    for release, folder in folders.items():
+        yield row("default", release.name, after_a_new_split(release, folder, DEFAULT, seed=3))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("interactions", type=Path)
-    parser.add_argument("items", type=Path)
-    parser.add_argument("--visual", default="resnet50")
-    parser.add_argument("--models", nargs="+", default=["pop", "itemknn"])
-    options = parser.parse_args()
-    tables = {key: str(getattr(options, key).resolve()) for key in ("interactions", "items")}
+    parser.add_argument("movies", type=Path, help="holds ratings.csv and items.csv")
+    movies = parser.parse_args().movies.resolve()
     with both() as releases:
-        rows = compared(
-            releases,
-            "+".join(options.models),
-            dataset={"name": "local", **tables},
-            extractor={"visual": options.visual, "textual": "minilm"},
-            models=options.models,
-        )
-        print(tabulate(rows, "keys", "pipe", floatfmt=".2f"))
+        print(tabulate(compared(releases, movies), "keys", "pipe", floatfmt=".1f"))
 
 
 if __name__ == "__main__":
