@@ -46,6 +46,7 @@ class Probe:
         most_items: int = MOST_ITEMS,
         groups: pd.Series | None = None,
         seed: int = 0,
+        most_users: int = MOST_USERS,
     ) -> None:
         """It keeps to the most taken items, and never reads a test row.
 
@@ -61,7 +62,7 @@ class Probe:
         if len(places) < 2 * FOLDS:
             raise TooSmallError(f"The probe needs {2 * FOLDS} items that somebody has taken.")
         r = r[:, places]
-        r = r[np.sort(random.permutation(np.flatnonzero(r.sum(1)))[:MOST_USERS])].sorted_indices()
+        r = r[np.sort(random.permutation(np.flatnonzero(r.sum(1)))[:most_users])].sorted_indices()
         cutoff = int(metric.split("@")[1])
         self.items: pd.Index = dataset.catalogue.items[places]
         self.metric = f"ndcg@{cutoff}"

@@ -14,13 +14,15 @@ from pipeline.datasets.dataset import Dataset
 from pipeline.errors import UserError
 from pipeline.evaluation.choice import costs_about_the_least
 from pipeline.evaluation.significance import Estimate, difference
-from pipeline.probe.probe import Names, Probe, Worth
+from pipeline.probe.probe import MOST_USERS, Names, Probe, Worth
 
 log = logging.getLogger(__name__)
 
 # Each round's sample, as a share of the last one's. A smaller one than this would tell nothing.
 ROUNDS = (0.25, 0.5, 1)
 FEWEST_ITEMS = 250
+# Or judging a small sample could cost more than encoding it.
+USERS_PER_ITEM = 10
 # Even a catalogue that shows no turnover gets some new items.
 LEAST_NEW_SHARE = 0.1
 SHOWN_ITEMS = 3
@@ -103,7 +105,8 @@ class Race:
 
     def heat(self, runners: Iterable[Runner], items: int) -> list[Runner]:
         """Judges each one by itself on so many items. Gives those that could encode them."""
-        self.probe = Probe(self._dataset, self._metric, items, self._groups, self._seed)
+        users = min(MOST_USERS, USERS_PER_ITEM * items)
+        self.probe = Probe(self._dataset, self._metric, items, self._groups, self._seed, users)
         finished = []
         for runner in runners:
             try:
@@ -164,7 +167,7 @@ class Race:
             self.probe.forget(runner.label)
         teams = {runner: (*beside, runner.label) for runner in able}
         best = max(able, key=lambda runner: self.score(teams[runner]))
-        if beside and self._adds_nothing(teams[best], beside):
+        if beside and self._is_near(teams[best], beside):
             for runner in able:
                 runner.outcome = f"adds nothing beside {' and '.join(beside)}"
             return None
@@ -179,19 +182,13 @@ class Race:
         winner.outcome = "won"
         return winner
 
-    def _adds_nothing(self, team: Names, beside: Names) -> bool:
-        """On each question alone. What is not encoded cannot be measured as an option later."""
-        losses = zip(Worth._fields, self._gaps(team, beside), strict=True)
-        return all(
-            loss.low >= -self._tolerance * self.probe.scores(question, team).value
-            for question, loss in losses
-        )
-
     def _is_near(self, best: Names, other: Names) -> bool:
-        """Shown to be within the tolerance, and not shown to be worse on either question."""
-        if any(gap.verdict == "worse" for gap in self._gaps(best, other)):
-            return False
-        return self.gap(best, other).low >= -self._tolerance * self.score(best)
+        """Shown to be within the tolerance on each question. No later stage can try a loser."""
+        gaps = zip(Worth._fields, self._gaps(best, other), strict=True)
+        return all(
+            gap.low >= -self._tolerance * self.probe.scores(question, best).value
+            for question, gap in gaps
+        )
 
     def _show(self, runner: Runner) -> None:
         assert runner.encoded is not None
