@@ -126,14 +126,14 @@ def test_the_fitted_slopes_are_those_of_the_smooth_ndcg():
 
 def test_blends_validation_score_gains_nothing_from_luck():
     data, scores = planted.scattered(modalities=planted.FIVE), []
-    for seed in range(3):
+    for seed in range(20):
         unseen = np.random.default_rng(seed).random(data.matrix.shape) - data.matrix
         validation = Validation(data, planted.held_out(unseen.argmax(1), unseen.shape), "ndcg@20")
         fitted = Job(model_class("blend"), data, validation, TrainingOptions()).fit({}, 0)
         scores.append([fitted.validation, validation(fitted.scorer)])
     crossed, fitted_there = np.mean(scores, 0)
     chance = 100 * np.sum(1 / np.log2(np.arange(20) + 2)) / (0.85 * data.items)
-    assert crossed < chance + 2.5 < fitted_there
+    assert crossed < chance + 1.6 < fitted_there
 
 
 def test_blends_fitted_settings_rebuild_it_without_validation():

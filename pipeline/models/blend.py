@@ -84,13 +84,13 @@ class Blend(BlendedModel):
         rows = _new_to_users(validation, self.data) if self.config.clock else validation
         config = self._choose_graphs(rows, deadline)
         builders = self._builders(config)
-        mixer, terms, candidates = self._mix(builders, config.terms or {}, rows, deadline)
+        mixer, terms, candidates, judged = self._mix(builders, config.terms or {}, rows, deadline)
         groups = by_modality(builders, self.data.content.modalities)
         first = Blended(
             config=config.model_copy(update={"terms": terms}),
             scorer=self._finished(mixer.scorer(terms)),
             contributions=candidates.contributions(terms, groups),
-            judged=mixer.crossed(candidates, {}),
+            judged=judged,
         )
         return self._with_clock(first, builders, validation) if config.clock else first
 
@@ -133,21 +133,26 @@ class Blend(BlendedModel):
         terms: dict[str, Term],
         validation: sparse.csr_array,
         deadline: float,
-    ) -> tuple[Mixer, dict[str, Term], Candidates]:
+    ) -> tuple[Mixer, dict[str, Term], Candidates, ByFold]:
         config = self.config
         experts = {expert.name: build() for expert, build in builders.items()}
         mixer = self._mixer(experts, deadline)
         if config.lean:
             terms, candidates = mixer.fit(validation, terms, rounds=1)
             terms = lean.fewer(terms, candidates)
-            mixer = mixer.only(terms, rough_users=MOST_USERS)
-            return mixer, *mixer.fit(validation, terms, rounds=1)
+            kept = mixer.only(terms, rough_users=MOST_USERS)
+            terms, candidates = kept.fit(validation, terms, rounds=1)
+            # Which experts stay is a choice too, so each fold makes its own among all of them.
+            padded = dict.fromkeys(experts, Term(weight=0)) | terms
+            of_all = mixer.candidates(validation, padded, deadline)
+            return kept, terms, candidates, mixer.crossed(of_all, {}, prune=lean.fewer)
         if config.closed_forms and self.data.users * self.data.items > MANY_SCORES:
             terms, candidates = mixer.fit(validation, terms, rounds=1)
             costly = [name for name, x in experts.items() if isinstance(x, LowRank)]
             gone = candidates.dispensable(terms, costly, AFFORDABLE_LOSS)
             mixer = mixer.only(experts.keys() - set(gone))
-        return mixer, *mixer.fit(validation, terms)
+        terms, candidates = mixer.fit(validation, terms)
+        return mixer, terms, candidates, mixer.crossed(candidates, {})
 
     def _with_clock(
         self, first: Blended, builders: dict[Expert, Builder], validation: sparse.csr_array

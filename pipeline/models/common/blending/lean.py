@@ -29,10 +29,7 @@ DIRECTIONS = 16
 
 
 def fewer(terms: Mapping[str, Term], candidates: Candidates) -> dict[str, Term]:
-    """Those experts, with new weights, that give nearly the same scores as all of them.
-
-    It looks at no hit, so it cannot keep an expert for its luck.
-    """
+    """Those experts, with new weights, that give nearly the same scores as all of them."""
     if not len(candidates.hits):
         return dict(terms)
     parts = candidates.parts_of(terms)

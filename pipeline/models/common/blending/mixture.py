@@ -201,7 +201,11 @@ class Mixer:
         return terms, candidates
 
     def crossed(
-        self, candidates: Candidates, start: Mapping[str, Term], rounds: int = 3
+        self,
+        candidates: Candidates,
+        start: Mapping[str, Term],
+        rounds: int = 3,
+        prune: Callable[[dict[str, Term], Candidates], dict[str, Term]] | None = None,
     ) -> "ByFold":
         """It scores each user by terms that were fitted on other users. `start` is unfitted."""
         scorers: list[Scorer] = []
@@ -212,6 +216,8 @@ class Mixer:
             if (candidates.folds != fold).any():
                 for _ in range(rounds):
                     terms = _maximise_ndcg(candidates, terms, fold, end)
+            if prune:
+                terms = prune(terms, candidates)
             scorers.append(self.scorer(terms))
         return ByFold(scorers)
 
