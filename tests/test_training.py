@@ -1,5 +1,4 @@
 from dataclasses import replace
-from functools import partial
 from unittest.mock import Mock
 
 import numpy as np
@@ -35,21 +34,6 @@ def train(validation, settings=None, **options):
     options = {"outlast_popularity": False} | options
     job = Job(model_class("bprmf"), planted.scattered(), validation, TrainingOptions(**options))
     return job.fit(settings or {}, 0)
-
-
-def test_light_steps_run_on_one_thread_and_give_the_threads_back(monkeypatch, request):
-    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
-    torch.set_num_threads(2)
-    during = []
-
-    def watched(*arguments):
-        during.append(torch.get_num_threads())
-        return run_epoch(*arguments)
-
-    monkeypatch.setattr(loop, "run_epoch", watched)
-    train(Scripted([1]), epochs=1)
-    train(Scripted([1]), {"factors": 8192}, epochs=1)
-    assert during == [1, 2] and torch.get_num_threads() == 2
 
 
 def triples(batches):

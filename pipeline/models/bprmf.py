@@ -19,7 +19,6 @@ class BPRMFConfig(TrainedConfig):
 
 class BPRMF(TrainedModel):
     config: BPRMFConfig
-    has_light_steps = True
 
     @classmethod
     def choices(cls, data: TrainingData) -> Choices:

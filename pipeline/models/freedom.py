@@ -32,7 +32,6 @@ class FreedomConfig(TrainedConfig):
 
 class Freedom(TrainedModel):
     config: FreedomConfig
-    has_light_steps = True
     uses_content = True
     most_steps = 16
 

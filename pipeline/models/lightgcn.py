@@ -25,7 +25,6 @@ class LightGCNConfig(TrainedConfig):
 
 class LightGCN(TrainedModel):
     config: LightGCNConfig
-    has_light_steps = True
     most_steps = 16
 
     def __init__(self, config: LightGCNConfig, data: TrainingData) -> None:

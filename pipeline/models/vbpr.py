@@ -21,7 +21,6 @@ class VBPR(TrainedModel):
     """s(u, i) = e_u · e_i + θ_u · n(Lin(f_i))."""
 
     config: VBPRConfig
-    has_light_steps = True
     uses_content = True
 
     @classmethod

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,6 @@ import torch
 from pipeline.clocks import cost_clock
 from pipeline.errors import UserError
 from pipeline.kernels.adam import Adam
-from pipeline.kernels.cpu.compiler import one_thread
 from pipeline.models.common.base import LoopModel
 from pipeline.models.common.fits import Epoch, Fit, Judge
 from pipeline.models.common.scorers import SameForAll
@@ -30,10 +28,6 @@ Watcher = Callable[[Epoch], bool | None]
 # In validations: how long a start lasts, and how long a climb needs to show through the noise.
 _START = 10
 _CLIMB = 5
-# Up to these sizes, a second thread nearly doubles a light step's processor time, and saves little.
-_FEW_WEIGHTS = 400_000
-_FEW_ROWS = 100_000
-_SMALL_BATCH = 8192
 
 
 def run_epoch(
@@ -70,7 +64,6 @@ def train(
     """With a `file` for checkpoints, it goes on from there."""
     config = model.config
     floor = 0.0
-    clock = cost_clock(model.data.device.type)
     size = options.batch(model.data.matrix.nnz, model.most_steps)
     batches = model.batches(size)
     first_rate = options.rate(config.learning_rate, size)
@@ -91,10 +84,9 @@ def train(
     while not is_last:
         number = len(done.epochs) + 1
         rate = first_rate * config.learning_rate_decay ** ((number - 1) / 50)
-        threads = one_thread() if _has_short_steps(model, size) else nullcontext()
-        with threads, stopwatch() as elapsed, stopwatch(clock) as cost:
+        with stopwatch() as elapsed, stopwatch(cost_clock(model.data.device.type)) as cost:
             loss = run_epoch(model, batches, optimizer, rate, deadline)
-        score = None
+            score = None
         if not math.isfinite(loss):
             raise _diverged(model, number)
         is_late = time.perf_counter() > deadline
@@ -113,15 +105,6 @@ def train(
         checkpoint.note(done, is_last)
     assert done.best is not None
     return done.best
-
-
-def _has_short_steps(model: LoopModel, batch: int) -> bool:
-    """By sizes and not by a clock, so that every run rounds alike."""
-    data = model.data
-    if not model.has_light_steps or data.device.type != "cpu" or data.content.trainable:
-        return False
-    weights = sum(x.numel() for x in model.parameters())
-    return weights <= _FEW_WEIGHTS and data.matrix.nnz <= _FEW_ROWS and batch <= _SMALL_BATCH
 
 
 def is_recovering(scores: list[float]) -> bool:

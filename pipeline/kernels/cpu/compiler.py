@@ -3,8 +3,7 @@
 import os
 import threading
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 from types import FunctionType
@@ -49,20 +48,6 @@ def parallel(function: Kernel, **options: bool) -> Kernel:
 def parallel_as_written(function: Kernel) -> Kernel:
     """Its sums keep their order and rounding, so ties fall alike on every processor."""
     return parallel(function, fastmath=False)
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """For operations so short that waking other threads costs as much as they save."""
-    of_torch = torch.get_num_threads()
-    of_numba = numba.get_num_threads()
-    numba.set_num_threads(1)
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        numba.set_num_threads(of_numba)
-        torch.set_num_threads(of_torch)
 
 
 class _Threads:

@@ -42,8 +42,6 @@ class Model:
     """Its class of cost, from 0 for counting to 4 for a search. Times would vary between runs."""
     most_steps: ClassVar[int] = 128
     """In an epoch, unless a batch size is set. A graph model's step crosses the whole graph."""
-    has_light_steps: ClassVar[bool] = False
-    """Whether a step has no large dense product, so that one thread does for small data."""
 
     def __init__(self, config: Settings, data: TrainingData) -> None:
         super().__init__()
