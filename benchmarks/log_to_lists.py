@@ -53,7 +53,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", help="an interpreter that has RecTools")
     parser.add_argument("log", type=Path, help="its first two columns are the user and the item")
-    parser.add_argument("--models", nargs="+", default=["itemknn", "ease"])
+    parser.add_argument("--models", nargs="+", default=["itemknn"], choices=["itemknn", "ease"])
     options = parser.parse_args()
     rows = []
     for model in options.models:
