@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -31,38 +32,48 @@ def _timed(action: Callable, *given: object, **named: object) -> tuple[float, ob
     return time.perf_counter() - start, result
 
 
+class _Clock:
+    """A fit's seconds so far, without the time in which it is looked at."""
+
+    def __init__(self) -> None:
+        self._start = time.perf_counter()
+
+    @contextmanager
+    def stopped(self) -> Iterator[float]:
+        seconds = time.perf_counter() - self._start
+        yield seconds
+        self._start = time.perf_counter() - seconds
+
+
 def _factors(model, r: sparse.csr_matrix, rounds: list[int]) -> Points:
-    """One fit, whose clock stands still while its factors are copied after these rounds."""
+    """One fit with its set-up, and its factors after each of these rounds."""
     points = []
     model.iterations = rounds[-1]
-    start = time.perf_counter()
 
     def note(finished: int, *_: object) -> None:
-        nonlocal start
-        seconds = time.perf_counter() - start
-        if finished + 1 in rounds:
-            tables = map(torch.tensor, (model.user_factors, model.item_factors))
-            points.append((seconds, Embeddings(*tables)))
-        start = time.perf_counter() - seconds
+        with clock.stopped() as seconds:
+            if finished + 1 in rounds:
+                tables = map(torch.tensor, (model.user_factors, model.item_factors))
+                points.append((seconds, Embeddings(*tables)))
 
     with threadpool_limits(1, "blas"):  # As implicit asks.
+        clock = _Clock()
         model.fit(r, show_progress=False, callback=note)
     return iter(points)
 
 
 def _epochs(job: Job, settings: dict[str, float]) -> list[tuple[float, float]]:
-    """One fit with its set-up, whose clock stands still during validation."""
+    """One fit with its set-up, and its score after each epoch."""
     points = []
-    start = time.perf_counter()
 
     def validate(scorer: Scorer) -> float:
-        nonlocal start
-        seconds = time.perf_counter() - start
-        points.append((seconds, job.validation(scorer)))
-        start = time.perf_counter() - seconds
-        return points[-1][1]
+        with clock.stopped() as seconds:
+            score = job.validation(scorer)
+            points.append((seconds, score))
+        return score
 
     watched = Mock(wraps=job.validation, side_effect=validate)
+    clock = _Clock()
     replace(job, validation=watched).fit(settings, 0)
     return points
 
@@ -86,6 +97,7 @@ def theirs(name: str, r: sparse.csr_matrix) -> Points:
 
 def ours(name: str, job: Job) -> Iterator[tuple[float, float]]:
     if name == "bprmf":
+        job.fit({}, 0)  # It loads the kernels.
         for rate, penalty in product((0.003, 0.01), (0.01, 0.05)):
             yield from _epochs(job, {"learning_rate": rate, "regularization": penalty})
         return

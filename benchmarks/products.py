@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from statistics import median
 from unittest.mock import patch
 
 from tabulate import tabulate
@@ -14,7 +16,11 @@ from pipeline.training.job import Job
 from pipeline.training.options import ContentOptions, TrainingOptions
 from pipeline.training.validation import Validation
 
-MODELS = ("vbpr", "ngcf", "bm3", "mgcn")
+EPOCHS = {
+    "128 components": (ContentOptions(pca=128), ["vbpr", "ngcf", "bm3", "mgcn"]),
+    "whole features": (ContentOptions(), ["vbpr", "freedom"]),
+    "trained features": (ContentOptions(trainable_features=True), ["freedom"]),
+}
 
 
 def blend_seconds(folder: Path) -> float:
@@ -26,18 +32,25 @@ def blend_seconds(folder: Path) -> float:
     return time.perf_counter() - start
 
 
-def compared(work: str, seconds: Callable[[], float]) -> dict[str, object]:
-    ours = seconds()
-    with patch("pipeline.kernels.dense.is_compiled", return_value=False):
-        theirs = seconds()
-    return {"work": work, "PyTorch's s": theirs, "ours s": ours, "gain": theirs / ours}
+def compared(work: str, seconds: Callable[[], float], turns: int) -> dict[str, object]:
+    """The two take turns, after a run that loads the kernels."""
+    seconds()
+    gains = []
+    for _ in range(turns):
+        ours = seconds()
+        with patch("pipeline.kernels.dense.is_compiled", new=lambda tensor: False):
+            gains.append(seconds() / ours)
+    return {"work": work, "gain": median(gains), "least": min(gains), "most": max(gains)}
 
 
 def main() -> None:
     folder = arguments(__doc__).parse_args().folder
-    options = ContentOptions(pca=128)
-    rows = [compared(x, lambda x=x: epochs.ours(folder, x, options)) for x in MODELS]
-    rows.append(compared("blend", lambda: blend_seconds(folder)))
+    rows = []
+    for features, (options, models) in EPOCHS.items():
+        for name in models:
+            seconds = partial(epochs.ours, folder, name, options)
+            rows.append(compared(f"{name}, {features}", seconds, turns=5))
+    rows.append(compared("blend", partial(blend_seconds, folder), turns=3))
     print(tabulate(rows, "keys", "pipe", floatfmt=".2f"))
 
 

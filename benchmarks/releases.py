@@ -73,11 +73,11 @@ class Release:
 
 
 @contextmanager
-def both(keep: Path | None = None) -> Iterator[tuple[Release, Release]]:
-    """The earlier release, in a worktree, and today's. `keep` is a folder for their projects."""
+def both() -> Iterator[tuple[Release, Release]]:
+    """The earlier release, in a worktree, and today's."""
     with TemporaryDirectory() as temporary:
-        scratch = keep or Path(temporary)
-        tree = Path(temporary) / "worktree"
+        scratch = Path(temporary)
+        tree = scratch / "worktree"
         git(REPOSITORY, "worktree", "add", "--detach", str(tree), EARLIER).check_returncode()
         try:
             earlier = Release(EARLIER, tree, scratch / EARLIER)
