@@ -19,4 +19,4 @@ def limit_spinning() -> None:
     would nearly double the processor time.
     """
     if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
