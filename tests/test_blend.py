@@ -133,7 +133,8 @@ def test_blends_validation_score_gains_nothing_from_luck():
         scores.append([fitted.validation, validation(fitted.scorer)])
     crossed, fitted_there = np.mean(scores, 0)
     chance = 100 * np.sum(1 / np.log2(np.arange(20) + 2)) / (0.85 * data.items)
-    assert crossed < chance + 1.6 < fitted_there
+    assert crossed < chance + 1.6
+    assert fitted_there > chance + 2.5
 
 
 def test_blends_fitted_settings_rebuild_it_without_validation():

@@ -150,6 +150,7 @@ EDITS = {
         {"extract_audio", "ratings"},
     ),
     "a member of auto": (code("models/freedom.py"), {"train@auto"}),
+    "a model that a helper names": (code("models/rp3beta.py"), {"train@boosted"}),
     "a listed model": (code("models/content_knn.py"), {"content", "train@content_knn"}),
     "the probe": (code("probe/crossing.py"), {"race", "probe"}),
     "the training loop": (code("training/loop.py"), TRAIN),
@@ -178,7 +179,7 @@ def finished(tmp_path_factory, checkpoints, module_patch):
     write_kinds(folder / "shop")
     files = {
         "custom_models/boosted.py": BOOSTED,
-        "custom_models/_scale.py": "SCALE = 2",
+        "custom_models/_scale.py": "SCALE = 2\nTEACHER = 'rp3beta'",
         "custom_models/boost.txt": "1.",
         "custom_extractors/loudness.py": LOUDNESS,
         "floor.txt": "0.",

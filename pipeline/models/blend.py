@@ -13,7 +13,14 @@ from pipeline.models.common.base import Blended, BlendedModel
 from pipeline.models.common.blending import lean
 from pipeline.models.common.blending.clock import Clocked, Signals
 from pipeline.models.common.blending.experts import EASE_ITEMS, Experts
-from pipeline.models.common.blending.mixture import MOST_USERS, ByFold, Candidates, Mixer, Term
+from pipeline.models.common.blending.mixture import (
+    MOST_USERS,
+    ByFold,
+    Candidates,
+    Mixer,
+    Pruning,
+    Term,
+)
 from pipeline.models.common.blending.panel import Builder, Expert, Panel, by_modality
 from pipeline.models.common.blending.timing import Timing
 from pipeline.models.common.data import TrainingData
@@ -63,9 +70,10 @@ class Blend(BlendedModel):
 
     @classmethod
     def bytes_needed(cls, config: BlendConfig, data: TrainingData) -> int:
-        dense = 12 * min(data.items, EASE_ITEMS) ** 2 + 4000 * (data.users + 3 * data.items)
-        shared = data.items * (150 * _row_entries(config, data) + 8000) + 100 * data.matrix.nnz
-        return shared + config.closed_forms * dense
+        needed = data.items * (150 * _row_entries(config, data) + 8000) + 100 * data.matrix.nnz
+        if config.closed_forms:
+            needed += 12 * min(data.items, EASE_ITEMS) ** 2 + 4000 * (data.users + 3 * data.items)
+        return needed
 
     def fit(self, validation: sparse.csr_array, deadline: float) -> Blended:
         self._experts = Experts(self.data, _row_entries(self.config, self.data))
@@ -84,14 +92,7 @@ class Blend(BlendedModel):
         rows = _new_to_users(validation, self.data) if self.config.clock else validation
         config = self._choose_graphs(rows, deadline)
         builders = self._builders(config)
-        mixer, terms, candidates, judged = self._mix(builders, config.terms or {}, rows, deadline)
-        groups = by_modality(builders, self.data.content.modalities)
-        first = Blended(
-            config=config.model_copy(update={"terms": terms}),
-            scorer=self._finished(mixer.scorer(terms)),
-            contributions=candidates.contributions(terms, groups),
-            judged=judged,
-        )
+        first = self._mix(config, builders, rows, deadline)
         return self._with_clock(first, builders, validation) if config.clock else first
 
     def _rebuilt(self, terms: dict[str, Term], deadline: float) -> Scorer:
@@ -129,30 +130,46 @@ class Blend(BlendedModel):
 
     def _mix(
         self,
+        config: BlendConfig,
         builders: dict[Expert, Builder],
-        terms: dict[str, Term],
         validation: sparse.csr_array,
         deadline: float,
-    ) -> tuple[Mixer, dict[str, Term], Candidates, ByFold]:
-        config = self.config
+    ) -> Blended:
         experts = {expert.name: build() for expert, build in builders.items()}
         mixer = self._mixer(experts, deadline)
-        if config.lean:
-            terms, candidates = mixer.fit(validation, terms, rounds=1)
-            terms = lean.fewer(terms, candidates)
-            kept = mixer.only(terms, rough_users=MOST_USERS)
-            terms, candidates = kept.fit(validation, terms, rounds=1)
+        prune = self._pruning(experts)
+        terms, candidates = mixer.fit(validation, config.terms or {}, rounds=1 if prune else 2)
+        of_all = candidates
+        if prune:
+            terms = prune(terms, candidates)
+            if config.lean:
+                kept = mixer.only(terms, rough_users=MOST_USERS)
+                terms, candidates = kept.fit(validation, terms, rounds=1)
+            else:
+                terms, candidates = mixer.only(terms).fit(validation, terms)
             # Which experts stay is a choice too, so each fold makes its own among all of them.
             padded = dict.fromkeys(experts, Term(weight=0)) | terms
             of_all = mixer.candidates(validation, padded, deadline)
-            return kept, terms, candidates, mixer.crossed(of_all, {}, prune=lean.fewer)
-        if config.closed_forms and self.data.users * self.data.items > MANY_SCORES:
-            terms, candidates = mixer.fit(validation, terms, rounds=1)
-            costly = [name for name, x in experts.items() if isinstance(x, LowRank)]
+        groups = by_modality(builders, self.data.content.modalities)
+        return Blended(
+            config=config.model_copy(update={"terms": terms}),
+            scorer=self._finished(mixer.scorer(terms)),
+            contributions=candidates.contributions(terms, groups),
+            judged=mixer.crossed(of_all, {}, prune=prune),
+        )
+
+    def _pruning(self, experts: dict[str, Scorer]) -> Pruning | None:
+        if self.config.lean:
+            return lean.fewer
+        if not self.config.closed_forms or self.data.users * self.data.items <= MANY_SCORES:
+            return None
+        costly = [name for name, x in experts.items() if isinstance(x, LowRank)]
+
+        def worth_their_cost(terms: dict[str, Term], candidates: Candidates) -> dict[str, Term]:
             gone = candidates.dispensable(terms, costly, AFFORDABLE_LOSS)
-            mixer = mixer.only(experts.keys() - set(gone))
-        terms, candidates = mixer.fit(validation, terms)
-        return mixer, terms, candidates, mixer.crossed(candidates, {})
+            return {name: term for name, term in terms.items() if name not in gone}
+
+        return worth_their_cost
 
     def _with_clock(
         self, first: Blended, builders: dict[Expert, Builder], validation: sparse.csr_array
@@ -220,8 +237,10 @@ class Blend(BlendedModel):
             found: dict[str, object] = {"neighbours": k, "terms": terms}
             if is_open and len(content.modalities) > 1:
                 shares = candidates.shares(terms, by_modality(builders, content.modalities))
-                is_pair = len(shares) == 2 and "visual" in shares
-                found |= {"visual_weight": shares["visual"]} if is_pair else {"shares": shares}
+                if len(shares) == 2 and "visual" in shares:
+                    found["visual_weight"] = shares["visual"]
+                else:
+                    found["shares"] = shares
             if (score := candidates.ndcg(terms)) > best[0]:
                 best = score, config.model_copy(update=found)
             if time.perf_counter() > (mixer.started + halfway) / 2:

@@ -217,8 +217,15 @@ def _features_came_later() -> bool:
 
 def _model_files(name: str, words: set[str]) -> set[Path]:
     """With those of the models that its code or its settings name, as `auto` does."""
-    named = (words | fingerprints.texts(MODELS.file(name))) & MODELS.entries().keys()
-    return set(map(MODELS.file, {name, *named}))
+    known = MODELS.entries().keys()
+    waiting = {name} | (words & known)
+    files = set()
+    while waiting:
+        file = MODELS.file(waiting.pop())
+        if file not in files:
+            files.add(file)
+            waiting |= fingerprints.own_texts(file) & known
+    return files
 
 
 def _words(value: Any) -> Iterator[str]:

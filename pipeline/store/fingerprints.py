@@ -43,16 +43,19 @@ def own_code(file: Path) -> str:
 def _digest_of(modules: set[Path]) -> str:
     # Git may have changed the line endings.
     sources = sorted(digest(x.read_bytes().replace(b"\r\n", b"\n")) for x in modules)
-    data = {file for module in modules if not _is_ours(module) for file in _data_of(module)}
+    data = _data_of({module for module in modules if not _is_ours(module)})
     return digest([digest(sources), contents(sorted(data))])
 
 
-def _data_of(plug_in: Path) -> set[Path]:
-    found = declared(texts(plug_in), plug_in)
-    folder = plug_in.parent
-    is_package = (folder / "__init__.py").exists() and folder != Path.cwd()
-    if is_package or folder.name.startswith("custom_"):
-        found.update(_data_under(folder))
+def _data_of(plug_in: set[Path]) -> set[Path]:
+    """From all of its modules."""
+    found: set[Path] = set()
+    for module in plug_in:
+        found |= declared(_texts(module), module)
+    for folder in {module.parent for module in plug_in}:
+        is_package = (folder / "__init__.py").exists() and folder != Path.cwd()
+        if is_package or folder.name.startswith("custom_"):
+            found.update(_data_under(folder))
     return found
 
 
@@ -68,8 +71,13 @@ def imported(*files: Path) -> set[Path]:
     return found
 
 
-def texts(file: Path) -> set[str]:
-    """Its string literals."""
+def own_texts(file: Path) -> set[str]:
+    """Its string literals, and those of what it imports from outside this package."""
+    helpers = [module for module in imported(file) if not _is_ours(module)]
+    return _texts(file).union(*map(_texts, helpers))
+
+
+def _texts(file: Path) -> set[str]:
     return _mentions(file.read_bytes()).texts if file.suffix == ".py" else set()
 
 
@@ -84,10 +92,8 @@ def _is_input(place: Path) -> bool:
     """A folder counts only inside the project, and not if the stages write it."""
     if not os.path.isdir(place):  # noqa: PTH112 (Unlike Path, it takes any string.)
         return os.path.isfile(place)  # noqa: PTH113
-    return Path.cwd() in Path(os.path.normpath(place)).parents and place.name not in (
-        "data",
-        "report",
-    )
+    is_inside = Path.cwd() in Path(os.path.normpath(place)).parents
+    return is_inside and place.name not in ("data", "report")
 
 
 def _data_under(place: Path) -> list[Path]:

@@ -128,13 +128,17 @@ class Candidates:
             if left[name := max(left, key=left.__getitem__)] < least:
                 break
             total = total - parts[name]
-            gone = [*gone, name]
+            gone.append(name)
         return gone
 
     def _ndcg(self, scores: Tensor) -> float:
         top = top_k(scores, min(CUTOFF, self.hits.shape[1]))[0].clamp(min=0)
         discounts = 1 / torch.log2(torch.arange(top.shape[1]) + 2)
         return 100 * float((self.hits.gather(1, top) @ discounts).sum()) / self.users
+
+
+# From fitted terms to those that stay.
+Pruning = Callable[[dict[str, Term], Candidates], dict[str, Term]]
 
 
 class Mixer:
@@ -205,7 +209,7 @@ class Mixer:
         candidates: Candidates,
         start: Mapping[str, Term],
         rounds: int = 3,
-        prune: Callable[[dict[str, Term], Candidates], dict[str, Term]] | None = None,
+        prune: Pruning | None = None,
     ) -> "ByFold":
         """It scores each user by terms that were fitted on other users. `start` is unfitted."""
         scorers: list[Scorer] = []
