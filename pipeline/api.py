@@ -72,12 +72,14 @@ def encode(
     The extractor is the third argument, or else the one that params.yaml chooses. Without
     `params`, the working directory's params.yaml is read for what is not built in.
     """
-    if isinstance(extractor, Mapping) and is_whole(whole := sections | {"extractor": extractor}):
+    whole = sections | {"extractor": extractor}
+    if isinstance(extractor, Mapping) and is_whole(whole):
         params = whole
         sections = {}
         extractor = None
     choice = {modality: extractor} if isinstance(extractor, str) else dict(extractor or {})
-    choice |= {modality: name[0]} if name else {}
+    if name:
+        choice[modality] = name[0]
     known = [*BUILT_IN, *WITHOUT_ENCODER, *EXTRACTORS.entries(), *sections.get("extractors", ())]
     is_declared = modality in (*BUILT_IN_MODALITIES, *sections.get("modalities", ()))
     if params is None and PARAMS.exists() and not (is_declared and choice.get(modality) in known):
@@ -161,10 +163,16 @@ def fit(
     kind = MODELS.load(model)
     name = MODELS.name_of(model)
     tables = _by_modality(features, visual=visual, textual=textual)
-    params, sections = (sections, {}) if is_whole(sections) else (params, sections)
+    if is_whole(sections):
+        params = sections
+        sections = {}
     sections = merged(sections, {"model_settings": {name: dict(settings or {})}})
-    defaults = _defaults(tables) | ({} if validation is None else {"split": {"method": "given"}})
-    honoured = [*FITTING, *DATES] if validation is None else FITTING
+    defaults = _defaults(tables)
+    honoured = list(FITTING)
+    if validation is None:
+        honoured += DATES
+    else:
+        defaults["split"] = {"method": "given"}
     given, named = call_params("fit", params, sections, honoured, defaults)
     if validation is None and given.protocol != "auto" and "method" not in named.get("split", {}):
         given = given.changed({"split.method": "mmrec"})
@@ -236,7 +244,9 @@ def compare(
 
 def _by_modality(features: Mapping[str, Any] | None, **named: Any) -> dict[str, Any]:
     """The built-in modalities come first, as in the pipeline."""
-    if not isinstance(features := {} if features is None else features, Mapping):
+    if features is None:
+        features = {}
+    if not isinstance(features, Mapping):
         raise UserError('features must name each modality, as in {"audio": vectors}.')
     for modality in features:
         require_modality_name(modality)
@@ -300,9 +310,9 @@ def _dataset(
     row_ids = pd.Index(raw.item_order()["item_id"])
     vectors = {m: list(given_vectors(table, row_ids, m)) for m, table in tables.items()}
     described = [item for chunks in vectors.values() for some, _ in chunks for item in some]
-    untaken = ids[
-        ~ids.isin(sieve.rows["item_id"].unique()) & (keeps_all | uses_content & ids.isin(described))
-    ]
+    untaken = ids[~ids.isin(sieve.rows["item_id"].unique())]
+    if not keeps_all:
+        untaken = untaken[untaken.isin(described if uses_content else [])]
     catalogue = Catalogue.of(pd.concat(parts.values()), untaken)
     features = {}
     for modality, chunks in vectors.items():

@@ -331,10 +331,12 @@ def export(
             export_data(write, folder)
             print(f"Wrote the split and the features to {folder}")
     if embeddings:
-        write_embeddings(chosen := open_model(model), embeddings)
+        chosen = open_model(model)
+        write_embeddings(chosen, embeddings)
         print(f"Wrote {chosen.name}'s embeddings to {embeddings}")
     if file:
-        write_lists(chosen := open_model(model), file, k, **read_rules(rules))
+        chosen = open_model(model)
+        write_lists(chosen, file, k, **read_rules(rules))
         print(f"Wrote {chosen.name}'s lists to {file}")
 
 
@@ -380,12 +382,18 @@ def update(
     from pipeline.commands.update import turn_at, update
     from pipeline.commands.use import open_model
     from pipeline.saved.files import write_model
+    from pipeline.saved.updating import Removal
 
+    removal: Removal = "ask"
+    if yes:
+        removal = "always"
+    if add_only:
+        removal = "never"
     show_log()
     with turn_at(file):
         model = open_model(str(file))
         try:
-            changes = update(model, "always" if yes else "never" if add_only else "ask")
+            changes = update(model, removal)
         except LargeRemovalError as error:
             _confirm(error, "If it is right, add --yes. To remove nothing, add --add-only.")
             changes = update(model, "always")

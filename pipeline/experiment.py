@@ -139,7 +139,7 @@ class Experiment:
             foretells=not on_all_rows and _is_later(held_out, events),
         )
         validation = Validation(data, catalogue.held_out(held_out), self.options.training.metric)
-        folder = self.checkpoints and self.checkpoints / f"{len(events)} rows"
+        folder = self.checkpoints / f"{len(events)} rows" if self.checkpoints else None
         return Job(kind, data, validation, self.options.training, checkpoints=folder)
 
     def _sampled(self, rows: pd.DataFrame) -> pd.DataFrame:

@@ -60,7 +60,8 @@ def upgrade(folder: Path) -> list[str]:
         fresh = _parsed(template[name], name)
         merge(own, fresh)
         if own != _parsed(old[name], name):
-            _yaml().dump(own, text := io.StringIO())
+            text = io.StringIO()
+            _yaml().dump(own, text)
             new[name] = text.getvalue()
     changed = [name for name in new if new[name] != old[name]]
     for name in changed:

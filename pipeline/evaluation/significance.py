@@ -74,9 +74,11 @@ class Estimate:
     def verdict(self) -> Verdict:
         if not self.covers_seeds:
             return "needs more seeds"
-        return (
-            "better" if self.low > 0 else "worse" if self.high < 0 else "no detectable difference"
-        )
+        if self.low > 0:
+            return "better"
+        if self.high < 0:
+            return "worse"
+        return "no detectable difference"
 
     @property
     def finding(self) -> dict[str, Any]:

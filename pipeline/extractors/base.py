@@ -54,7 +54,8 @@ class Extractor(ABC):
         for batch in chunked(range(len(contents)), request.batch_size or _BATCH[request.kind]):
             output: Any = self.encode([self.decoded(contents[place]) for place in batch])
             try:
-                output = output.detach().float().cpu() if hasattr(output, "detach") else output
+                if hasattr(output, "detach"):
+                    output = output.detach().float().cpu()
                 vectors = np.asarray(output, np.float32)
             except (TypeError, ValueError):
                 vectors = np.empty(0, np.float32)

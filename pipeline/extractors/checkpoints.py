@@ -103,9 +103,8 @@ def _hub_commit(spec: ExtractorSpec) -> str:
     *usual, last = _FIRST_FILES.get(spec.library, ["config.json"])
     # A copy on disk wins, so that results do not drift when the hub's main branch moves.
     for name in (*usual, last):
-        if isinstance(
-            file := try_to_load_from_cache(spec.checkpoint, name, revision=spec.revision), str
-        ):
+        file = try_to_load_from_cache(spec.checkpoint, name, revision=spec.revision)
+        if isinstance(file, str):
             return Path(file).parent.name
     for name in usual:
         with suppress(RemoteEntryNotFoundError):

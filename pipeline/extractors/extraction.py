@@ -100,7 +100,8 @@ class Extraction:
                 bar.update(done - bar.n)
                 self.encoded += made
                 self.seconds += sum(found[key].seconds for key in sorted(found))
-                if len(widths := widths | {len(x.value) for x in found.values()}) > 1:
+                widths |= {len(x.value) for x in found.values()}
+                if len(widths) > 1:
                     raise UserError(f"Extractor {request.name} gave vectors of several lengths.")
                 yield items, np.stack([np.frombuffer(found[key].value, "<f4") for key in keys])
 

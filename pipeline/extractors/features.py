@@ -49,7 +49,8 @@ class Features:
             Extraction(request, self.cluster, self.fitted_on) if request.has_encoder else None
         )
         self.record: dict[str, Any] = {"extractor": request.name, "checkpoint": request.file or ""}
-        self.record |= self._extraction.metadata if self._extraction else {}
+        if self._extraction:
+            self.record |= self._extraction.metadata
         self.failures: list[Failure] = []
 
     def __iter__(self) -> Iterator[Chunk]:
@@ -90,7 +91,8 @@ class Features:
         elif contents is None:
             contents = collector = Collector(self.inputs, self.download, self.cluster, request.kind)
             self.failures = collector.failures
-        contents = health.watch_pictures(contents) if request.kind == "image" else contents
+        if request.kind == "image":
+            contents = health.watch_pictures(contents)
         chunks = self._extraction.run(contents, len(self.inputs))
         return chunks if self.inputs["item_id"].is_unique else _means_by_item(chunks)
 

@@ -27,7 +27,8 @@ def given_vectors(given: Any, row_ids: pd.Index, name: str) -> Iterator[Chunk]:
     place = next(iter(ITEMS.ranks("item_id", [str(x) for x in frame.columns])), None)
     ids = frame.index.to_frame() if place is None else frame.iloc[:, [place]]
     values = frame if place is None else frame.drop(columns=frame.columns[place])
-    values = values[["embedding"]] if "embedding" in values else values
+    if "embedding" in values:
+        values = values[["embedding"]]
     is_nested = values.shape[1] == 1 and not pd.api.types.is_numeric_dtype(values.iloc[:, 0])
     matrix = _numbers(values.iloc[:, 0].tolist() if is_nested else values, name)
     names = checked_ids(frame_text(ids).iloc[:, 0].str.strip().rename("item_id"), name)

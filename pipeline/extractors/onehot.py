@@ -70,7 +70,8 @@ def _numbers(cells: list[str]) -> Block | None:
     values = np.array([*map(number, cells)])
     if (~np.isfinite(values)).mean() > _STRAY_SHARE:
         return None
-    knots = np.unique(values := values[np.isfinite(values)])
+    values = values[np.isfinite(values)]
+    knots = np.unique(values)
     if len(knots) > KNOTS:
         knots = np.unique(np.quantile(values, np.linspace(0, 1, KNOTS)))
     places = np.arange(len(knots))

@@ -215,4 +215,6 @@ def _unfitted(names: Iterable[str]) -> dict[str, Term]:
 
 
 def _starting_terms(fits: dict[str, Fit]) -> dict[str, Term]:
-    return _unfitted(fits) | (_blend_terms(fits["blend"]) if _opens_blend(fits) else {})
+    if _opens_blend(fits):
+        return _unfitted(fits) | _blend_terms(fits["blend"])
+    return _unfitted(fits)

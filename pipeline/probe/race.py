@@ -140,7 +140,8 @@ class Race:
             beside += (runner.label,)
         winners: dict[str, Runner | None] = {}
         for modality in sorted(fields, key=lambda m: -max(map(_gain, fields[m]))):
-            winner = winners[modality] = self._winner(fields[modality], beside)
+            winner = self._winner(fields[modality], beside)
+            winners[modality] = winner
             if winner:
                 self._show(winner)
                 beside += (winner.label,)

@@ -36,7 +36,8 @@ class Split:
         return digest({name: [x.shape, digest(x.tobytes())] for name, x in named.items()})
 
     def task_file(self) -> bytes:
-        np.savez(file := io.BytesIO(), allow_pickle=False, **self.arrays)
+        file = io.BytesIO()
+        np.savez(file, allow_pickle=False, **self.arrays)
         return file.getvalue()
 
 

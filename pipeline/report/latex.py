@@ -147,10 +147,9 @@ def _protocol(summary: Summary, options: Sequence[Option]) -> str:
     if summary.masked and summary.split != "cold_items":
         text += f" Each user's list ranks all items but {summary.masked}."
     text += f" Epochs and settings are chosen by validation {proper(summary.metric)}."
-    if seeds := {x.test.seeds for x in options if x.test.uses_seed}:
-        text += (
-            " Models that depend on a seed ran once, which supports no test of significance."
-            if seeds == {1}
-            else f" Models that depend on a seed give the mean of {min(seeds)} seeds."
-        )
+    seeds = {x.test.seeds for x in options if x.test.uses_seed}
+    if seeds == {1}:
+        text += " Models that depend on a seed ran once, which supports no test of significance."
+    elif seeds:
+        text += f" Models that depend on a seed give the mean of {min(seeds)} seeds."
     return escaped(text)

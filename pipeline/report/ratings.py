@@ -31,4 +31,6 @@ def as_rows(table: pd.DataFrame) -> Rows:
 def _cell(column: str, value: Any) -> Any:
     if pd.isna(value):
         return ""
-    return f"{value:.4{'f' if value < 1000 else 'g'}}" if column in ("rmse", "mae") else value
+    if column not in ("rmse", "mae"):
+        return value
+    return f"{value:.4f}" if value < 1000 else f"{value:.4g}"

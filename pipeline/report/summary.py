@@ -178,5 +178,7 @@ class Summary(BaseModel):
             row["seconds"] = self.runs[name]["cost"]["seconds"]
             if (spread := self.spreads.get(name, {}).get(self.metric)) is not None:
                 row["seeds"] = f"mean of {len(self.seeds)}; {self.metric} deviates by {spread:.2f}"
-            rows.append(row | ({"note": BLIND} if name in self.blind else {}))
+            if name in self.blind:
+                row["note"] = BLIND
+            rows.append(row)
         return f"{self.heading}\n\n{tabulate(rows, 'keys', 'pipe', floatfmt='.2f')}"

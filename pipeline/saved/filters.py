@@ -180,7 +180,8 @@ class Finder:
         names = self._shelf.filter_columns
         if not (known := item_column(name, names)):
             remedy = "Fit it with its items, or run: receval refit"
-            remedy = f"Valid: {', '.join(names)}" if names else remedy
+            if names:
+                remedy = f"Valid: {', '.join(names)}"
             raise UserError(f"The model's items have no column {name}. {remedy}")
         if known not in self._columns:
             cells = self._shelf.table.set_index("item_id")[known]

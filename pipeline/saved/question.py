@@ -74,6 +74,7 @@ class Question(Rules):
     @model_validator(mode="after")
     def _one_asker(self) -> Self:
         is_personal = self.user is not None or self.cart is not None
-        if is_personal + (self.item is not None) + (self.words is not None) > 1:
+        askers = [is_personal, self.item is not None, self.words is not None]
+        if askers.count(True) > 1:
             raise ValueError("ask for a customer and a cart, or for an item, or for words")
         return self

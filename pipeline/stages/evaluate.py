@@ -89,7 +89,8 @@ class _Window:
     def __init__(self, dataset: Dataset, plan: EvaluatePlan) -> None:
         options = plan.evaluation
         is_by_time = plan.split.catches_up
-        dataset = dataset.as_training("validation") if is_by_time else dataset
+        if is_by_time:
+            dataset = dataset.as_training("validation")
         dataset = dataset.narrowed(options.cold_users, options.cold_items)
         test = dataset.rows("test")
         self.catalogue = dataset.catalogue

@@ -20,7 +20,8 @@ log = logging.getLogger(__name__)
 def run(modality: str) -> None:
     plan = ExtractPlan.decided(modality)
     record = extract(plan, paths.features(modality))
-    write_json(file := paths.extraction_record(modality), record)
+    file = paths.extraction_record(modality)
+    write_json(file, record)
     if failures := record.get("failures"):
         log.warning(f"{len(failures):,} {modality} files failed; {file} gives each one's cause.")
 
@@ -34,7 +35,9 @@ def extract(plan: ExtractPlan, store: Path) -> dict[str, Any]:
     features = features_of(plan, pd.Index(read_table(paths.ITEM_IDS)["item_id"]))
     write_features(store, features, features.record)
     failures = [failure._asdict() for failure in features.failures]
-    return features.record | ({"failures": failures} if failures else {})
+    if failures:
+        return features.record | {"failures": failures}
+    return features.record
 
 
 def features_of(plan: ExtractPlan, ids: pd.Index) -> Features:

@@ -73,7 +73,8 @@ def _run_dataset(
             outcomes[name].append(outcome)
             said = f"{outcome.status}, {outcome.cause}"
             if outcome.log:
-                write_text(file := paths.RATINGS_REPORT / f"logs/{number}-{name}.log", outcome.log)
+                file = paths.RATINGS_REPORT / f"logs/{number}-{name}.log"
+                write_text(file, outcome.log)
                 said += f". See {file}"
             log.info(f"  {name}: {said if outcome.cause else f'RMSE {outcome.rmse:.4f}'}")
     of_mean = [np.sqrt(np.mean((x.answers - x.arrays["ratings"].mean()) ** 2)) for x in plain]

@@ -151,7 +151,8 @@ def _check_files(params: Params, modality: str, inputs: pd.DataFrame) -> list[st
     exists = pd.Series([os.path.isfile(item_file(x)) for x in files["input"]], files.index, bool)  # noqa: PTH113
     sample = files[exists].sample(min(OPENED_FILES, exists.sum()), random_state=0)
     patient = params.download.model_copy(update={"max_failure_share": 1})
-    opened = ilen(collector := Collector(sample, patient, kind=request.kind))
+    collector = Collector(sample, patient, kind=request.kind)
+    opened = ilen(collector)
     log.info(
         f"{'Pictures' if modality == 'visual' else modality}: {len(inputs) - len(files):,} "
         f"addresses, which were not tried, and {len(files):,} files, of which {(~exists).sum():,} "

@@ -67,7 +67,8 @@ def train(
     size = options.batch(model.data.matrix.nnz, model.most_steps)
     batches = model.batches(size)
     first_rate = options.rate(config.learning_rate, size)
-    checkpoint = Resumption(file, model, optimizer := Adam(model.parameters()))
+    optimizer = Adam(model.parameters())
+    checkpoint = Resumption(file, model, optimizer)
     if options.patience and options.outlast_popularity and model.data.unlisted is None:
         # Contrastive models dip below it for dozens of epochs before they learn.
         floor = validation(SameForAll(torch.tensor(model.data.item_degrees)))
@@ -86,17 +87,18 @@ def train(
         rate = first_rate * config.learning_rate_decay ** ((number - 1) / 50)
         with stopwatch() as elapsed, stopwatch(cost_clock(model.data.device.type)) as cost:
             loss = run_epoch(model, batches, optimizer, rate, deadline)
-            score = None
         if not math.isfinite(loss):
             raise _diverged(model, number)
         is_late = time.perf_counter() > deadline
+        score = None
         if is_late or number == options.epochs or number % options.validate_every == 0:
             scorer = model.scorer()
             tables = filter(torch.is_tensor, vars(scorer).values())
             if not math.isfinite(math.prod(table.norm() for table in tables)):
                 raise _diverged(model, number)
             score = validation(scorer)
-            done.stale += done.best is not None and done.best.validation >= floor
+            if done.best is not None and done.best.validation >= floor:
+                done.stale += 1
             if done.best is None or score > done.best.validation:
                 done.best = Fit(config, scorer, score, number, done.epochs)
                 done.stale = 0

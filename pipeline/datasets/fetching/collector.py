@@ -166,7 +166,8 @@ def _by_folded_name(folder: Path, _second: int) -> dict[str, str]:
 
 def _fetch(client: httpx.Client, medium: _Medium, options: DownloadOptions, url: str) -> Fetched:
     try:
-        medium.verify(content := fetch(client, url, medium.megabytes, options))
+        content = fetch(client, url, medium.megabytes, options)
+        medium.verify(content)
     except BadFileError as error:
         return error
     return Entry(content)

@@ -166,8 +166,11 @@ def _pause(state: tenacity.RetryCallState) -> float:
     if not isinstance(error, httpx.HTTPStatusError):
         return back_off
     header = error.response.headers.get("Retry-After", "")
-    date = parsedate_tz(header)
-    asked = int(header) if header.isdecimal() else mktime_tz(date) - time.time() if date else 0
+    asked: float = 0
+    if header.isdecimal():
+        asked = int(header)
+    elif date := parsedate_tz(header):
+        asked = mktime_tz(date) - time.time()
     return max(back_off, min(asked, MAX_RETRY_AFTER_SECONDS))
 
 

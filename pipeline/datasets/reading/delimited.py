@@ -45,7 +45,8 @@ def read_delimited(
         first = next((line for line in head if line.strip()), "")
         skipped = 0
         separator = max(("::", *_SEPARATORS), key=first.count)
-        separator = separator if separator in first else " "
+        if separator not in first:
+            separator = " "
         if not header:
             found = _header(head, _SEPARATORS, fitness) or _header(head, " ", fitness)
             found = found or _first_full_line(head)

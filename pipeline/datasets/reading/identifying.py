@@ -32,7 +32,8 @@ def item_column(
             found.setdefault(name, _LAST_RANK)
         found = {n: rank for n, rank in found.items() if table.filled(n)} or found
         found = _without_line_numbers(table, found, orders)
-        found = _joining(table, found, products) if products else found
+        if products:
+            found = _joining(table, found, products)
         # A line without an id is known by its name, so the name need not replace the ids.
         ids = {n: rank for n, rank in found.items() if n != name or rank == min(found.values())}
         found = _sound(table, "item_id", ids, None, account)

@@ -225,7 +225,8 @@ def _typed(
     """For the widest mask that can be read, so that a removed row's fault stops nothing."""
     mask, *narrower = masks
     text = cells.filter(["rating", "timestamp", "clock", "split"])
-    text = text if mask.all() else text[mask]
+    if not mask.all():
+        text = text[mask]
     typed = {}
     try:
         if "rating" in text:
@@ -257,7 +258,8 @@ def _times(table: Table, text: pd.DataFrame, options: SourceOptions, account: Ac
     )
     if day_first is not None:
         account.settled["day_first"] = day_first
-    if len(blank := cells[times.isna()]) and len(found := blank[is_placeholder(blank)]):
+    blank = cells[times.isna()]
+    if len(blank) and len(found := blank[is_placeholder(blank)]):
         account.notes.append(
             f"Warning: {len(found):,} rows of {table.label} have a date such as "
             f"{found.iloc[0]!r} in {column}, which stands for "

@@ -73,7 +73,11 @@ def _require_type(path: Path, kind: str) -> None:
         raise UserError(f"{path}: {kind} files are not read. Save it as .xlsx or .csv.")
     with open_bytes(path) as file:
         start = file.read(4)
-    own = b"PK\x03\x04" if kind in _WORKBOOKS else b"PAR1" if kind in _PARQUET else None
+    own = None
+    if kind in _WORKBOOKS:
+        own = b"PK\x03\x04"
+    elif kind in _PARQUET:
+        own = b"PAR1"
     for signature, (what, remedy) in _SIGNATURES.items():
         if start.startswith(signature) and signature != own:
             raise UserError(f"{path} is {what}, whatever its name says. {remedy}.")
@@ -100,7 +104,8 @@ def _parquet(path: Path, header: Sequence[str] | None) -> pd.DataFrame:
     try:
         with open_bytes(path) as file:
             table = pq.read_table(file).replace_schema_metadata()
-        table = table.rename_columns(header) if header else table
+        if header:
+            table = table.rename_columns(header)
     except pa.ArrowException as error:
         raise UserError(
             f"{path} is not a readable Parquet file ({error}). Save it again."

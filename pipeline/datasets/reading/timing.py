@@ -71,7 +71,9 @@ def _by_content(table: Table) -> dict[int, int]:
     # A date that never changes for a customer or an item is theirs, and not the row's.
     for role in ("user_id", "item_id"):
         keys = table.head(table.taken[role][0])
-        found = {n: x + 2 * (content.agreement(table.head(n), keys) == 1) for n, x in found.items()}
+        for place in found:
+            if content.agreement(table.head(place), keys) == 1:
+                found[place] += 2
     return found
 
 

@@ -20,7 +20,8 @@ def items_in(table: Table, orders: Orders, options: SourceOptions, is_asked: boo
     """One row for each item. Unless `is_asked`, only where a column is named as a title or such."""
     mapped = {r: x for r, x in options.table(ITEMS.prefix).columns.items() if r != "item_id"}
     remembered = {r: x for r, x in options.settled.items_columns.items() if r != "item_id"}
-    remembered = remembered if options.settled.items_from_orders else {}
+    if not options.settled.items_from_orders:
+        remembered = {}
     named = {table.place(*names) for names in (mapped | remembered).values()}
     free = [place for place in table.free() if place not in table.consulted]
     places = [n for n in free if n in named or _belongs_to_the_item(table, n)]

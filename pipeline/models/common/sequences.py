@@ -31,9 +31,10 @@ def pack(items: np.ndarray, starts: np.ndarray, lengths: np.ndarray, width: int)
     firsts = np.empty(len(lengths), int)
     free = 0
     for number, length in enumerate(lengths.tolist()):
-        free += -free % width if length > width - free % width else 0
+        if length > width - free % width:
+            free += -free % width
         firsts[number] = free
-        free = free + length
+        free += length
     owners = np.arange(len(lengths)).repeat(lengths)
     positions = np.arange(len(owners)) - (lengths.cumsum() - lengths)[owners]
     table = np.full((3, -(-max(1, free) // width) * width), [[0], [0], [-1]])

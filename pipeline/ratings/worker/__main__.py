@@ -56,4 +56,7 @@ def _end_with_parent(parent: int) -> None:
 
 if __name__ == "__main__":
     request = json.loads(sys.argv[1])
-    versions(request) if isinstance(request, list) else run(**request)
+    if isinstance(request, list):
+        versions(request)
+    else:
+        run(**request)
