@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
 from pipeline.store.cache import Cache, Entry
 from pipeline.store.files import digest, file_digest, files_under
@@ -20,12 +19,6 @@ from pipeline.store.files import digest, file_digest, files_under
 PACKAGE = Path(__file__).parents[1]
 # Source counts where it is imported, and the rest are made from it.
 _PYTHON = (".py", ".pyc", ".nbi", ".nbc")
-
-
-class _Mentions(NamedTuple):
-    modules: set[tuple[int, str]]
-    """Each with its number of leading dots."""
-    texts: set[str]
 
 
 def code(*files: Path) -> str:
@@ -78,7 +71,10 @@ def own_texts(file: Path) -> set[str]:
 
 
 def _texts(file: Path) -> set[str]:
-    return _mentions(file.read_bytes()).texts if file.suffix == ".py" else set()
+    if file.suffix != ".py":
+        return set()
+    constants = (x.value for x in _nodes(file.read_bytes()) if isinstance(x, ast.Constant))
+    return {value for value in constants if isinstance(value, str)}
 
 
 def declared(names: Iterable[str], beside: Path) -> set[Path]:
@@ -143,7 +139,7 @@ def _imports(file: Path) -> Iterator[Path]:
     if file.suffix != ".py":
         return
     packages = [x for x in file.parents if not _is_ours(file) and (x / "__init__.py").exists()]
-    for dots, module in _mentions(file.read_bytes()).modules:
+    for dots, module in _modules(file.read_bytes()):
         top, *below = module.split(".")
         if dots:
             roots = [file.parents[dots - 1]]
@@ -160,8 +156,21 @@ def _imports(file: Path) -> Iterator[Path]:
 
 
 @lru_cache(1024)
-def _mentions(source: bytes) -> _Mentions:
-    found = _Mentions(set(), set())
+def _modules(source: bytes) -> set[tuple[int, str]]:
+    """What it imports, each with its number of leading dots."""
+    found: set[tuple[int, str]] = set()
+    for node in _nodes(source, skipped=ast.expr):
+        match node:
+            case ast.Import(names=names):
+                found.update((0, alias.name) for alias in names)
+            case ast.ImportFrom(module=module, names=names, level=dots):
+                addresses = [module or "", *(f"{module or ''}.{x.name}" for x in names)]
+                found.update((dots, address.strip(".")) for address in addresses)
+    return found
+
+
+def _nodes(source: bytes, skipped: type[ast.AST] | tuple[()] = ()) -> Iterator[ast.AST]:
+    """Without docstrings, and without what only a type checker reads."""
     waiting = list[ast.AST]()
     with suppress(SyntaxError):  # Importing it reports that.
         waiting.append(ast.parse(source))
@@ -169,12 +178,5 @@ def _mentions(source: bytes) -> _Mentions:
         match node := waiting.pop():
             case ast.If(test=ast.Name(id="TYPE_CHECKING")) | ast.Expr(value=ast.Constant()):
                 continue
-            case ast.Import(names=names):
-                found.modules.update((0, alias.name) for alias in names)
-            case ast.ImportFrom(module=module, names=names, level=dots):
-                addresses = [module or "", *(f"{module or ''}.{x.name}" for x in names)]
-                found.modules.update((dots, address.strip(".")) for address in addresses)
-            case ast.Constant(value=str(text)):
-                found.texts.add(text)
-        waiting += ast.iter_child_nodes(node)
-    return found
+        yield node
+        waiting += (x for x in ast.iter_child_nodes(node) if not isinstance(x, skipped))
