@@ -30,20 +30,17 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+# The first two compile different kernels, which the others then find in numba's cache.
+LONG_FILES = """
+    reruns ratings contract dvc cluster sweep install manual faults updates pipeline portability
+    auto_protocol blend logs explorer race masking protocols modalities time exports answer options
+""".split()  # noqa: SIM905
+
+
 def pytest_collection_modifyitems(items):
     """The long files go first, so that the test processes finish together."""
-    long = [
-        "test_reruns",
-        "test_dvc",
-        "test_cluster",
-        "test_sweep",
-        "test_contract",
-        "test_faults",
-        "test_install",
-        "test_manual",
-    ]
-    order = {name: position for position, name in enumerate(long)}
-    items.sort(key=lambda item: order.get(item.path.stem, len(long)))
+    order = {f"test_{name}": position for position, name in enumerate(LONG_FILES)}
+    items.sort(key=lambda item: order.get(item.path.stem, len(order)))
 
 
 @pytest.fixture(autouse=True)

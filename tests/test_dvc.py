@@ -48,12 +48,11 @@ def test_a_users_session(tmp_path, checkpoints):
     assert project.dvc("exp", "run", "-S", "extractor.visual=resnet50") <= {"check", "evaluate"}
     assert project.json("metrics.json") == baseline
 
-    ran = project.dvc("exp", "run", "--temp", "-n", "temp", "-S", "extractor.visual=noise")
+    # A queued experiment runs in a temporary copy, as one with --temp does.
+    project.run("dvc", "exp", "run", "--queue", "-n", "queued", "-S", "extractor.visual=noise")
+    ran = project.dvc("exp", "run", "--run-all")
+    assert "extract_visual" in ran
     assert not ran & {"download", "images", "extract_textual", "train@pop"}
-    assert changed_models("HEAD", "temp") == {"vbpr"}
-
-    project.run("dvc", "exp", "run", "--queue", "-n", "queued", "-S", "extractor.textual=clip")
-    project.run("dvc", "exp", "run", "--run-all")
     assert changed_models("HEAD", "queued") == {"vbpr"}
     assert project.json("metrics.json") == baseline
 

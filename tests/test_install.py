@@ -41,6 +41,10 @@ def test_install_run_upgrade_push_and_pull(tmp_path, checkpoints):
 
     pip("wheel", source)
     pip("install", "--ignore-installed", *tmp_path.glob("*.whl"))
+    # numba checks a cached kernel against its source's content, so the checkout's will do.
+    compiled = "pipeline/kernels/cpu/__pycache__"
+    for file in (REPOSITORY / compiled).glob("*.nb[ic]"):
+        shutil.copy(file, packages / compiled)
     subprocess.run([environment / "bin/receval", "init", "my-shop"], check=True, cwd=tmp_path)
     walk_the_shop(Installed(tmp_path / "my-shop"), checkpoints)
 

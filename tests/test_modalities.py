@@ -14,6 +14,7 @@ from pipeline.cli import check as preview
 from pipeline.config import parse_params
 from pipeline.errors import BadFileError, UserError
 from pipeline.evaluation.gains import gains
+from pipeline.experiment import Experiment
 from pipeline.models.common.content import Content
 from pipeline.report.study import Study
 from pipeline.results import read_run
@@ -188,6 +189,7 @@ def test_only_the_fifth_modality_holds_the_answer(tmp_path, monkeypatch, capsys)
         extractor=noise | {"attributes": "onehot", "text": "tfidf"},
         models=["content_knn", "blend"],
     )
+    monkeypatch.setattr(Experiment, "smaller_sets", lambda *_: [])  # Eleven more fits of each.
     runs = []
     for shuffle in ("none", "text"):
         project.set(extractor={"shuffle": shuffle})

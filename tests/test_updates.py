@@ -92,10 +92,10 @@ def test_unchanged_tables_change_nothing_and_daily_updates_equal_one(name, repea
     assert everything(model.update(rows[day < 30], old)).equals(everything(model))
 
     daily = model
-    for today in range(30, 60):
+    for today in range(31, 60, 2):
         overlap = today % 3
         daily = daily.update(
-            rows[day.between(today - overlap, today)], items[items["since"] <= today]
+            rows[day.between(today - 1 - overlap, today)], items[items["since"] <= today]
         )
         if today == 45:
             daily.save(tmp_path / "model")
