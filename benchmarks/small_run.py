@@ -33,32 +33,39 @@ def prepared(release: Release, movies: Path) -> Path:
     return folder
 
 
-def after_a_new_split(release: Release, folder: Path, models: list[str], seed: int) -> Spent:
-    release.set(folder, models=models, split={"seed": seed})
-    return release.run(folder, "dvc", "repro")
+def row(work: str, release: Release, spent: Spent) -> dict[str, object]:
+    return {"work": work, "code": release.name, "s": spent.seconds, "CPU s": spent.cpu_seconds}
 
 
-def compared(releases: tuple[Release, Release], movies: Path) -> Iterator[dict[str, object]]:
-    folders = {release: prepared(release, movies) for release in releases}
-    now = releases[1]
-
-    def row(models: str, code: str, spent: Spent) -> dict[str, object]:
-        return {"models": models, "code": code, "s": spent.seconds, "CPU s": spent.cpu_seconds}
-
+def quick_runs(folders: dict[Release, Path], now: Release) -> Iterator[dict[str, object]]:
     for release, folder in folders.items():
-        yield row("quick", release.name, after_a_new_split(release, folder, QUICK, seed=1))
+        release.set(folder, models=QUICK, split={"seed": 1})
+        yield row("a quick run", release, release.run(folder, "dvc", "repro"))
+    now.set(folders[now], split={"seed": 2})
     with patch.dict(os.environ, {SWITCH: "1"}):
-        yield row("quick", "fresh stages", after_a_new_split(now, folders[now], QUICK, seed=2))
+        yield row("with fresh stages", now, now.run(folders[now], "dvc", "repro"))
+
+
+def default_runs(folders: dict[Release, Path]) -> Iterator[dict[str, object]]:
+    """The releases take turns with each stage, because a shared machine's speed drifts."""
     for release, folder in folders.items():
-        yield row("default", release.name, after_a_new_split(release, folder, DEFAULT, seed=3))
+        release.set(folder, models=DEFAULT, split={"seed": 3})
+    steps = {"probe": ["probe"], "quick models": [f"train@{name}" for name in QUICK]}
+    steps |= {name: [f"train@{name}"] for name in DEFAULT if name not in QUICK}
+    steps["the rest"] = []
+    for work, targets in steps.items():
+        for release, folder in folders.items():
+            yield row(work, release, release.run(folder, "dvc", "repro", *targets))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("movies", type=Path, help="holds ratings.csv and items.csv")
     movies = parser.parse_args().movies.resolve()
-    with both() as releases:
-        print(tabulate(compared(releases, movies), "keys", "pipe", floatfmt=".1f"))
+    with both() as (earlier, now):
+        folders = {release: prepared(release, movies) for release in (earlier, now)}
+        rows = [*quick_runs(folders, now), *default_runs(folders)]
+    print(tabulate(rows, "keys", "pipe", floatfmt=".1f"))
 
 
 if __name__ == "__main__":
