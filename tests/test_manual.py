@@ -6,8 +6,9 @@ from typer.main import get_command
 
 from docs.generate import pages
 from pipeline import cli
-from tests.projects import REPOSITORY, Project, write_shop
+from tests.projects import REPOSITORY, write_shop
 from tests.walks import walk
+from tests.wheels import Wheel
 
 
 def test_the_reference_is_up_to_date():
@@ -32,9 +33,9 @@ def test_every_link_leads_somewhere():
                 assert anchor in anchors, (page, file, anchor)
 
 
-def test_the_researchers_walk(tmp_path, checkpoints):
-    project = Project(
-        tmp_path / "p",
+def test_the_researchers_walk_from_a_wheel(tmp_path, checkpoints):
+    project = Wheel(tmp_path).project(
+        "my-study",
         dataset=write_shop(tmp_path / "shop"),
         extractor={"textual": "none"},
         extractors={"resnet50": {"checkpoint": checkpoints["resnet50"]}},
