@@ -12,15 +12,15 @@ import torch
 from tabulate import tabulate
 
 from benchmarks.epochs import twin_step
-from pipeline.config import load_params
 from pipeline.datasets.dataset import PARTS
-from pipeline.evaluation.metrics import HeldOut
-from pipeline.experiment import Experiment
 from pipeline.models.common.sampler import BatchSampler
 from pipeline.models.common.scorers import Embeddings, Scorer
-from pipeline.stages.inputs import read_dataset
+from pipeline.project.config import load_params
+from pipeline.project.stages.inputs import read_dataset
+from pipeline.training.experiment import Experiment
 from pipeline.training.job import Job
 from pipeline.training.loop import is_recovering
+from pipeline.training.metrics import HeldOut
 from pipeline.training.options import ContentOptions, FitOptions, TrainingOptions
 from tests.twins import TWINS
 

@@ -9,10 +9,10 @@ import pandas as pd
 import torch
 from scipy import sparse
 
-from pipeline.evaluation.metrics import HeldOut
 from pipeline.models.common.content import Content
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import Scorer
+from pipeline.training.metrics import HeldOut
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:

@@ -19,10 +19,10 @@ from tabulate import tabulate
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.options import SplitOptions
 from pipeline.datasets.preparing.splitting import split
-from pipeline.probe.race import Encoded, Race, Runner
-from pipeline.stages import racing
-from pipeline.stages.inputs import read_dataset
-from pipeline.stages.plans import RacePlan
+from pipeline.evaluation.race import Encoded, Race, Runner
+from pipeline.project.stages import racing
+from pipeline.project.stages.inputs import read_dataset
+from pipeline.project.stages.plans import RacePlan
 
 Field = Callable[[], list[Runner]]
 DRAWS = 10

@@ -15,9 +15,9 @@ import torch
 from more_itertools import chunked
 from PIL import Image
 
-from pipeline.config import parse_params
 from pipeline.extractors.catalogue import BUILT_IN
 from pipeline.extractors.extraction import Extraction
+from pipeline.project.config import parse_params
 
 WARM_UP, COUNT = 16, 128
 

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.config import Params, load_params
 from pipeline.datasets.dataset import PARTS, Dataset
-from pipeline.evaluation.metrics import HeldOut
+from pipeline.evaluation.probe.probe import Probe
 from pipeline.evaluation.significance import Scores, difference
-from pipeline.experiment import Experiment
-from pipeline.probe.probe import Probe
-from pipeline.stages.inputs import read_dataset
+from pipeline.project.config import Params, load_params
+from pipeline.project.stages.inputs import read_dataset
+from pipeline.training.experiment import Experiment
+from pipeline.training.metrics import HeldOut
 
 SHUFFLED_SHARES = (0.25, 0.5, 1)
 Scorer = Callable[[np.ndarray], Scores]

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from pipeline import api
-from pipeline.config import load_params
 from pipeline.datasets.dataset import PARTS, Dataset
-from pipeline.stages.inputs import read_dataset
+from pipeline.project.config import load_params
+from pipeline.project.stages.inputs import read_dataset
 
 
 def timed(work):

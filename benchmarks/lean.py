@@ -16,7 +16,7 @@ import pandas as pd
 from tabulate import tabulate
 
 from pipeline import api
-from pipeline.project import environment, git
+from pipeline.project.scaffold import environment, git
 
 REPOSITORY, EARLIER = Path(__file__).parents[1], "a9bc022"
 # Users, items and rows.

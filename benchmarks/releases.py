@@ -13,8 +13,8 @@ from typing import NamedTuple
 import psutil
 from ruamel.yaml import YAML
 
-from pipeline.config import merged
-from pipeline.project import environment, git
+from pipeline.project.config import merged
+from pipeline.project.scaffold import environment, git
 
 REPOSITORY = Path(__file__).parents[1]
 EARLIER = "a9bc022"

@@ -9,8 +9,8 @@ from tabulate import tabulate
 
 from benchmarks.baby import Baby, arguments
 from pipeline.cluster.pool import Pool
-from pipeline.config import parse_params
 from pipeline.models import model_class
+from pipeline.project.config import parse_params
 from pipeline.training.job import Job
 from pipeline.training.tuning import Search
 from pipeline.training.validation import Validation

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import torch
 
-from pipeline.experiment import Experiment
 from pipeline.kernels.adam import Adam
 from pipeline.kernels.backend import keep_freed_memory
-from pipeline.stages.inputs import read_dataset
+from pipeline.project.stages.inputs import read_dataset
+from pipeline.training.experiment import Experiment
 from pipeline.training.loop import run_epoch
 from tests.twins.sequential import SASRecTwin
 

@@ -13,13 +13,13 @@ from scipy import sparse
 from tabulate import tabulate
 
 from pipeline import api
-from pipeline.config import load_params
 from pipeline.datasets.dataset import PARTS, Dataset
 from pipeline.datasets.events import DAY, without
-from pipeline.evaluation.metrics import HeldOut
-from pipeline.experiment import Experiment
-from pipeline.stages.inputs import read_dataset
-from pipeline.stages.resolving import resolve
+from pipeline.project.config import load_params
+from pipeline.project.stages.inputs import read_dataset
+from pipeline.project.stages.resolving import resolve
+from pipeline.training.experiment import Experiment
+from pipeline.training.metrics import HeldOut
 
 
 def scores(model: api.Recommender, dataset: Dataset) -> dict[str, float]:

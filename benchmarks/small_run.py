@@ -12,7 +12,7 @@ from unittest.mock import patch
 from tabulate import tabulate
 
 from benchmarks.releases import Release, Spent, both
-from pipeline.warm import SWITCH
+from pipeline.project.warm import SWITCH
 
 QUICK = ["pop", "itemknn"]
 DEFAULT = [*QUICK, "bprmf", "lightgcn", "vbpr", "freedom", "blend"]

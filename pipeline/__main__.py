@@ -1,7 +1,7 @@
 import sys
 
-from pipeline.clocks import limit_spinning
-from pipeline.warm import hand_over
+from pipeline.kernels.clocks import limit_spinning
+from pipeline.project.warm import hand_over
 
 limit_spinning()
 hand_over(sys.argv[1:])

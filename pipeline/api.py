@@ -14,7 +14,6 @@ from typing import Any, Literal, overload
 import pandas as pd
 import torch
 
-from pipeline.config import PARAMS, Params, merged, require_modality_name
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.options import SourceOptions, SplitOptions
@@ -25,11 +24,9 @@ from pipeline.datasets.preparing.shape import measure
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.reading.frames import read_frames, read_interactions, read_items
 from pipeline.datasets.sieve import goal_rows, is_repeat
-from pipeline.decisions import applied, decide_split, measured_filters
-from pipeline.errors import UserError
 from pipeline.evaluation.options import UserMetrics
+from pipeline.evaluation.scoring import ranks_of
 from pipeline.evaluation.significance import difference
-from pipeline.experiment import Experiment, ModelChoice, Shop
 from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.catalogue import BUILT_IN, WITHOUT_ENCODER
 from pipeline.extractors.features import Features
@@ -37,14 +34,17 @@ from pipeline.extractors.given import given_vectors
 from pipeline.extractors.imputation import imputed_matrix
 from pipeline.extractors.precomputed import checked
 from pipeline.kernels.backend import own_random_state
-from pipeline.modalities import BUILT_IN_MODALITIES, MAIN_COLUMNS
+from pipeline.messages.errors import UserError
 from pipeline.models import MODELS
-from pipeline.overrides import DATES, ENCODING, FITTING, ParamsSource, call_params, is_whole
+from pipeline.project.config import PARAMS, Params, merged, require_modality_name
+from pipeline.project.decisions import applied, decide_split, measured_filters
+from pipeline.project.overrides import DATES, ENCODING, FITTING, ParamsSource, call_params, is_whole
 from pipeline.saved.encoders import Encoder
 from pipeline.saved.provenance import encoder_of, sign
 from pipeline.saved.reading import remembered
 from pipeline.saved.recommender import Recommender
-from pipeline.saved.scoring import ranks_of
+from pipeline.settings.modalities import BUILT_IN_MODALITIES, MAIN_COLUMNS
+from pipeline.training.experiment import Experiment, ModelChoice, Shop
 
 log = logging.getLogger(__name__)
 

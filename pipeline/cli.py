@@ -15,8 +15,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from pipeline.clocks import limit_spinning
-from pipeline.errors import LargeRemovalError, UserError
+from pipeline.kernels.clocks import limit_spinning
+from pipeline.messages.errors import LargeRemovalError, UserError
 
 JOBS = {
     "Set up a project": "init check",
@@ -94,22 +94,22 @@ def init(
     ] = False,
 ) -> None:
     """Make a project, or upgrade one."""
-    from pipeline import project
+    from pipeline.project import scaffold
 
     if upgrade:
-        changed = project.upgrade(folder or Path())
+        changed = scaffold.upgrade(folder or Path())
         print(f"Updated {', '.join(changed)}." if changed else "The project is up to date.")
     elif folder is None:
         raise UserError("Name a folder for the project, as in: receval init my-shop")
     else:
-        project.create(folder)
+        scaffold.create(folder)
         print(f"Made a project in {folder}. Edit its params.yaml if you like, then run: dvc repro")
 
 
 @app.command()
 def check() -> None:
     """Say what a run would read, drop and cost."""
-    from pipeline.studies import preview
+    from pipeline.project.commands import preview
 
     show_log()
     preview.preview()
@@ -118,9 +118,9 @@ def check() -> None:
 @app.command()
 def results() -> None:
     """Print the last run's scores and its answer."""
+    from pipeline.project.results import read_run, read_summary
     from pipeline.report.answer import answer
     from pipeline.report.study import Study
-    from pipeline.results import read_run, read_summary
 
     print(read_summary().as_text())
     with suppress(UserError):  # The first release kept too little for an answer.
@@ -223,7 +223,7 @@ def screen(
     given |= {key: [values] for key, values in map(setting, declared or [])}
     if not any(given.values()):
         raise UserError("Name the extractors, as in --visual resnet50,dinov2 --textual minilm.")
-    from pipeline.studies import screen
+    from pipeline.project.commands import screen
 
     with redirect_stdout(sys.stderr):
         result = screen.screen({modality: names(x) for modality, x in given.items()}, sample)
@@ -235,7 +235,7 @@ def screen(
 @app.command()
 def models(name: Annotated[str | None, typer.Argument(help="A recommender.")] = None) -> None:
     """List the recommenders, or one recommender's settings."""
-    from pipeline import listings
+    from pipeline.project import listings
 
     print(listings.model_settings(name) if name else listings.models())
 
@@ -243,8 +243,8 @@ def models(name: Annotated[str | None, typer.Argument(help="A recommender.")] = 
 @app.command()
 def extractors() -> None:
     """List the encoders, this project's own among them."""
-    from pipeline import listings
-    from pipeline.config import PARAMS, load_params, parse_params
+    from pipeline.project import listings
+    from pipeline.project.config import PARAMS, load_params, parse_params
 
     print(listings.extractors((load_params() if PARAMS.exists() else parse_params({})).extractors))
 
@@ -252,8 +252,8 @@ def extractors() -> None:
 @app.command()
 def algorithms() -> None:
     """List the rating track's algorithms."""
-    from pipeline import listings
-    from pipeline.config import PARAMS, load_params, parse_params
+    from pipeline.project import listings
+    from pipeline.project.config import PARAMS, load_params, parse_params
 
     print(listings.algorithms((load_params() if PARAMS.exists() else parse_params({})).ratings))
 
@@ -273,11 +273,11 @@ def recommend(
         raise UserError(
             "Give either --user ID for a known user, or --item ID for a new user's items."
         )
-    from pipeline.commands import lists
+    from pipeline.project.commands import lists
 
     found = lists.stored(model, user, k) if user and not item and not rules else None
     if not found:
-        from pipeline.commands.use import open_model, read_rules
+        from pipeline.project.commands.use import open_model, read_rules
 
         chosen = open_model(model)
         if user:
@@ -296,8 +296,8 @@ def similar(
     rules: RulesFile = None,
 ) -> None:
     """Print an item's nearest neighbours."""
-    from pipeline.commands import lists
-    from pipeline.commands.use import open_model, read_rules
+    from pipeline.project.commands import lists
+    from pipeline.project.commands.use import open_model, read_rules
 
     chosen = open_model(model)
     found = chosen.similar(item, k, **read_rules(rules))
@@ -320,9 +320,9 @@ def export(
             "Name a file for the lists, such as lists.csv, or give a folder to --embeddings, "
             "--mmrec or --elliot."
         )
-    from pipeline.commands.use import export_data, open_model, read_rules
-    from pipeline.exports.layouts import write_elliot, write_mmrec
-    from pipeline.exports.lists import write_embeddings, write_lists
+    from pipeline.datasets.layouts import write_elliot, write_mmrec
+    from pipeline.project.commands.use import export_data, open_model, read_rules
+    from pipeline.serving.exports import write_embeddings, write_lists
 
     if rules and not file:
         raise UserError("--rules applies to lists. Name a file for them, such as lists.csv.")
@@ -350,9 +350,9 @@ def refit(
     ] = False,
 ) -> None:
     """Fit the last run's choice on today's tables, and save it as one file."""
-    from pipeline.commands.refit import refit
-    from pipeline.commands.update import turn_at
-    from pipeline.commands.use import open_model
+    from pipeline.project.commands.refit import refit
+    from pipeline.project.commands.update import turn_at
+    from pipeline.project.commands.use import open_model
 
     show_log()
     with turn_at(file):
@@ -379,8 +379,8 @@ def update(
         raise UserError(f"There is no {file}. Save a model first: receval refit")
     if yes and add_only:
         raise UserError("Give --yes to remove, or --add-only to keep, and not both.")
-    from pipeline.commands.update import turn_at, update
-    from pipeline.commands.use import open_model
+    from pipeline.project.commands.update import turn_at, update
+    from pipeline.project.commands.use import open_model
     from pipeline.saved.files import write_model
     from pipeline.saved.updating import Removal
 
@@ -432,7 +432,7 @@ def serve(
     """Answer over HTTP, with an explorer as the front page."""
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
         raise UserError("Install the server first: pip install 'multimodal-rec-eval[serve]'")
-    from pipeline.commands import use
+    from pipeline.project.commands import use
     from pipeline.serving import server
 
     server.require_guard(host, token, no_token)
@@ -449,7 +449,7 @@ def stage(name: str, arguments: Annotated[list[str] | None, typer.Argument()] = 
     if name not in STAGES.split():
         raise UserError(f"Unknown stage {name!r}. dvc.yaml lists the stages.")
     show_log()
-    importlib.import_module(f"pipeline.stages.{name}").run(*arguments or [])
+    importlib.import_module(f"pipeline.project.stages.{name}").run(*arguments or [])
 
 
 def collect_garbage_rarely() -> None:

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from ruamel.yaml import YAML
 
-from pipeline import project
-from pipeline.config import merged
+from pipeline.project import scaffold
+from pipeline.project.config import merged
 from tests.checkpoints import picture, sound
 
 REPOSITORY = Path(__file__).parents[1]
@@ -70,7 +70,7 @@ class Project:
     def __init__(self, folder, **params):
         self.folder = folder
         if not (folder / "dvc.yaml").exists():
-            project.create(folder)
+            scaffold.create(folder)
             params = {"seeds": 1, "protocol": "default"} | params
         if params:
             self.set(**params)

@@ -9,16 +9,17 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from pipeline import api, paths
+from pipeline import api
 from pipeline.cli import app
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.dataset import Dataset
-from pipeline.errors import UserError
 from pipeline.evaluation.evidence import Ranks
-from pipeline.probe.probe import Probe
+from pipeline.evaluation.probe.probe import Probe
+from pipeline.messages.errors import UserError
+from pipeline.project import paths
+from pipeline.project.results import read_run
 from pipeline.report.answer import answer
 from pipeline.report.study import Study
-from pipeline.results import read_run
 from tests.projects import Project
 
 USERS, ITEMS, KINDS = 500, 400, 20

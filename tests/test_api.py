@@ -11,9 +11,9 @@ import torch
 from ruamel.yaml import YAML
 
 from pipeline import api
-from pipeline.errors import UserError
-from pipeline.experiment import Experiment
+from pipeline.messages.errors import UserError
 from pipeline.models.bprmf import BPRMF
+from pipeline.training.experiment import Experiment
 from tests.projects import Project, write_shop
 
 KINDS = np.eye(4)[np.arange(48) % 4] + 0.05 * np.random.default_rng(0).random((48, 4))

@@ -7,14 +7,14 @@ import pandas as pd
 import pytest
 
 from pipeline import api
-from pipeline.commands import use
-from pipeline.commands.refit import refit
-from pipeline.commands.update import update
-from pipeline.config import load_params, parse_params
 from pipeline.datasets.sources import local
-from pipeline.errors import UserError
-from pipeline.stages.check import checked_plans
-from pipeline.stages.resolving import resolve
+from pipeline.messages.errors import UserError
+from pipeline.project.commands import use
+from pipeline.project.commands.refit import refit
+from pipeline.project.commands.update import update
+from pipeline.project.config import load_params, parse_params
+from pipeline.project.stages.check import checked_plans
+from pipeline.project.stages.resolving import resolve
 from pipeline.studies import sweep
 from pipeline.studies.grid import Grid
 from tests.projects import Project, write_kinds, write_shop

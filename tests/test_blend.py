@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from pipeline.cluster.pool import Pool
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.models import auto, model_class
 from pipeline.models.common.blending.experts import Experts
 from pipeline.models.common.blending.mixture import Mixer, Term

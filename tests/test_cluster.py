@@ -9,7 +9,7 @@ import pytest
 
 from pipeline.cluster.pool import Pool
 from pipeline.cluster.shards import through_cache
-from pipeline.stages import extract, images
+from pipeline.project.stages import extract, images
 from pipeline.store.cache import Cache, Entry
 from tests.checkpoints import picture
 from tests.nodes import Nodes
@@ -92,7 +92,7 @@ def test_a_cluster_that_loses_nodes_gives_the_local_result(
 PRIVATE_CLUSTER = """
 import json, os, psutil
 from pipeline.cluster.options import ClusterOptions
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 def refuse(state):
     raise UserError("said by a worker")

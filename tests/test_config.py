@@ -4,9 +4,9 @@ import sys
 import pytest
 from ruamel.yaml import YAML
 
-from pipeline import project
-from pipeline.config import load_params, parse_params
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
+from pipeline.project import scaffold
+from pipeline.project.config import load_params, parse_params
 from tests.projects import REPOSITORY, Project, write_shop
 
 
@@ -47,33 +47,33 @@ def test_a_mistake_names_the_key_and_what_is_valid(given, message):
 
 
 def test_the_template_states_the_defaults():
-    assert load_params(project.TEMPLATE / "defaults.yaml") == parse_params({"protocol": "auto"})
+    assert load_params(scaffold.TEMPLATE / "defaults.yaml") == parse_params({"protocol": "auto"})
 
 
 def test_this_repository_is_a_project_from_the_template():
     # Without -P, an experiment's copy of this checkout runs its own copy of the code.
-    stages = (project.TEMPLATE / "stages.yaml").read_text().replace("python -P", "python")
+    stages = (scaffold.TEMPLATE / "stages.yaml").read_text().replace("python -P", "python")
     assert YAML(typ="safe").load(stages) == YAML(typ="safe").load(REPOSITORY / "dvc.yaml")
     for name in ("data-readme", "dvc-config", "dvcignore"):
-        assert (REPOSITORY / project.FILES[name]).read_text() == (
-            project.TEMPLATE / name
+        assert (REPOSITORY / scaffold.FILES[name]).read_text() == (
+            scaffold.TEMPLATE / name
         ).read_text()
     # Values may differ: an experiment rewrites them.
     ours, template = (
         YAML(typ="safe").load(path)
-        for path in (REPOSITORY / "params.yaml", project.TEMPLATE / "defaults.yaml")
+        for path in (REPOSITORY / "params.yaml", scaffold.TEMPLATE / "defaults.yaml")
     )
     assert ours.keys() == template.keys()
 
 
 def test_init_makes_a_committed_project_and_overwrites_nothing(tmp_path):
-    project.create(tmp_path / "new")
-    assert project.git(tmp_path / "new", "status", "--porcelain").stdout == ""
-    assert project.git(tmp_path / "new", "rev-list", "--count", "HEAD").stdout == "1\n"
+    scaffold.create(tmp_path / "new")
+    assert scaffold.git(tmp_path / "new", "status", "--porcelain").stdout == ""
+    assert scaffold.git(tmp_path / "new", "rev-list", "--count", "HEAD").stdout == "1\n"
     settings = Project(tmp_path / "new").run("dvc", "config", "--list", "--project")
     assert {"core.analytics=false", "core.check_update=false"} <= set(settings.split())
     with pytest.raises(UserError, match="already has dvc.yaml"):
-        project.create(tmp_path / "new")
+        scaffold.create(tmp_path / "new")
 
 
 @pytest.mark.parametrize(
@@ -81,16 +81,16 @@ def test_init_makes_a_committed_project_and_overwrites_nothing(tmp_path):
     [("", "default"), ("protocol: null\n", "default"), ("protocol: mmrec\n", "mmrec")],
 )
 def test_an_upgrade_leaves_the_protocol_alone(tmp_path, written, protocol):
-    project.create(tmp_path)
+    scaffold.create(tmp_path)
     assert load_params(tmp_path / "params.yaml").protocol == "auto"
-    assert not project.upgrade(tmp_path)
+    assert not scaffold.upgrade(tmp_path)
     (tmp_path / "params.yaml").write_text(f"{written}models: [pop]\n")
-    project.upgrade(tmp_path)
+    scaffold.upgrade(tmp_path)
     assert load_params(tmp_path / "params.yaml").protocol == protocol
 
 
 def test_check_imports_nothing_heavy(tmp_path):
-    project.create(tmp_path)
+    scaffold.create(tmp_path)
     code = "import sys, pipeline.cli as c; c.stage('check'); print(*sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
     assert not {"torch", "numba", "transformers", "pandas"} & set(output.split())

@@ -11,8 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.events import Events
-from pipeline.errors import UserError
 from pipeline.kernels.adam import Adam
+from pipeline.messages.errors import UserError
 from pipeline.models import model_class
 from pipeline.models.common.content import Content
 from pipeline.models.common.sampler import BatchSampler

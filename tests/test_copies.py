@@ -6,7 +6,7 @@ import pytest
 
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.sources import copies
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.ratings.options import RatingOptions
 from pipeline.ratings.problem import Problem
 

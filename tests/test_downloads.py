@@ -10,7 +10,7 @@ from pipeline.datasets.fetching.collector import Collector
 from pipeline.datasets.fetching.http import download
 from pipeline.datasets.options import DownloadOptions, SourceOptions
 from pipeline.datasets.sources.amazon import Amazon
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from tests.checkpoints import picture
 from tests.server import Server
 

@@ -8,9 +8,9 @@ from scipy import sparse
 from pipeline import api
 from pipeline.datasets.options import SplitOptions
 from pipeline.datasets.preparing.splitting import split
-from pipeline.errors import UserError
 from pipeline.evaluation.slices import slices
 from pipeline.extractors.noise import noise
+from pipeline.messages.errors import UserError
 from tests.checkpoints import picture
 from tests.projects import Project, write_kinds, write_shop
 

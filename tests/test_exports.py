@@ -15,7 +15,7 @@ from pipeline import api
 from pipeline.datasets.options import FilterOptions, SourceOptions
 from pipeline.datasets.preparing.filtering import prepare
 from pipeline.datasets.sources import local
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 CASES = Path(__file__).parent / "cases"
 PAIRS = {(f"c{user + 1}", f"p{(user + n) % 6 + 1}") for user in range(6) for n in range(4)}

@@ -11,9 +11,9 @@ import transformers as hf
 from torchvision import transforms
 from torchvision.models.feature_extraction import create_feature_extractor
 
-from pipeline.config import parse_params
-from pipeline.errors import UserError
 from pipeline.extractors.acceleration import has_onednn
+from pipeline.messages.errors import UserError
+from pipeline.project.config import parse_params
 from tests.checkpoints import with_statistics
 from tests.test_extractors import (
     IMAGES,

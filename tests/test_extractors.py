@@ -10,15 +10,15 @@ import torch
 import transformers as hf
 from PIL import Image
 
-from pipeline.config import parse_params
-from pipeline.errors import UserError
 from pipeline.extractors import extraction
 from pipeline.extractors.acceleration import fold_batch_norms
 from pipeline.extractors.catalogue import BUILT_IN, ExtractorSpec
 from pipeline.extractors.extraction import Extraction
 from pipeline.extractors.imputation import Imputer
 from pipeline.extractors.request import Request
-from pipeline.modalities import BUILT_IN_MODALITIES as KINDS
+from pipeline.messages.errors import UserError
+from pipeline.project.config import parse_params
+from pipeline.settings.modalities import BUILT_IN_MODALITIES as KINDS
 from tests.checkpoints import picture, require_hub, with_statistics
 
 PICTURES = [picture(seed, (40 + 9 * seed, 48)) for seed in range(3)]

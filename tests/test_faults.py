@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.store.files import write_text
 from tests.projects import Project, serve_amazon, write_shop
 

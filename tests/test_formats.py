@@ -10,13 +10,14 @@ import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
-from pipeline import api, cli, paths
-from pipeline.commands.refit import refit
-from pipeline.commands.use import open_model
-from pipeline.config import load_params
-from pipeline.errors import UserError
-from pipeline.project import git, upgrade
-from pipeline.results import read_summary
+from pipeline import api, cli
+from pipeline.messages.errors import UserError
+from pipeline.project import paths
+from pipeline.project.commands.refit import refit
+from pipeline.project.commands.use import open_model
+from pipeline.project.config import load_params
+from pipeline.project.results import read_summary
+from pipeline.project.scaffold import git, upgrade
 from pipeline.store.cache import Cache, Entry
 from pipeline.store.features import FeatureStore
 from pipeline.store.pictures import read_shards

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from pipeline import api
 from pipeline.cli import app
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from tests.projects import Project, add_columns, write_shop
 from tests.test_formats import V1
 

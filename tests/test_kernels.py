@@ -11,7 +11,6 @@ from scipy import sparse, stats
 from torch.nn import functional
 from torch.testing import assert_close
 
-from pipeline.errors import UserError
 from pipeline.kernels import item_weights, neighbours, noise
 from pipeline.kernels.adam import Adam
 from pipeline.kernels.backend import choose_device, pytorch_path
@@ -22,6 +21,7 @@ from pipeline.kernels.neighbours import nearest_neighbours
 from pipeline.kernels.ranking import top_k
 from pipeline.kernels.rows import normalize, take
 from pipeline.kernels.sampling import negatives, weighted_subset
+from pipeline.messages.errors import UserError
 
 CPU = torch.device("cpu")
 widths = st.sampled_from([1, 5, 16, 64, 70, 130])

@@ -14,10 +14,10 @@ import torch
 
 from pipeline import api
 from pipeline.cluster.connection import require_ray
-from pipeline.errors import UserError
 from pipeline.extractors import pretrained
 from pipeline.kernels import neighbours
 from pipeline.kernels.backend import choose_device
+from pipeline.messages.errors import UserError
 from pipeline.models.bprmf import BPRMF
 from pipeline.training.memory import require_memory
 from tests import planted

@@ -5,9 +5,10 @@ import json
 import pandas as pd
 import pytest
 
-from pipeline import cli, paths
+from pipeline import cli
 from pipeline.datasets.masking import masked_message
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
+from pipeline.project import paths
 from pipeline.studies.grid import Grid
 from pipeline.studies.sweep import sweep
 from tests.projects import Project, write_shop

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from pipeline.errors import UserError
-from pipeline.evaluation.metrics import HeldOut, catalogue_metric
+from pipeline.messages.errors import UserError
+from pipeline.training.metrics import HeldOut, catalogue_metric
 
 OUTSIDE_NAMES = {"recall": "R", "ndcg": "nDCG", "hr": "Success", "precision": "P"}
 

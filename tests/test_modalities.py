@@ -11,14 +11,14 @@ import transformers as hf
 
 from pipeline import api
 from pipeline.cli import check as preview
-from pipeline.config import parse_params
-from pipeline.errors import BadFileError, UserError
 from pipeline.evaluation.gains import gains
-from pipeline.experiment import Experiment
+from pipeline.messages.errors import BadFileError, UserError
 from pipeline.models.common.content import Content
+from pipeline.project.config import parse_params
+from pipeline.project.results import read_run
 from pipeline.report.study import Study
-from pipeline.results import read_run
 from pipeline.store import sounds
+from pipeline.training.experiment import Experiment
 from tests.checkpoints import picture, require_hub, sound
 from tests.planted import FIVE, WITH_CONTENT
 from tests.projects import Project, add_columns, write_shop, write_sounds

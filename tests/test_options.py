@@ -11,13 +11,13 @@ from typer.testing import CliRunner
 
 from pipeline import api
 from pipeline.cli import app
-from pipeline.clocks import cost_clock
-from pipeline.commands import use
 from pipeline.evaluation.choice import Option, choose
 from pipeline.evaluation.significance import Scores
+from pipeline.kernels.clocks import cost_clock
+from pipeline.project.commands import use
+from pipeline.project.results import read_run
 from pipeline.report.answer import answer
 from pipeline.report.study import Study
-from pipeline.results import read_run
 from pipeline.training.stopwatch import stopwatch
 from tests.projects import Project
 

@@ -9,8 +9,9 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
-from pipeline import api, listings
-from pipeline.errors import UserError
+from pipeline import api
+from pipeline.messages.errors import UserError
+from pipeline.project import listings
 from tests.projects import REPOSITORY, Project, write_shop
 
 OWN_SCORER = """

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.errors import UserError
 from pipeline.extractors.precomputed import precomputed
+from pipeline.messages.errors import UserError
 from tests.projects import Project, write_shop
 
 IDS = pd.Index(["007", "b", "c"])

@@ -8,7 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from pipeline.cli import check as preview
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from tests.projects import REPOSITORY, Project, write_shop
 
 

@@ -6,9 +6,9 @@ import torch
 from typer.testing import CliRunner
 
 from pipeline.cli import app
-from pipeline.config import check_model, parse_params
-from pipeline.errors import UserError
 from pipeline.extractors.catalogue import BUILT_IN
+from pipeline.messages.errors import UserError
+from pipeline.project.config import check_model, parse_params
 from pipeline.training.content import fuse, principal_components
 from pipeline.training.tuning import grid_points
 from tests.planted import MODELS, TRAINED

@@ -15,9 +15,10 @@ import pytest
 from fastapi.testclient import TestClient
 from typer.testing import CliRunner
 
-from pipeline import api, limits
+from pipeline import api
 from pipeline.cli import app
-from pipeline.errors import UserError
+from pipeline.kernels import limits
+from pipeline.messages.errors import UserError
 from pipeline.serving import watching
 from pipeline.serving.server import application
 from pipeline.serving.titles import Titles

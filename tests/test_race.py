@@ -9,10 +9,10 @@ import pytest
 from scipy import sparse
 
 from pipeline import api, cli
-from pipeline.config import parse_params
-from pipeline.errors import UserError
-from pipeline.probe import race
-from pipeline.probe.questions import NewItems
+from pipeline.evaluation import race
+from pipeline.evaluation.probe.questions import NewItems
+from pipeline.messages.errors import UserError
+from pipeline.project.config import parse_params
 from tests.projects import Project
 
 ITEMS, KINDS = 600, 12

@@ -13,7 +13,7 @@ from pipeline.cluster.options import LOCAL
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.sources import local
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.ratings import process, ranks, runs, side
 from pipeline.ratings.options import RatingOptions
 from pipeline.ratings.problem import Problem

@@ -6,13 +6,14 @@ import json
 import pandas as pd
 import pytest
 
-from pipeline import api, cli, paths
+from pipeline import api, cli
 from pipeline.datasets.options import FilterOptions, SourceOptions
 from pipeline.datasets.preparing.filtering import prepare, prepared_guests
 from pipeline.datasets.reading.frames import read_frames, read_interactions
 from pipeline.datasets.sieve import from_read_to_left, is_repeat, up_to_catalogue
 from pipeline.datasets.sources import local
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
+from pipeline.project import paths
 from pipeline.saved.reading import read_tables, remembered, source_options
 from pipeline.store.tables import read_table
 from tests.projects import Project

@@ -12,13 +12,13 @@ from bs4 import BeautifulSoup
 from pipeline.evaluation.gains import gains
 from pipeline.extractors.catalogue import BUILT_IN
 from pipeline.models import MODELS
+from pipeline.project.results import read_run
 from pipeline.report.answer import answer
 from pipeline.report.charts import cost_chart, pareto_front
 from pipeline.report.formats import write_formats
 from pipeline.report.names import NAMES
 from pipeline.report.page import write_report
 from pipeline.report.study import Study
-from pipeline.results import read_run
 from tests.projects import Project, write_kinds, write_shop
 
 TITLE = '<img src=x onerror="document.title=1"></figure><script>document.title=1</script> & co'

@@ -6,8 +6,8 @@ import subprocess
 import pandas as pd
 import pytest
 
+from pipeline.project.results import read_run
 from pipeline.report.page import TEMPLATES, write_report
-from pipeline.results import read_run
 from tests.projects import Project, write_shop
 
 # A4 less its margins, in pixels.

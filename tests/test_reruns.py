@@ -152,7 +152,7 @@ EDITS = {
     "a member of auto": (code("models/freedom.py"), {"train@auto"}),
     "a model that a helper names": (code("models/rp3beta.py"), {"train@boosted"}),
     "a listed model": (code("models/content_knn.py"), {"content", "train@content_knn"}),
-    "the probe": (code("probe/crossing.py"), {"race", "probe"}),
+    "the probe": (code("evaluation/probe/crossing.py"), {"race", "probe"}),
     "the training loop": (code("training/loop.py"), TRAIN),
     "an extractor's code": (code("extractors/onehot.py"), {"extract_attributes", "ratings"}),
     "a source": (code("datasets/sources/local.py"), {"download", "ratings"}),

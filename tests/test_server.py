@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from pipeline import api
 from pipeline.cli import app
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.serving.server import application
 from pipeline.serving.watching import Watched
 from tests.projects import REPOSITORY, write_shop

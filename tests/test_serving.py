@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from pipeline import api
 from pipeline.cli import app
-from pipeline.errors import UserError
-from pipeline.exports.lists import write_lists
+from pipeline.messages.errors import UserError
+from pipeline.serving.exports import write_lists
 from pipeline.store import arrays
 from tests.projects import REPOSITORY, Project, write_shop
 

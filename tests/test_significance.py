@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse, stats
 
 from pipeline.evaluation.choice import Option, choose
-from pipeline.evaluation.metrics import HeldOut
 from pipeline.evaluation.significance import MARGIN, Scores, difference, mean
+from pipeline.training.metrics import HeldOut
 
 USERS = 400
 

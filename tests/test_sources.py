@@ -15,7 +15,7 @@ from pipeline.cli import app
 from pipeline.datasets.options import DownloadOptions, FilterOptions, SourceOptions
 from pipeline.datasets.preparing.filtering import prepare
 from pipeline.datasets.sources.base import open_source
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.store.features import FeatureStore
 from tests.projects import Project, write_kinds, write_shop
 

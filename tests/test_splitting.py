@@ -11,7 +11,7 @@ from pipeline.datasets.options import FilterOptions, SplitOptions
 from pipeline.datasets.preparing.filtering import core_mask, prepare
 from pipeline.datasets.preparing.splitting import hold_out, split
 from pipeline.datasets.raw import RawData
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 pairs = st.lists(st.tuples(st.integers(0, 7), st.integers(0, 14)), min_size=40, unique=True)
 

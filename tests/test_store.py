@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from more_itertools import chunked
 
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.store import pictures
 from pipeline.store.cache import Cache, Entry
 from pipeline.store.features import FeatureStore, write_features

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from pipeline.cli import app
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from tests.projects import Project, write_kinds, write_shop
 
 SWEEP = [

@@ -12,7 +12,7 @@ from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.preparing.describing import describe_items
 from pipeline.datasets.reading import records, workbooks
 from pipeline.datasets.sources import local
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 CLEAN = """user_id,item_id,rating,timestamp
 007,1e5,4.5,1700006400

@@ -9,7 +9,7 @@ import torch
 
 from pipeline import api
 from pipeline.datasets.events import Events
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.models.common.sequences import NextItems
 from pipeline.models.sasrec import SASRec, SASRecConfig
 from tests import planted

@@ -7,7 +7,7 @@ import torch
 from scipy import sparse
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.models import model_class
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.sampler import BatchSampler

@@ -1,7 +1,7 @@
 import pytest
 
 from pipeline.cluster.pool import Pool
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.models import model_class
 from pipeline.settings import log_range
 from pipeline.training.job import Job

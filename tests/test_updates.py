@@ -16,8 +16,8 @@ from typer.testing import CliRunner
 
 from pipeline import api
 from pipeline.cli import app
-from pipeline.commands.update import turn_at
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
+from pipeline.project.commands.update import turn_at
 from pipeline.saved.shelf import Shelf
 from tests.checkpoints import picture
 from tests.projects import WORDS, Project, write_shop

@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from pipeline.warm import OWNER, SWITCH
+from pipeline.project.warm import OWNER, SWITCH
 from tests.projects import Project
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the helper")
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has 
 SOURCE = """
 import os, time
 from pipeline.datasets.sources.base import Source
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 class Telling(Source):
     def load(self):

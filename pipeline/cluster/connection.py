@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 from packaging.version import Version
 
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.store.files import cache_folder, write_text
 
 # The first that asks for a token by default.

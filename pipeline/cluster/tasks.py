@@ -9,7 +9,7 @@ from typing import Any
 
 from pipeline.cluster.connection import connect
 from pipeline.cluster.pool import Pending, Pool, State, T
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.store.files import digest, file_digest
 
 RETRIES = 5

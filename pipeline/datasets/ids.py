@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from pipeline.datasets.values import per_value, refuse
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 _NOTHING = r"|null|none|nan|#?n/a|#(ref|value|name)[!?]|undefined|\\n|\(?(blank|not set)\)?|[-?]+"
 _GUESTS = r"guest( checkout| user| customer)?|anonymous|unknown|walk.?in( customer)?|gast"

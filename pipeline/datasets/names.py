@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pipeline.registry import Registry
+from pipeline.settings.registry import Registry
 
 PAPER_CATEGORIES = {
     "office": "Office_Products",

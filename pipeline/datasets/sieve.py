@@ -9,7 +9,7 @@ import pandas as pd
 from tabulate import tabulate
 
 from pipeline.datasets.dataset import PARTS
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 LARGE_SHARE = 0.2
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 ABSENT = {"", "na", "n/a", "nan", "null", "none", "#n/a"}
 _SLICE_ROWS = 250_000

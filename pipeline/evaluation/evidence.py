@@ -11,10 +11,10 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from pipeline.datasets.catalogue import Catalogue
-from pipeline.errors import UserError
-from pipeline.evaluation.metrics import HeldOut
 from pipeline.evaluation.significance import Scores
+from pipeline.messages.errors import UserError
 from pipeline.store.tables import read_metadata, read_table, write_table
+from pipeline.training.metrics import HeldOut
 
 _PAIR = ["user_id", "item_id"]
 

@@ -1,26 +1,13 @@
 """The settings of an evaluation."""
 
-import re
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from pipeline.settings import Settings
+from pipeline.training.options import MAX_CUTOFF, MetricKey, UserMetric
 
-UserMetric = Literal["recall", "ndcg", "hr", "precision", "mrr", "graded_ndcg"]
 CatalogueMetric = Literal["coverage", "gini", "long_tail"]
-MAX_CUTOFF = 1000
-
-
-def _user_metric_at_cutoff(key: str) -> str:
-    found = re.fullmatch(r"(\w+)@([1-9]\d*)", key)
-    if not found or found[1] not in get_args(UserMetric) or int(found[2]) > MAX_CUTOFF:
-        valid = ", ".join(get_args(UserMetric))
-        raise ValueError(f"{key!r} is not a metric such as ndcg@20. Valid: {valid}")
-    return key
-
-
-MetricKey = Annotated[str, AfterValidator(_user_metric_at_cutoff)]
 
 
 class UserMetrics(Settings):

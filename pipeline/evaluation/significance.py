@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy import special
 
-from pipeline.evaluation.metrics import HeldOut
+from pipeline.training.metrics import HeldOut
 
 CONFIDENCE = 0.95
 POWER = 0.8

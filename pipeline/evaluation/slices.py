@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from pipeline.evaluation.metrics import HeldOut, is_head
+from pipeline.training.metrics import HeldOut, is_head
 
 NEW_USERS = "new users"
 

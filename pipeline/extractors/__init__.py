@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pipeline.registry import Registry
+from pipeline.settings.registry import Registry
 
 if TYPE_CHECKING:
     from pipeline.extractors.base import Extractor

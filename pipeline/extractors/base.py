@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from pipeline.errors import UserError
 from pipeline.extractors.request import Request
-from pipeline.modalities import Kind
+from pipeline.messages.errors import UserError
+from pipeline.settings.modalities import Kind
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pipeline.errors import UserError
 from pipeline.extractors.catalogue import ExtractorSpec
+from pipeline.messages.errors import UserError
 from pipeline.store.files import atomic, cache_folder, digest, file_digest, files_under, user_path
 
 # A checkpoint of such a library has one of these. Static embeddings have no config.json.

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from more_itertools import chunked, constrained_batches
 
-from pipeline.clocks import cost_clock
 from pipeline.cluster.options import LOCAL, ClusterOptions
 from pipeline.cluster.pool import Pool
 from pipeline.cluster.shards import through_cache
-from pipeline.errors import UserError
 from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.base import Extractor
 from pipeline.extractors.checkpoints import Checkpoint, resolve
 from pipeline.extractors.needs import as_intended
 from pipeline.extractors.request import Request
-from pipeline.modalities import MODALITY_OF_KIND
-from pipeline.progress import progress
+from pipeline.kernels.clocks import cost_clock
+from pipeline.messages.errors import UserError
+from pipeline.messages.progress import progress
+from pipeline.settings.modalities import MODALITY_OF_KIND
 from pipeline.store import fingerprints
 from pipeline.store.cache import Cache, Entry
 from pipeline.store.features import CHUNK_ITEMS, Chunk

@@ -13,13 +13,13 @@ from more_itertools import chunked
 from pipeline.cluster.options import LOCAL, ClusterOptions
 from pipeline.datasets.fetching.collector import Collector, Failure
 from pipeline.datasets.options import DownloadOptions
-from pipeline.errors import UserError
 from pipeline.extractors.extraction import Extraction
 from pipeline.extractors.health import Health, findings
 from pipeline.extractors.imputation import Imputer
 from pipeline.extractors.noise import noise
 from pipeline.extractors.precomputed import precomputed
 from pipeline.extractors.request import Request
+from pipeline.messages.errors import UserError
 from pipeline.store.features import CHUNK_ITEMS, Chunk
 from pipeline.store.files import user_path
 

@@ -11,8 +11,8 @@ from pipeline.datasets.columns import ITEMS
 from pipeline.datasets.ids import checked_ids
 from pipeline.datasets.reading.frames import as_frame
 from pipeline.datasets.reading.records import frame_text
-from pipeline.errors import UserError
 from pipeline.extractors.precomputed import matrix_rows
+from pipeline.messages.errors import UserError
 from pipeline.store.features import Chunk
 
 

@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pipeline.errors import UserError
 from pipeline.extractors.catalogue import ExtractorSpec
 from pipeline.extractors.checkpoints import Checkpoint
-from pipeline.modalities import Kind
+from pipeline.messages.errors import UserError
+from pipeline.settings.modalities import Kind
 
 Inputs = dict[str, Any]
 # A head that pooling replaces, and a vector that only wav2vec2's training reads.

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.errors import UserError
 from pipeline.extractors.base import Extractor
+from pipeline.messages.errors import UserError
 
 MOST_VALUES = 1000
 KNOTS = 16

@@ -17,12 +17,12 @@ from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn import functional
 
-from pipeline.errors import UserError
 from pipeline.extractors.acceleration import fold_batch_norms, has_onednn, use_int8, use_onednn
 from pipeline.extractors.checkpoints import Checkpoint, unavailable
 from pipeline.extractors.networks import Inputs, load_network
 from pipeline.extractors.request import Request
 from pipeline.kernels.backend import choose_device, keep_freed_memory
+from pipeline.messages.errors import UserError
 from pipeline.store.features import Matrix
 from pipeline.store.pictures import decode
 from pipeline.store.sounds import windows

@@ -1,8 +1,8 @@
 """Everything that decides one modality's features."""
 
 from pipeline.extractors.catalogue import WITHOUT_ENCODER, ExtractorSpec, Precision
-from pipeline.modalities import Kind
 from pipeline.settings import Device, Settings
+from pipeline.settings.modalities import Kind
 
 
 class Request(Settings):

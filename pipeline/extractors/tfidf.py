@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from pipeline.errors import UserError
 from pipeline.extractors.base import Extractor
 from pipeline.extractors.request import Request
+from pipeline.messages.errors import UserError
 
 WIDTH = 512
 MOST_WORDS = 50_000

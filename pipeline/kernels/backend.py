@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 _compiled_kernels = True
 # The generators belong to the whole process, so threads take turns with them.

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipeline.registry import Registry
+from pipeline.settings.registry import Registry
 
 if TYPE_CHECKING:
     from pipeline.models.common.base import Model

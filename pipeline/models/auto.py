@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.models import model_class
 from pipeline.models.blend import BlendConfig
 from pipeline.models.common.base import SearchingModel, Trainer

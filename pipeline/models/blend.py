@@ -8,7 +8,7 @@ from pydantic import Field
 from scipy import sparse
 
 from pipeline.datasets.events import without
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.models.common.base import Blended, BlendedModel
 from pipeline.models.common.blending import lean
 from pipeline.models.common.blending.clock import Clocked, Signals

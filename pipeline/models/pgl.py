@@ -9,11 +9,11 @@ from scipy import sparse
 from scipy.sparse.linalg import svds
 from torch import Tensor, nn
 
-from pipeline.errors import UserError
 from pipeline.kernels import noise
 from pipeline.kernels.graph import Graph, light_convolution
 from pipeline.kernels.ranking import row_blocks
 from pipeline.kernels.rows import normalize, take
+from pipeline.messages.errors import UserError
 from pipeline.models.common.base import TrainedConfig, TrainedModel
 from pipeline.models.common.batches import Batch, Nodes
 from pipeline.models.common.data import TrainingData

@@ -11,11 +11,11 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pipeline.errors import UserError
 from pipeline.kernels import noise
 from pipeline.kernels.contrast import log_partition
 from pipeline.kernels.dense import linear
 from pipeline.kernels.rows import normalize, take
+from pipeline.messages.errors import UserError
 from pipeline.models.common.base import LoopConfig, LoopModel
 from pipeline.models.common.closed_forms import centred
 from pipeline.models.common.data import TrainingData

@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold, train_test_split
 
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.sieve import is_repeat
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.ratings import side
 from pipeline.ratings.options import RatingOptions
 from pipeline.store.files import digest

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.ratings.algorithms import ALGORITHMS
 from pipeline.ratings.options import RatingOptions
 from pipeline.store.files import user_path

@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.cluster.options import ClusterOptions
 from pipeline.cluster.pool import Pending
-from pipeline.limits import total_bytes
+from pipeline.kernels.limits import total_bytes
 from pipeline.ratings import process
 from pipeline.ratings.algorithms import ALGORITHMS
 from pipeline.ratings.limits import Usage, supervise

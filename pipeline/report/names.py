@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from pipeline.evaluation.choice import Option
-from pipeline.modalities import MAIN_COLUMNS
+from pipeline.settings.modalities import MAIN_COLUMNS
 
 NO_CONTENT = "no content"
 _PROPER = (

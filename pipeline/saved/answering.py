@@ -12,8 +12,8 @@ from scipy import sparse
 from torch import Tensor
 
 from pipeline.datasets.ids import canonical_id
-from pipeline.errors import UnknownIdError, UserError
 from pipeline.kernels.rows import normalize
+from pipeline.messages.errors import UnknownIdError, UserError
 from pipeline.models.common.newcomers import WithNewItems
 from pipeline.models.common.scorers import (
     NEW_USER,

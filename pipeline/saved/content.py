@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from pipeline.datasets.options import DownloadOptions
-from pipeline.errors import UserError
 from pipeline.extractors.given import given_vectors
 from pipeline.extractors.precomputed import checked
 from pipeline.kernels.dense import linear
 from pipeline.kernels.rows import normalize
+from pipeline.messages.errors import UserError
 from pipeline.models.common.closed_forms import KernelMap
 from pipeline.models.common.newcomers import USUAL_SCALE, NewcomerRidge
 from pipeline.saved.encoders import Encoder

@@ -13,13 +13,13 @@ import pandas as pd
 
 from pipeline.datasets.options import DownloadOptions, FilterOptions, is_url
 from pipeline.datasets.preparing.describing import modality_inputs
-from pipeline.errors import UserError
 from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.extraction import Extraction, learns
 from pipeline.extractors.features import Features
 from pipeline.extractors.request import Request
 from pipeline.kernels.backend import choose_device
-from pipeline.modalities import Modality
+from pipeline.messages.errors import UserError
+from pipeline.settings.modalities import Modality
 from pipeline.store import fingerprints
 from pipeline.store.features import Chunk
 from pipeline.store.files import item_file

@@ -13,7 +13,7 @@ from more_itertools import always_iterable
 from pipeline.datasets.columns import item_column
 from pipeline.datasets.ids import canonical_id
 from pipeline.datasets.reading.records import LIST_SEPARATOR, as_text
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.saved.shelf import Shelf
 
 _TAGS = re.compile(f"[|,;>{LIST_SEPARATOR}]")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.saved.encoders import Encoder
 
 

@@ -13,7 +13,7 @@ from pipeline.datasets.options import (
 )
 from pipeline.datasets.raw import Account, RawData
 from pipeline.datasets.reading.frames import as_frame, read_frames, read_items
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 
 def remembered(

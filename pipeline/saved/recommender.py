@@ -14,8 +14,8 @@ from pandas.arrays import ArrowStringArray
 
 from pipeline.datasets.ids import canonical_id
 from pipeline.datasets.selling import is_on_sale
-from pipeline.errors import LargeRemovalError, UserError
 from pipeline.extractors.given import given_vectors
+from pipeline.messages.errors import LargeRemovalError, UserError
 from pipeline.models.common.scorers import (
     Embeddings,
     Lists,

@@ -15,7 +15,7 @@ from pipeline.datasets.merging import Export, Merge
 from pipeline.datasets.options import DownloadOptions
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.selling import is_on_sale
-from pipeline.errors import LargeRemovalError
+from pipeline.messages.errors import LargeRemovalError
 from pipeline.models.common.newcomers import WithNewItems
 from pipeline.saved.changes import Update
 from pipeline.saved.shelf import no_ids

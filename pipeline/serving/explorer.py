@@ -15,7 +15,7 @@ from pydantic import Field
 from pipeline.datasets.options import DownloadOptions, is_url
 from pipeline.datasets.preparing.markup import without_html
 from pipeline.datasets.preparing.splitting import as_date
-from pipeline.errors import BadFileError, UnknownIdError, UserError
+from pipeline.messages.errors import BadFileError, UnknownIdError, UserError
 from pipeline.saved.answering import Reply
 from pipeline.saved.question import Id, Ids, Question
 from pipeline.saved.recommender import Recommender

@@ -14,7 +14,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from pipeline.datasets.preparing.splitting import as_date
-from pipeline.errors import UnknownIdError
+from pipeline.messages.errors import UnknownIdError
 from pipeline.saved.question import Id, Ids, Question, Rules
 from pipeline.serving.observing import Observer
 from pipeline.serving.watching import Watched

@@ -14,7 +14,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import JSONResponse
 
 from pipeline.datasets.reading.records import as_text
-from pipeline.errors import UnknownIdError, UserError
+from pipeline.messages.errors import UnknownIdError, UserError
 from pipeline.serving.explorer import explorer
 from pipeline.serving.guards import Guard, is_loopback
 from pipeline.serving.observing import Observer, Timed

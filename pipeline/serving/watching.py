@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.saved.recommender import Recommender
 from pipeline.store.files import file_digest
 

@@ -20,7 +20,7 @@ import torch
 from safetensors import SafetensorError
 from scipy import sparse
 
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.store.files import atomic
 from pipeline.store.savable import Savable
 

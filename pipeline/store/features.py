@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.store.files import atomic
 from pipeline.store.tables import read_metadata, stamped
 

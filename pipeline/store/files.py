@@ -14,7 +14,7 @@ from typing import Any
 import platformdirs
 import psutil
 
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 
 def cache_folder() -> Path:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from more_itertools import chunked
 from PIL import Image, ImageOps
 
-from pipeline.errors import BadFileError
+from pipeline.messages.errors import BadFileError
 from pipeline.store.files import atomic
 from pipeline.store.tables import read_metadata, stamped
 

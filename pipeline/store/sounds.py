@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pipeline.errors import BadFileError
+from pipeline.messages.errors import BadFileError
 
 MAX_SECONDS = 7200
 WINDOW_SECONDS = 30

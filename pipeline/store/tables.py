@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.store.files import atomic
 
 FORMAT_VERSION = 1

@@ -4,12 +4,12 @@ from typing import Any
 
 from tabulate import tabulate
 
-from pipeline.errors import UserError
 from pipeline.evaluation import significance
 from pipeline.evaluation.evidence import Evidence
+from pipeline.messages.errors import UserError
 from pipeline.models import MODELS
+from pipeline.project.results import WORKSPACE, UnknownRevisionError, read_evidence
 from pipeline.report.summary import BLIND
-from pipeline.results import WORKSPACE, UnknownRevisionError, read_evidence
 
 
 def compare(a: str, b: str, metric: str | None = None) -> dict[str, Any]:

@@ -9,11 +9,11 @@ from dvc.utils.flatten import flatten
 from ruamel.yaml import YAML
 from tabulate import tabulate
 
-from pipeline import paths
-from pipeline.config import PARAMS, load_params
-from pipeline.project import git
+from pipeline.project import paths
+from pipeline.project.config import PARAMS, load_params
+from pipeline.project.results import WORKSPACE
+from pipeline.project.scaffold import git
 from pipeline.report.names import content_name, listed
-from pipeline.results import WORKSPACE
 
 Row = dict[str, Any]
 # DVC files an experiment under its commit's hash. Its own records lie beside them.

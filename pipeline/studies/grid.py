@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 PRESETS = Path(__file__).parent / "presets"
 

@@ -18,20 +18,20 @@ from dvc.utils.hydra import apply_overrides
 from joblib import cpu_count
 from more_itertools import unique_everseen
 
-from pipeline.config import PARAMS, load_params
 from pipeline.datasets.masking import masked_message
-from pipeline.decisions import Resolution
-from pipeline.errors import UserError
-from pipeline.limits import available_bytes
-from pipeline.project import dvc_command, environment, git
+from pipeline.kernels.limits import available_bytes
+from pipeline.messages.errors import UserError
+from pipeline.project.config import PARAMS, load_params
+from pipeline.project.decisions import Resolution
+from pipeline.project.results import read_run
+from pipeline.project.scaffold import dvc_command, environment, git
+from pipeline.project.stages.check import checked_plans
+from pipeline.project.stages.resolving import resolve
+from pipeline.project.warm import OWNER
 from pipeline.report.page import write_report
 from pipeline.report.study import Run
-from pipeline.results import read_run
-from pipeline.stages.check import checked_plans
-from pipeline.stages.resolving import resolve
 from pipeline.store.files import digest, write_text
 from pipeline.studies.grid import Cell, Grid
-from pipeline.warm import OWNER
 
 log = logging.getLogger(__name__)
 

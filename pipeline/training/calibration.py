@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from pipeline.evaluation.metrics import HeldOut
 from pipeline.kernels.ranking import top_k
 from pipeline.models.common.newcomers import TOP, USUAL_SCALE, NewcomerRidge, on_scale_of
 from pipeline.models.common.scorers import Scorer
+from pipeline.training.metrics import HeldOut
 
 METRIC = "ndcg@20"
 SCALES = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.2)

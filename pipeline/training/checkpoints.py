@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from pipeline.errors import UserError
 from pipeline.kernels.adam import Adam
+from pipeline.messages.errors import UserError
 from pipeline.models.common.base import LoopModel
 from pipeline.models.common.fits import Epoch, Fit
 from pipeline.store.arrays import load_tree, save_tree

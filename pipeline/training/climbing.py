@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.models.common.fits import Fit, Trial
 from pipeline.training.job import Job
 

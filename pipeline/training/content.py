@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pipeline.errors import UserError
 from pipeline.kernels.backend import own_random_state
+from pipeline.messages.errors import UserError
 from pipeline.models.common.content import Content
 from pipeline.training.neighbours import cached_neighbours
 from pipeline.training.options import ContentOptions, Fusion

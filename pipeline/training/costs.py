@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from pipeline.clocks import cost_clock
 from pipeline.cluster.pool import Pending, Pool, T
+from pipeline.kernels.clocks import cost_clock
 from pipeline.training.job import Job
 from pipeline.training.stopwatch import stopwatch
 

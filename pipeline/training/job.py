@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.cluster.pool import Pool
-from pipeline.errors import UserError
 from pipeline.kernels.backend import keep_freed_memory, own_random_state
+from pipeline.messages.errors import UserError
 from pipeline.models.common.base import (
     BlendedModel,
     DirectModel,

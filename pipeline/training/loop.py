@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from pipeline.clocks import cost_clock
-from pipeline.errors import UserError
 from pipeline.kernels.adam import Adam
+from pipeline.kernels.clocks import cost_clock
+from pipeline.messages.errors import UserError
 from pipeline.models.common.base import LoopModel
 from pipeline.models.common.fits import Epoch, Fit, Judge
 from pipeline.models.common.scorers import SameForAll

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 import torch
 
-from pipeline.errors import UserError
+from pipeline.kernels.limits import available_bytes
 from pipeline.kernels.ranking import ACCELERATOR_SCORES
-from pipeline.limits import available_bytes
+from pipeline.messages.errors import UserError
 from pipeline.models.common.base import LoopConfig, LoopModel, Model
 from pipeline.models.common.data import TrainingData
 from pipeline.settings import Settings

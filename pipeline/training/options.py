@@ -1,16 +1,31 @@
 """The settings that all models share."""
 
-from typing import Any, Literal
+import re
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from pipeline.evaluation.options import MetricKey
-from pipeline.modalities import MAIN_COLUMNS
 from pipeline.settings import Device, Settings, Space
+from pipeline.settings.modalities import MAIN_COLUMNS
 
 Fusion = Literal["none", "concatenate", "sum", "product", "mean"]
 SMALLEST_BATCH = 1024
 HIGHEST_RAISED_RATE = 0.01
+
+
+UserMetric = Literal["recall", "ndcg", "hr", "precision", "mrr", "graded_ndcg"]
+MAX_CUTOFF = 1000
+
+
+def _user_metric_at_cutoff(key: str) -> str:
+    found = re.fullmatch(r"(\w+)@([1-9]\d*)", key)
+    if not found or found[1] not in get_args(UserMetric) or int(found[2]) > MAX_CUTOFF:
+        valid = ", ".join(get_args(UserMetric))
+        raise ValueError(f"{key!r} is not a metric such as ndcg@20. Valid: {valid}")
+    return key
+
+
+MetricKey = Annotated[str, AfterValidator(_user_metric_at_cutoff)]
 
 
 class TrainingOptions(Settings):

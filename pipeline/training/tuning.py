@@ -11,7 +11,7 @@ from itertools import count, islice, product
 from typing import Any, Protocol
 
 from pipeline.cluster.pool import Pending, Pool
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.models.common.base import Model
 from pipeline.models.common.fits import Epoch, Fit, Trial
 from pipeline.settings import Range, Space

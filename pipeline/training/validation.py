@@ -2,10 +2,10 @@
 
 from scipy import sparse
 
-from pipeline.errors import UserError
-from pipeline.evaluation.metrics import HeldOut
+from pipeline.messages.errors import UserError
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.scorers import Lists, Scorer
+from pipeline.training.metrics import HeldOut
 
 
 class Validation:

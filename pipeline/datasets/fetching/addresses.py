@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx
 
-from pipeline.errors import BadFileError
+from pipeline.messages.errors import BadFileError
 
 MAX_REDIRECTS = 10
 _PRIVATE = "a private or loopback address; download.allow_private_addresses allows those"

@@ -17,9 +17,9 @@ from pipeline.cluster.options import LOCAL, ClusterOptions
 from pipeline.cluster.shards import through_cache
 from pipeline.datasets.fetching.http import fetch, open_client
 from pipeline.datasets.options import DownloadOptions, is_url
-from pipeline.errors import BadFileError, UserError
-from pipeline.modalities import Kind
-from pipeline.progress import progress
+from pipeline.messages.errors import BadFileError, UserError
+from pipeline.messages.progress import progress
+from pipeline.settings.modalities import Kind
 from pipeline.store import pictures, sounds
 from pipeline.store.cache import Cache, Entry
 from pipeline.store.files import item_file

@@ -14,8 +14,8 @@ from filelock import FileLock
 
 from pipeline.datasets.fetching.addresses import stream_untrusted
 from pipeline.datasets.options import DownloadOptions, is_url
-from pipeline.errors import BadFileError, UserError
-from pipeline.progress import progress
+from pipeline.messages.errors import BadFileError, UserError
+from pipeline.messages.progress import progress
 from pipeline.store.files import cache_folder, digest, file_digest, user_path, write_text
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ from pipeline.datasets.preparing.markup import without_html
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.reading.records import LIST_SEPARATOR
 from pipeline.datasets.reading.rows import locations
-from pipeline.errors import UserError
-from pipeline.modalities import MAIN_COLUMNS, Modality
+from pipeline.messages.errors import UserError
+from pipeline.settings.modalities import MAIN_COLUMNS, Modality
 
 
 def describe_items(

@@ -13,7 +13,7 @@ from pipeline.datasets.raw import RawData
 from pipeline.datasets.selling import is_on_sale
 from pipeline.datasets.sieve import ItemChange, Sieve, goal_rows, is_repeat
 from pipeline.datasets.values import is_among
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 _NAN_SUBSTRINGS = "nan|Nan|NaN|naN|n/a|N/A"
 

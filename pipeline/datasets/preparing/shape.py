@@ -12,8 +12,8 @@ from pipeline.datasets.preparing.describing import prepared_inputs
 from pipeline.datasets.preparing.filtering import core_mask, prepare
 from pipeline.datasets.raw import RawData
 from pipeline.datasets.sieve import goal_rows, is_repeat
-from pipeline.modalities import Modality
 from pipeline.settings import Settings
+from pipeline.settings.modalities import Modality
 
 USUAL_CORE = FilterOptions().min_interactions
 

@@ -9,7 +9,7 @@ import pandas as pd
 from pipeline.datasets.dataset import PARTS
 from pipeline.datasets.options import SplitOptions
 from pipeline.datasets.sieve import goal_rows
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 TRAIN, VALIDATION, TEST = range(3)
 

@@ -20,7 +20,7 @@ from pipeline.datasets.reading.records import (
     open_text,
 )
 from pipeline.datasets.reading.table import HEADER_WITHIN, as_cells
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 _SEPARATORS = (",", "\t", ";", "|")
 _BLOCK_BYTES = 3_000_000

@@ -13,7 +13,7 @@ from pipeline.datasets.raw import RawData
 from pipeline.datasets.reading.records import frame_text
 from pipeline.datasets.reading.shop import read_items_alone, read_shop
 from pipeline.datasets.reading.table import Table
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from pipeline.datasets.reading.lines import name_column, over_orders
 from pipeline.datasets.reading.products import Products
 from pipeline.datasets.reading.table import Table
 from pipeline.datasets.values import per_value
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 _FEWEST_ROWS = 12
 _FEWEST_IDS = 4

@@ -14,7 +14,7 @@ from pipeline.datasets.reading.meanings import Meaning, meaning_of_kind
 from pipeline.datasets.reading.table import Table
 from pipeline.datasets.reading.undoing import is_status_name
 from pipeline.datasets.values import per_value
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 GOAL = "a success"
 CONTEXT = "a sign of interest"

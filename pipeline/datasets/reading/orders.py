@@ -21,7 +21,7 @@ from pipeline.datasets.reading.timing import time_columns
 from pipeline.datasets.reading.undoing import undone_rows, unwanted_rows
 from pipeline.datasets.sieve import large_loss, nothing_left
 from pipeline.datasets.values import per_value
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 _HEADERS = "repeated header rows"
 _TOTALS = "totals"

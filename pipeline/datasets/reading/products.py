@@ -16,7 +16,7 @@ from pipeline.datasets.reading.rows import locations
 from pipeline.datasets.reading.table import Table
 from pipeline.datasets.reading.variants import find_variants, handle_column
 from pipeline.datasets.values import is_among, per_value, refuse
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 # Addresses may hold commas themselves, so only one before an address or after an ending counts.
 _LATER_PICTURES = r"(?is)(?:[\s,;|]+https?://|(\.(?:jpe?g|png|webp|gif|avif|tiff?|bmp))\s*[,;|]).*"

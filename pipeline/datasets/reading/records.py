@@ -18,7 +18,7 @@ from xopen import xopen
 
 from pipeline.datasets.columns import is_picture_column
 from pipeline.datasets.options import COMPRESSED
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 MAX_LINE_CHARACTERS = 4_000_000
 MAX_NESTING = 50

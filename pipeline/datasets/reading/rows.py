@@ -8,7 +8,7 @@ import pandas as pd
 from pipeline.datasets import values
 from pipeline.datasets.options import is_url
 from pipeline.datasets.reading.times import timestamps
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 
 def interactions_from(

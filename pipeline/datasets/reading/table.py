@@ -10,7 +10,7 @@ from pipeline.datasets.columns import USES, Layout, plain_name, words
 from pipeline.datasets.raw import Account
 from pipeline.datasets.reading.cells import Cells
 from pipeline.datasets.values import ABSENT
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 HEADER_WITHIN = 30
 _SIMILAR_RANK = 20

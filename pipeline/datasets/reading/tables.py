@@ -23,7 +23,7 @@ from pipeline.datasets.reading.records import (
 )
 from pipeline.datasets.reading.table import Table
 from pipeline.datasets.reading.workbooks import read_workbook
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _PARQUET = (".parquet", ".pq")

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pipeline.datasets.values import ABSENT, in_slices, numbers, per_value, refuse
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 # As seconds, larger numbers would lie past the year 5000, so they are a finer unit.
 _MAX_SECONDS = 10**11

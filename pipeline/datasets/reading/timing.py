@@ -8,7 +8,7 @@ from pipeline.datasets.columns import plain_name
 from pipeline.datasets.reading import content
 from pipeline.datasets.reading.table import Table
 from pipeline.datasets.reading.times import is_time_of_day, timestamps
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 _CLOCKS = "time ordertime purchasetime transactiontime timeofday hour"
 _OF_THE_ROW = r"order|event|purchase|creat|invoice|transaction|bestell|kauf|commande|pedido"

@@ -14,7 +14,7 @@ import pandas as pd
 from pipeline.datasets.columns import INTERACTIONS, ITEMS, Layout, plain_name
 from pipeline.datasets.reading.records import as_text, open_bytes
 from pipeline.datasets.reading.table import HEADER_WITHIN, as_cells
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 MAX_UNPACKED_BYTES = 1_000_000_000
 _EXCEL_DIGITS = 15

@@ -19,8 +19,8 @@ from pipeline.datasets.reading.products import first_filled
 from pipeline.datasets.reading.records import as_text, first_picture, read_records
 from pipeline.datasets.reading.rows import interactions_from
 from pipeline.datasets.sources.base import Source
-from pipeline.errors import UserError
-from pipeline.progress import progress
+from pipeline.messages.errors import UserError
+from pipeline.messages.progress import progress
 
 log = logging.getLogger(__name__)
 

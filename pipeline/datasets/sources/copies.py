@@ -14,7 +14,7 @@ from pipeline.datasets.reading.rows import interactions_from
 from pipeline.datasets.reading.shop import read_shop
 from pipeline.datasets.reading.tables import read_file
 from pipeline.datasets.sources.base import Source
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.store.files import user_path
 
 NETFLIX_SAMPLE = 10_000_000

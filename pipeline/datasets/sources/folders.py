@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.datasets.options import COMPRESSED, SourceOptions
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.store.files import user_path
 
 MOVIELENS_RATINGS = ("ratings.csv", "ratings.dat", "u.data")

@@ -12,7 +12,7 @@ from pipeline.datasets.raw import RawData
 from pipeline.datasets.sources import local
 from pipeline.datasets.sources.base import Source
 from pipeline.datasets.sources.folders import MOVIELENS_ITEMS, MOVIELENS_RATINGS, MOVIELENS_USERS
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 
 HOME = "https://files.grouplens.org/datasets/movielens"
 _WANTED = (*MOVIELENS_RATINGS, *MOVIELENS_ITEMS, *MOVIELENS_USERS.values())

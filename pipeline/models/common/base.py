@@ -13,7 +13,7 @@ from pydantic import Field
 from scipy import sparse
 from torch import Tensor, nn
 
-from pipeline.errors import UserError
+from pipeline.messages.errors import UserError
 from pipeline.models.common.batches import Batch, Nodes
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.fits import Announcer, Contribution, Fit, Judge

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor
 
-from pipeline.errors import UserError
 from pipeline.kernels.graph import Graph
 from pipeline.kernels.neighbours import nearest_neighbours
+from pipeline.messages.errors import UserError
 from pipeline.models.common.closed_forms import KernelMap
 
 Neighbours = tuple[Tensor, Tensor]

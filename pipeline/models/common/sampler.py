@@ -6,8 +6,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from pipeline.errors import UserError
 from pipeline.kernels.sampling import negatives
+from pipeline.messages.errors import UserError
 from pipeline.models.common.batches import Batch
 from pipeline.models.common.data import TrainingData
 

@@ -1,0 +1,242 @@
+"""Let encoders race on a sample of the items, so that only the winner encodes the rest."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pipeline.datasets.dataset import Dataset
+from pipeline.evaluation.choice import costs_about_the_least
+from pipeline.evaluation.probe.probe import MOST_USERS, Names, Probe, Worth
+from pipeline.evaluation.significance import Estimate, difference
+from pipeline.messages.errors import UserError
+
+log = logging.getLogger(__name__)
+
+# Each round's sample, as a share of the last one's. A smaller one than this would tell nothing.
+ROUNDS = (0.25, 0.5, 1)
+FEWEST_ITEMS = 250
+# Or judging a small sample could cost more than encoding it.
+USERS_PER_ITEM = 10
+# Even a catalogue that shows no turnover gets some new items.
+LEAST_NEW_SHARE = 0.1
+SHOWN_ITEMS = 3
+NEIGHBOURS = 4
+
+
+class Encoded(NamedTuple):
+    vectors: np.ndarray
+    """A row for each item that was asked for."""
+    items: int
+    """How many of them have input."""
+    seconds: float
+    seconds_for_all: float
+    """What the whole catalogue would cost."""
+
+
+@dataclass(eq=False)
+class Runner:
+    modality: str
+    name: str
+    encode: Callable[[pd.Index], Encoded]
+    may_fail: bool = False
+    """If so, one that cannot encode leaves the race with a warning."""
+    outcome: str = ""
+    failure: str = ""
+    encoded: Encoded | None = None
+    worth: Worth | None = None
+    gain: Estimate | None = None
+    """Over the control, on both questions together."""
+    beats_control: bool = False
+    probe_seconds: float = 0
+    added: Worth | None = None
+    """Beside the modalities that were settled before its own."""
+    beside: Names = ()
+    neighbours: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return f"{self.modality} {self.name}"
+
+    def as_record(self) -> dict[str, Any]:
+        if self.encoded is None or self.worth is None or self.gain is None:
+            return {"items_encoded": 0, "outcome": self.outcome, "failure": self.failure}
+        return {
+            "items_encoded": self.encoded.items,
+            "outcome": self.outcome,
+            "gain": self.gain.finding,
+            **self.worth.findings,
+            "seconds_for_all": round(self.encoded.seconds_for_all, 3),
+            "neighbours": self.neighbours,
+        }
+
+
+class Race:
+    """It reads training and validation rows alone."""
+
+    def __init__(
+        self, dataset: Dataset, metric: str, tolerance: float, groups: pd.Series, seed: int = 0
+    ) -> None:
+        """`groups` has one label for all the items that share their content."""
+        self._dataset = dataset
+        self._metric = metric
+        self._tolerance = tolerance
+        self._groups = groups
+        self._seed = seed
+        is_known = dataset.rows("validation")["item_id"].isin(dataset.part("train").named.items)
+        self.new_share = max(LEAST_NEW_SHARE, 1 - float(is_known.mean()))
+
+    def run(
+        self, runners: Sequence[Runner], settled: Sequence[Runner], most_items: int
+    ) -> dict[str, Runner | None]:
+        """Each modality's winner. `settled` are the encoders of the modalities that do not race."""
+        items = min(most_items, len(self._dataset.part("train", "validation").named.items))
+        sizes = [int(share * items) for share in ROUNDS]
+        alive = list(runners)
+        for size in [size for size in sizes[:-1] if size >= FEWEST_ITEMS]:
+            alive = self.heat(alive, size)
+            alive = [x for own in _by_modality(alive).values() for x in self._not_behind(own)]
+        return self.final(self.heat(alive, items), settled)
+
+    def heat(self, runners: Iterable[Runner], items: int) -> list[Runner]:
+        """Judges each one by itself on so many items. Gives those that could encode them."""
+        users = min(MOST_USERS, USERS_PER_ITEM * items)
+        self.probe = Probe(self._dataset, self._metric, items, self._groups, self._seed, users)
+        finished = []
+        for runner in runners:
+            try:
+                runner.encoded = runner.encode(self.probe.items)
+            except UserError as error:
+                if not runner.may_fail:
+                    raise
+                runner.outcome = "could not run"
+                runner.failure = str(error)
+                log.warning(f"Warning: {runner.name} leaves the race. {str(error).splitlines()[0]}")
+                continue
+            start = time.perf_counter()
+            self._show(runner)
+            runner.worth = self.probe.worth(runner.label)
+            runner.probe_seconds = time.perf_counter() - start
+            runner.gain = self._joined(runner.worth)
+            runner.beats_control = self.probe.beats_control(runner.label)
+            runner.neighbours = runner.neighbours or self._neighbours(runner.encoded.vectors)
+            self.probe.forget(runner.label)
+            finished.append(runner)
+        return finished
+
+    def final(
+        self, runners: Sequence[Runner], settled: Sequence[Runner]
+    ) -> dict[str, Runner | None]:
+        """The strongest modality is settled first, and each later one is judged beside those."""
+        fields = _by_modality(runners)
+        beside: Names = ()
+        for runner in settled:
+            self.probe.show(runner.label, runner.encode(self.probe.items).vectors)
+            beside += (runner.label,)
+        winners: dict[str, Runner | None] = {}
+        for modality in sorted(fields, key=lambda m: -max(map(_gain, fields[m]))):
+            winner = self._winner(fields[modality], beside)
+            winners[modality] = winner
+            if winner:
+                self._show(winner)
+                beside += (winner.label,)
+        return winners
+
+    def _not_behind(self, runners: Sequence[Runner]) -> list[Runner]:
+        leader = max(runners, key=_gain)
+        limit = -self._tolerance * self.score((leader.label,))
+        for runner in runners:
+            if self.gap((leader.label,), (runner.label,)).high < limit:
+                runner.outcome = f"clearly behind {leader.name} on {len(self.probe.items):,} items"
+        return [runner for runner in runners if not runner.outcome]
+
+    def _winner(self, runners: Sequence[Runner], beside: Names) -> Runner | None:
+        for runner in runners:
+            runner.outcome = "" if runner.beats_control else "no better than noise"
+        able = [runner for runner in runners if runner.beats_control]
+        if not able:
+            return None
+        for runner in able if beside else []:
+            self._show(runner)
+            runner.added = self.probe.worth(runner.label, beside)
+            runner.beside = beside
+            self.probe.forget(runner.label)
+        teams = {runner: (*beside, runner.label) for runner in able}
+        best = max(able, key=lambda runner: self.score(teams[runner]))
+        if beside and self._is_near(teams[best], beside):
+            for runner in able:
+                runner.outcome = f"adds nothing beside {' and '.join(beside)}"
+            return None
+        near = [x for x in able if self._is_near(teams[best], teams[x])]
+        cheap = [x for x in near if costs_about_the_least(_cost(x), map(_cost, near))]
+        winner = max(cheap, key=lambda runner: self.score(teams[runner]))
+        for runner in able:
+            is_dearer = runner in near and runner not in cheap
+            runner.outcome = (
+                f"{'dearer than' if is_dearer else 'behind'} {winner.name} in the final"
+            )
+        winner.outcome = "won"
+        return winner
+
+    def _is_near(self, best: Names, other: Names) -> bool:
+        """Shown to be within the tolerance on each question. No later stage can try a loser."""
+        gaps = zip(Worth._fields, self._gaps(best, other), strict=True)
+        return all(
+            gap.low >= -self._tolerance * self.probe.scores(question, best).value
+            for question, gap in gaps
+        )
+
+    def _show(self, runner: Runner) -> None:
+        assert runner.encoded is not None
+        self.probe.show(runner.label, runner.encoded.vectors)
+
+    def score(self, names: Names) -> float:
+        new, known = (self.probe.scores(question, names).value for question in Worth._fields)
+        return self.new_share * new + (1 - self.new_share) * known
+
+    def gap(self, a: Names, b: Names) -> Estimate:
+        """b minus a."""
+        return self._joined(self._gaps(a, b))
+
+    def _gaps(self, a: Names, b: Names) -> Worth:
+        scores = self.probe.scores
+        return Worth._make(difference(scores(q, a), scores(q, b)) for q in Worth._fields)
+
+    def _joined(self, worth: Worth) -> Estimate:
+        """The two questions hold out other rows, so their errors count as independent."""
+        parts = list(zip((self.new_share, 1 - self.new_share), worth, strict=True))
+        value = sum(share * x.value for share, x in parts)
+        reach = math.hypot(*(share * (x.high - x.low) / 2 for share, x in parts))
+        detectable = math.hypot(*(share * x.detectable for share, x in parts))
+        return Estimate(value, value - reach, value + reach, detectable)
+
+    def _neighbours(self, vectors: np.ndarray) -> dict[str, list[str]]:
+        """Of a few items of the first sample, which every runner encodes."""
+        items = self.probe.items
+        unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+        shown = np.linspace(0, len(items) - 1, SHOWN_ITEMS).astype(int)
+        orders = np.argsort(-unit[shown] @ unit.T, kind="stable")
+        return {
+            items[place]: items[order[order != place][:NEIGHBOURS]].tolist()
+            for place, order in zip(shown, orders, strict=True)
+        }
+
+
+def _by_modality(runners: Iterable[Runner]) -> Mapping[str, list[Runner]]:
+    fields: dict[str, list[Runner]] = {}
+    for runner in runners:
+        fields.setdefault(runner.modality, []).append(runner)
+    return fields
+
+
+def _gain(runner: Runner) -> float:
+    return runner.gain.value if runner.gain else -math.inf
+
+
+def _cost(runner: Runner) -> float:
+    return runner.encoded.seconds_for_all if runner.encoded else math.inf

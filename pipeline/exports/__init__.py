@@ -1,1 +1,0 @@
-"""Lists, embeddings and data in the formats of other tools."""

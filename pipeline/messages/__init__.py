@@ -1,0 +1,1 @@
+"""What the user is told, whatever the room: plain errors, and progress."""

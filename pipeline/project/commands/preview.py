@@ -1,0 +1,169 @@
+"""What a run would find, drop and cost. It downloads nothing and writes nothing in the project."""
+
+import logging
+import os
+import tempfile
+import textwrap
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+from more_itertools import ilen
+from tabulate import tabulate
+
+from pipeline.datasets.fetching.collector import Collector, why_absent
+from pipeline.datasets.names import SOURCES
+from pipeline.datasets.options import SplitOptions, is_url
+from pipeline.datasets.preparing.describing import prepared_inputs
+from pipeline.datasets.preparing.filtering import catalogue_of, prepare
+from pipeline.datasets.preparing.splitting import split
+from pipeline.datasets.raw import RawData
+from pipeline.datasets.sieve import Counts, counts
+from pipeline.datasets.sources.base import open_source
+from pipeline.extractors.features import Features
+from pipeline.messages.errors import UserError
+from pipeline.project.config import Params, load_params, read_params
+from pipeline.project.decisions import Decision
+from pipeline.project.durations import describe_durations
+from pipeline.project.stages.check import checked_inputs, checked_plans
+from pipeline.project.stages.planning import extract_plan, prepare_plan
+from pipeline.project.stages.resolving import resolve
+from pipeline.store.files import item_file
+
+log = logging.getLogger(__name__)
+
+OPENED_FILES = 40
+
+
+def preview() -> None:
+    written = load_params()
+    _warn_of_bare_dates()
+    dataset = written.dataset
+    is_public = dataset.family in SOURCES.built_in and dataset.name not in ("demo", "local")
+    if is_public and (not dataset.source or is_url(dataset.source)):
+        checked_plans(resolve(written))
+        log.info("params.yaml is valid.")
+        log.info(f"{dataset.name} is a download. `dvc repro prepare` fetches and filters it.")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        raw = open_source(dataset, written.download, Path(folder)).load()
+        if raw.account.roles:
+            log.info(f"\n{tabulate(raw.account.roles, 'keys', disable_numparse=True)}\n")
+        if raw.account.unused:
+            log.info("These columns are not used. Each is followed by the line that would use it.")
+            log.info(textwrap.indent("\n".join(raw.account.unused), "  ") + "\n")
+        log.info(_found(raw))
+        resolution = resolve(written, raw)
+        raw = _compact(raw)
+        pa.default_memory_pool().release_unused()
+        checked_plans(resolution, raw)
+        log.info("params.yaml is valid.")
+        if resolution.decisions:
+            log.info(_decided(resolution.decisions))
+        params = resolution.params
+        plan = prepare_plan(params)
+        checked_inputs(params, raw.items, raw.folder)
+        sieve, items = prepare(raw, params.dataset)
+        inputs = prepared_inputs(raw, items, plan.modalities, plan.filters)
+        absent = {m: _check_files(params, m, x) for m, x in inputs.items()}
+    catalogue_of(sieve, items["item_id"], absent["visual"], params.dataset)
+    log.info(f"\n{sieve.as_text()}\n")
+    ids = pd.Index(items["item_id"])
+    row_ids = pd.Index(raw.item_order()["item_id"])
+    del raw  # A large log should not be held three times.
+    pa.default_memory_pool().release_unused()
+    for modality in params.used_modalities:
+        extraction = extract_plan(params, modality)
+        own = inputs[modality]
+        if file := extraction.request.file:
+            features = Features(extraction.request, ids, own, row_ids, extraction.impute)
+            width = max(x.shape[1] for _, x in features)
+            log.info(f"{file}: {width} values for each of {features.record['items']:,} items.")
+        elif extraction.request.has_encoder:
+            log.info(f"{modality}: {own['item_id'].nunique():,} of {len(ids):,} items have input.")
+    train = _check_split(sieve.rows, params.split)
+    is_decided = any(x.key == "split.method" for x in resolution.decisions)
+    is_random = params.split.method in ("paper", "mmrec", "cold_items")
+    if "timestamp" in sieve.rows and is_random and not is_decided:
+        log.info(
+            "The rows have times, which this split ignores. To respect them: split.method: temporal"
+        )
+    if params.dataset.keep_repeats and "buy_again" not in params.models:
+        log.info("Repeats count, so add their baseline to models: buy_again")
+    log.info(describe_durations(params, inputs, train))
+
+
+def _compact(raw: RawData) -> RawData:
+    """The filters and the split each copy the rows, and from here on they are only counted."""
+    repeating = raw.interactions.columns.intersection(["user_id", "event"])
+    return replace(raw, interactions=raw.interactions.astype(dict.fromkeys(repeating, "category")))
+
+
+def _check_split(rows: pd.DataFrame, options: SplitOptions) -> Counts:
+    """Gives the size of the training part."""
+    parts = split(rows, options)
+    sizes = ", ".join(f"{len(part):,} {name}" for name, part in parts.items())
+    log.info(f"The {options.method} split: {sizes}")
+    return counts("train", parts["train"])
+
+
+def _warn_of_bare_dates() -> None:
+    """DVC stops at one before any stage of ours has run, and names no remedy."""
+    for key, value in (read_params().get("split") or {}).items():
+        if isinstance(value, date):
+            log.warning(
+                f"Warning: DVC cannot read split.{key} without quotes. Write {key}: '{value}'"
+            )
+
+
+def _decided(decisions: Sequence[Decision]) -> str:
+    lines = ["", "protocol: auto decided these keys. To override one, set it in params.yaml."]
+    for decision in decisions:
+        lines.append("  {key}: {value}".format(**decision.as_record()))
+        lines.append(textwrap.indent(textwrap.fill(decision.reason, 92), "      "))
+    return "\n".join([*lines, ""])
+
+
+def _found(raw: RawData) -> str:
+    rows = counts("read", raw.interactions)
+    text = (
+        f"Interactions: {rows['rows']:,} rows of {rows['users']:,} users and {rows['items']:,} "
+        f"items, with {', '.join(raw.interactions.columns)}."
+    )
+    if raw.guests is not None and len(raw.guests):
+        text += f"\nPurchases without a customer, which are never scored: {len(raw.guests):,}."
+    if raw.items.empty:
+        return f"{text}\nItems: no table."
+    filled = ", ".join(f"{name} ({(x != '').sum():,})" for name, x in raw.items.iloc[:, 1:].items())
+    return f"{text}\nItems: {len(raw.items):,}, with {filled or 'only their ids'}."
+
+
+def _check_files(params: Params, modality: str, inputs: pd.DataFrame) -> list[str]:
+    """Every file is looked for, and a few are opened. Gives the items whose file is absent."""
+    request = params.request(modality)
+    is_read = modality == "visual" or request.has_encoder
+    if inputs.empty or not is_read or not params.every_modality[modality].names_files:
+        return []
+    files = inputs[[not is_url(location) for location in inputs["input"]]]
+    exists = pd.Series([os.path.isfile(item_file(x)) for x in files["input"]], files.index, bool)  # noqa: PTH113
+    sample = files[exists].sample(min(OPENED_FILES, exists.sum()), random_state=0)
+    patient = params.download.model_copy(update={"max_failure_share": 1})
+    collector = Collector(sample, patient, kind=request.kind)
+    opened = ilen(collector)
+    log.info(
+        f"{'Pictures' if modality == 'visual' else modality}: {len(inputs) - len(files):,} "
+        f"addresses, which were not tried, and {len(files):,} files, of which {(~exists).sum():,} "
+        f"are absent. {opened} of a sample of {len(sample)} open."
+    )
+    failures = [(path, why_absent(item_file(path))) for path in files.loc[~exists, "input"][:3]]
+    for path, cause in failures + [failure[1:] for failure in collector.failures[:3]]:
+        log.info(f"  {path}: {cause}")
+    if (~exists).sum() > params.download.max_failure_share * len(inputs):
+        raise UserError(
+            f"So many absent {modality} files would stop the run. Paths start at the items file's "
+            "folder. To go on without them, raise download.max_failure_share."
+        )
+    return files.loc[~exists, "item_id"].tolist()

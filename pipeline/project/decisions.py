@@ -1,0 +1,283 @@
+"""The rules of `protocol: auto`: from the shape of a log to the keys that the user left null."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from pipeline.datasets.options import FilterOptions, SplitOptions
+from pipeline.extractors.precision import quickest_precision
+from pipeline.messages.errors import UserError
+from pipeline.models import model_class
+from pipeline.project.config import Params, parse_params
+from pipeline.settings.modalities import MAIN_COLUMNS
+
+if TYPE_CHECKING:
+    from pipeline.datasets.preparing.shape import Period, Shape
+
+# From this share of the rows on, repeats are a part of what a shop sells.
+FREQUENT_REPEATS = 0.1
+# Fewer users with a history cannot tell models apart. A small log needs half of a period's users.
+FEWEST_RETURNING = 30
+# The `paper` split trains on nothing of a user with under three rows. So many may be of that kind.
+MOST_SHORT_USERS = 0.1
+BASELINES_BY_TIME = ("trending", "buy_again")
+
+
+class Decision(NamedTuple):
+    key: str
+    value: str | int | bool | list[str]
+    reason: str
+
+    def as_record(self) -> dict[str, str]:
+        """With the value as params.yaml spells it."""
+        if isinstance(self.value, list):
+            value = f"[{', '.join(self.value)}]"
+        else:
+            value = str(self.value).lower()
+        return {"key": self.key, "value": value, "reason": self.reason}
+
+
+@dataclass(frozen=True)
+class Resolution:
+    written: Params
+    params: Params
+    """With the decisions filled in, and without the skipped models."""
+    decisions: Sequence[Decision] = ()
+    skipped_models: Mapping[str, str] = field(default_factory=dict)
+    """Each with the reason."""
+
+    @property
+    def skipped_extractors(self) -> dict[str, str]:
+        """By key, each with the reason."""
+        of_extractors = [x for x in self.decisions if x.key.startswith("extractor.")]
+        return {x.key: x.reason for x in of_extractors if x.value == "none"}
+
+
+def measured_filters(params: Params) -> FilterOptions:
+    """The user's filters. An open one lets everything pass, so that the shape can count it."""
+    loosest = {
+        "min_interactions": 0,
+        "missing": "impute",
+        "keep_untaken": True,
+        "keep_repeats": True,
+    }
+    changes = {key: value for key, value in loosest.items() if params.is_open(f"dataset.{key}")}
+    return params.dataset.part(FilterOptions).model_copy(update=changes)
+
+
+def decide(written: Params, shape: "Shape") -> Resolution:
+    filters = [x for x in _filters(written, shape) if written.is_open(x.key)]
+    decisions = [*decide_split(written, shape), *filters, *_absent_modalities(written, shape)]
+    decisions += _precision(applied(written, decisions))
+    params = applied(written, decisions)
+    needy = [] if params.used_modalities else models_needing_content(params)
+    others = [name for name in params.models if name not in needy]
+    if not needy or not others:  # If no model would be left, `check` refuses the run.
+        return Resolution(written=written, params=params, decisions=decisions)
+    reason = f"No modality is left, so the models that need one are skipped: {', '.join(needy)}."
+    decisions.append(Decision("models", others, reason))
+    return Resolution(
+        written=written,
+        params=applied(written, decisions),
+        decisions=decisions,
+        skipped_models=dict.fromkeys(needy, "It needs item features, and no modality is left."),
+    )
+
+
+def without_idle_baselines(resolution: Resolution) -> Resolution:
+    """The default list has two baselines for splits by time. A list of the user's runs as it is."""
+    params = resolution.params
+    if params.split.is_by_time or resolution.written.models != parse_params({}).models:
+        return resolution
+    skipped = dict.fromkeys(BASELINES_BY_TIME, "It is a baseline for splits by time.")
+    return replace(
+        resolution,
+        params=params.changed({"models": [x for x in params.models if x not in skipped]}),
+        skipped_models={**resolution.skipped_models, **skipped},
+    )
+
+
+def decide_split(params: Params, shape: "Shape") -> list[Decision]:
+    """The method, and whether repeats count. Each of the two limits the other."""
+    decisions = []
+    if params.is_open("split.method"):
+        decisions.append(_method(params, shape))
+    if params.is_open("dataset.keep_repeats") and shape.repeats:
+        decisions.append(_repeats(applied(params, decisions).split, shape))
+    return decisions
+
+
+def applied(params: Params, decisions: Sequence[Decision]) -> Params:
+    return params.changed({decision.key: decision.value for decision in decisions})
+
+
+def models_needing_content(params: Params) -> list[str]:
+    kinds = {name: model_class(name) for name in params.models}
+    return [name for name, kind in kinds.items() if kind.uses_content and kind.needs_content]
+
+
+def _method(params: Params, shape: "Shape") -> Decision:
+    if keys := params.split.temporal_keys:
+        _require_times(f"split.{keys[0]}", shape)
+        reason = f"All {shape.rows:,} rows have a time, and split.{keys[0]} asks for this split."
+        return Decision("split.method", "temporal", reason)
+    lacking = [part for part, rows in shape.labelled.items() if not rows]
+    if shape.labelled and not lacking:
+        sizes = ", ".join(f"{rows:,} {part}" for part, rows in shape.labelled.items())
+        return Decision("split.method", "given", f"The data has its own split: {sizes} rows.")
+    method, reason = _method_by_times(params, shape)
+    if lacking:
+        reason = f"The split column has no {lacking[0]} rows, so it is not used. {reason}"
+    return Decision("split.method", method, reason)
+
+
+def _method_by_times(params: Params, shape: "Shape") -> tuple[str, str]:
+    must_keep_repeats = params.dataset.keep_repeats
+    if must_keep_repeats:
+        _require_times("dataset.keep_repeats", shape)
+    if shape.untimed == shape.rows:
+        return _random(shape, f"None of the {shape.rows:,} rows has a time")
+    if shape.untimed:
+        return _random(shape, f"{shape.untimed:,} of the {shape.rows:,} rows have no time")
+    keeps_repeats = must_keep_repeats or _has_frequent_repeats(shape)
+    periods = shape.periods if keeps_repeats else shape.periods_without_repeats
+    if not (fault := _why_unfit(periods, shape)):
+        last = periods[-1]
+        return "temporal", (
+            f"Every row has a time, so the {last.rows:,} rows from {last.start} on are for "
+            f"{last.name}. {last.returning:,} of their {last.users:,} users have earlier rows."
+        )
+    if must_keep_repeats or 2 * shape.ordered_users > shape.long_users:
+        return "leave_one_out", f"{fault}, so each user's last rows are held out instead."
+    at_once = shape.long_users - shape.ordered_users
+    return _random(shape, f"{fault}, and {at_once:,} users have all their rows at one moment")
+
+
+def _why_unfit(periods: Sequence["Period"], shape: "Shape") -> str:
+    """For one cut in time for all users. Empty if nothing speaks against it."""
+    for period in periods:
+        if not period.users:
+            return (
+                f"A cut in time would leave no {period.name} rows (distinct times: "
+                f"{shape.moments:,} in {shape.rows:,} rows)"
+            )
+    for period in periods:
+        if period.returning < min(FEWEST_RETURNING, period.users / 2):
+            return (
+                f"After a cut in time, only {period.returning:,} of the {period.users:,} "
+                f"{period.name} users would have an earlier row"
+            )
+    return ""
+
+
+def _random(shape: "Shape", cause: str) -> tuple[str, str]:
+    reason = f"{cause}, so each user's rows are split at random."
+    short = shape.users - shape.long_users
+    if short <= MOST_SHORT_USERS * shape.users:
+        return "paper", reason
+    return "mmrec", (
+        f"{reason} {short:,} of the {shape.users:,} users have under three rows, and this split "
+        "keeps one of each user's for training."
+    )
+
+
+def _require_times(key: str, shape: "Shape") -> None:
+    if shape.untimed:
+        raise UserError(
+            f"{key} needs a split by time, but {shape.untimed:,} of the {shape.rows:,} rows have "
+            f"no time. Name their column in dataset.columns, as in {{timestamp: Day}}, give every "
+            f"row a time, or leave {key} out."
+        )
+
+
+def _has_frequent_repeats(shape: "Shape") -> bool:
+    return shape.repeats >= FREQUENT_REPEATS * shape.rows
+
+
+def _repeats(split: SplitOptions, shape: "Shape") -> Decision:
+    found = (
+        f"In {shape.repeats:,} rows ({shape.repeats / shape.rows:.1%}), a user takes an item again "
+        "at a later time"
+    )
+    if not _has_frequent_repeats(shape):
+        reason = f"{found}. That is under {FREQUENT_REPEATS:.0%}, so only the first time counts."
+        return Decision("dataset.keep_repeats", False, reason)
+    if not split.allows_repeats:
+        reason = f"{found}, but the {split.method} split could test a repeat before the first time."
+        return Decision("dataset.keep_repeats", False, reason)
+    reason = f"{found}, so repeats count, and a user's own items can be recommended."
+    return Decision("dataset.keep_repeats", True, reason)
+
+
+def _filters(params: Params, shape: "Shape") -> Iterator[Decision]:
+    """They ignore the extractors, so that an encoder and its control rank one catalogue."""
+    core = f"{FilterOptions().min_interactions}-core"
+    reason = f"New and rare items stay. Today, a {core} would keep all {shape.items:,} items too."
+    if lost := shape.items - shape.core_items:
+        reason = (
+            f"New and rare items stay. A {core} would remove {lost:,} of {shape.items:,} items."
+        )
+    yield Decision("dataset.min_interactions", 0, reason)
+
+    has_file = any(getattr(params.extractor, f"{m}_file", None) for m in params.every_modality)
+    if shape.shares_no_item and params.is_open("dataset.missing"):
+        raise UserError(
+            f"The items table names none of the log's {shape.items:,} items. See their ids with "
+            "`receval check`, and name the columns that match in dataset.columns and "
+            "dataset.items_columns."
+        )
+    if has_file or any(content.taken for content in shape.content.values()):
+        yield Decision("dataset.missing", "impute", _why_impute(shape))
+
+    if shape.untaken:
+        yield _untaken(params, shape, has_file)
+
+
+def _untaken(params: Params, shape: "Shape", has_file: bool) -> Decision:
+    key = "dataset.keep_untaken"
+    found = f"Nobody has taken {shape.untaken:,} of the items table's items yet"
+    if (least := measured_filters(params).min_interactions) > 0:
+        return Decision(key, False, f"{found}, and dataset.min_interactions asks for {least}.")
+    if has_file or any(content.taken and content.untaken for content in shape.content.values()):
+        return Decision(key, True, f"{found}. They stay, because content can place them.")
+    return Decision(key, False, f"{found}, and no content can place them.")
+
+
+def _why_impute(shape: "Shape") -> str:
+    gaps = [
+        f"{shape.items - content.taken:,} have no {column}"
+        for modality, column in MAIN_COLUMNS.items()
+        if 0 < (content := shape.content[modality]).taken < shape.items
+    ]
+    if gaps:
+        found = f"Of the log's {shape.items:,} items, {' and '.join(gaps)}"
+        return f"{found}. They stay, with the mean of the others' features."
+    return (
+        f"All {shape.items:,} items stay, even one whose picture fails or whose vector is absent."
+    )
+
+
+def _precision(params: Params) -> Iterator[Decision]:
+    names = [name for modality in params.used_modalities for name in params.field(modality)]
+    has_network = any(name in params.extractors for name in names)
+    if not has_network or not params.is_open("extractor.precision"):
+        return
+    if quickest_precision(params.device) == "bfloat16":
+        reason = "This device has instructions for it, which make the encoders faster."
+        yield Decision("extractor.precision", "bfloat16", reason)
+
+
+def _absent_modalities(params: Params, shape: "Shape") -> Iterator[Decision]:
+    for name in params.used_modalities:
+        content = shape.content[name]
+        if content.taken or not params.request(name).has_encoder:
+            continue
+        is_named_by_user = name in params.modalities or name == "attributes"
+        if is_named_by_user and not content.has_columns:
+            continue  # That is a mistyped column, which `check` refuses.
+        columns = " or ".join(params.every_modality[name].columns)
+        reason = (
+            f"None of the log's {shape.items:,} items has any {columns}, so {params.chosen(name)} "
+            "is skipped. To use it, give dataset.items a table that has it."
+        )
+        yield Decision(f"extractor.{name}", "none", reason)

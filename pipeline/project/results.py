@@ -1,0 +1,82 @@
+"""Read the results of the last run, an experiment or a git revision."""
+
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from pipeline.evaluation.evidence import Evidence, Ranks
+from pipeline.messages.errors import UserError
+from pipeline.project import paths
+from pipeline.report.study import Run
+from pipeline.report.summary import Summary
+from pipeline.store.tables import read_table
+
+WORKSPACE = "workspace"
+
+T = TypeVar("T")
+
+
+class UnknownRevisionError(UserError):
+    pass
+
+
+def read_summary(revision: str = WORKSPACE) -> Summary:
+    return read_output(revision, paths.SUMMARY, Summary.read)
+
+
+def read_run(revision: str = WORKSPACE, variant: str = "") -> Run:
+    validation = read_output(revision, paths.VALIDATION_RANKS, Ranks.read)
+    return Run(read_summary(revision), read_evidence(revision), validation, variant)
+
+
+def read_evidence(revision: str) -> Evidence:
+    try:
+        ranks = read_output(revision, paths.TEST_RANKS, Ranks.read)
+    except UserError:
+        ranks = _ranks_from_lists(revision)
+    return read_output(revision, paths.PER_USER, partial(Evidence.read, test=ranks))
+
+
+def _ranks_from_lists(revision: str) -> Ranks:
+    """The first release kept no ranks."""
+    read = partial(read_output, revision, read=read_table)
+    users = read(paths.PER_USER)["user_id"]
+    runs = read_summary(revision).runs
+    test = read(paths.SPLIT / "test.parquet")
+    lists = {
+        name: [read(paths.recommendations(name, n)) for n in range(len(run["validation"]))]
+        for name, run in runs.items()
+    }
+    seeded = [name for name, run in runs.items() if run["uses_seed"]]
+    return Ranks.of(test[test["user_id"].isin(users.unique())], lists, seeded)
+
+
+def read_output(revision: str, path: Path, read: Callable[[Path], T]) -> T:
+    if revision == WORKSPACE:
+        if not path.exists():
+            raise UserError("There are no results here yet. Run: dvc repro")
+        return read(path)
+
+    from dvc.api import DVCFileSystem
+    from dvc.exceptions import DvcException
+    from dvc.scm import RevError
+
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder) / path.name
+        try:
+            DVCFileSystem(rev=revision, skip_instance_cache=True).get_file(
+                path.as_posix(), str(copy)
+            )
+        except RevError:
+            raise UnknownRevisionError(
+                f"{revision!r} is no experiment or git revision. `dvc exp list` names the "
+                f"experiments, and {WORKSPACE} is the current run."
+            ) from None
+        except (OSError, DvcException) as error:
+            raise UserError(
+                f"The results of {revision} are not on this machine ({error}). Fetch them with "
+                "`dvc pull`, or run that setting here: dvc exp run --temp -n NAME"
+            ) from None
+        return read(copy)

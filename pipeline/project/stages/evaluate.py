@@ -1,0 +1,304 @@
+"""Score the listed models' recommendations on test, and gather all that the report shows."""
+
+import importlib.metadata
+import platform
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from pipeline.datasets.dataset import PARTS, Dataset
+from pipeline.datasets.events import without
+from pipeline.evaluation.evidence import Evidence, Ranks
+from pipeline.evaluation.options import discovery_key, owned_key
+from pipeline.evaluation.slices import slices
+from pipeline.messages.errors import UserError
+from pipeline.project import paths
+from pipeline.project.stages.inputs import read_dataset
+from pipeline.project.stages.plans import EvaluatePlan
+from pipeline.report.answer import as_json
+from pipeline.report.gallery import build_gallery, customers, sample_customers
+from pipeline.report.study import Run, Study
+from pipeline.report.summary import Gallery, Summary
+from pipeline.store.features import FeatureStore
+from pipeline.store.files import digest, read_json, write_json
+from pipeline.store.pictures import read_shards
+from pipeline.store.tables import read_table, write_csv
+from pipeline.training.metrics import HeldOut, catalogue_metric
+from pipeline.training.options import UserMetric
+
+_PACKAGES = (
+    "multimodal-rec-eval torch torchvision transformers sentence-transformers timm numba numpy dvc"
+)
+
+
+def run() -> None:
+    plan = EvaluatePlan.read("evaluate")
+    if plan.raced:
+        plan = _without_skipped(plan)
+    names = [x for model in plan.models for x in (model, *paths.smaller_options(model))]
+    records = {name: read_json(paths.RUNS / name / "run.json") for name in names}
+    test = _Test(plan)
+    for name, record in records.items():
+        for repeat in range(len(record["validation"])):
+            test.score(name, repeat)
+    summary = _summary(plan, test, records)
+    seeded = [name for name, record in records.items() if record["uses_seed"]]
+    evidence = Evidence(
+        test=Ranks.of(test.rows, test.hits, seeded),
+        metrics=test.user_metrics,
+        split=test.identity,
+        dataset=summary.dataset_label,
+        extractors=summary.pair,
+        metric=plan.metric,
+        seeded=seeded,
+        blind=summary.blind,
+        smaller=list(summary.smaller),
+    )
+    evidence.test.write(paths.TEST_RANKS)
+    evidence.write_per_user(paths.PER_USER, plan.seeds)
+    validation = Ranks.joined([Ranks.read(paths.validation_ranks(name)) for name in records])
+    validation.write(paths.VALIDATION_RANKS)
+    study = Study([Run(summary, evidence, validation)])
+    summary.choice = study.choice.name
+    write_json(paths.ANSWER, as_json(study))
+    _write_plots(summary, test)
+    write_json(paths.SUMMARY, summary.model_dump(mode="json"))
+    per_seed = pd.DataFrame([row for row in test.per_seed if row["model"] in plan.models])
+    write_csv(paths.EVALUATION / "seeds.csv", per_seed.round(5))
+    write_json(paths.COSTS, summary.costs)
+    write_json(paths.METRICS, summary.metrics)
+
+
+def _without_skipped(plan: EvaluatePlan) -> EvaluatePlan:
+    """A race that nobody won leaves nothing for the models that need content."""
+    models = [x for x in plan.models if (paths.RUNS / x / "run.json").exists()]
+    if not models:
+        raise UserError(
+            "No encoder beat noise in the race, and every listed model needs item features. Add a "
+            "model such as blend to models, or name one encoder."
+        )
+    return plan.model_copy(update={"models": models})
+
+
+class _Window:
+    """One test period. Most splits have no other."""
+
+    def __init__(self, dataset: Dataset, plan: EvaluatePlan) -> None:
+        options = plan.evaluation
+        is_by_time = plan.split.catches_up
+        if is_by_time:
+            dataset = dataset.as_training("validation")
+        dataset = dataset.narrowed(options.cold_users, options.cold_items)
+        test = dataset.rows("test")
+        self.catalogue = dataset.catalogue
+        matrix = self.catalogue.matrix(dataset.rows("train"))
+        answers = self.catalogue.held_out(test)
+        self.held_out = HeldOut(answers)
+        self.popularity = matrix.sum(0)
+        if not len(self.held_out.users):
+            raise UserError(
+                "No user with a test row has a training row. Set evaluation.cold_users."
+            )
+        self.slices = slices(matrix, answers, is_by_time)
+        self._owned = dataset.part("train").goals.among(self.catalogue).ones
+        self.discovered = HeldOut(without(answers, self._owned))
+        self.users = self.catalogue.users[self.held_out.users]
+        self.rows = test[test["user_id"].isin(self.users)].dropna(axis=1, how="all")
+        self.sampled = sample_customers(dataset.rows("train"), self.rows)
+
+    def owned_share(self, everyone: np.ndarray) -> float:
+        """In percent, of the test users' listed items."""
+        lists = everyone[self.held_out.users]
+        user, place = np.nonzero(lists >= 0)
+        if not len(user):
+            return 0
+        return 100 * float(self._owned[self.held_out.users[user], lists[user, place]].mean())
+
+    def discovery(self, everyone: np.ndarray, key: str) -> float:
+        """Of lists and test rows without the users' own items."""
+        users = self.discovered.users
+        return self.discovered.mean(everyone[users], key) if len(users) else 0
+
+    def metric(self, everyone: np.ndarray, key: str) -> float:
+        lists = everyone[self.held_out.users]
+        if key.split("@")[0] in get_args(UserMetric):
+            return self.held_out.mean(lists, key)
+        return catalogue_metric(lists, key, self.popularity)
+
+
+class _Test:
+    """Scores one seed's lists at a time, and collects the results."""
+
+    def __init__(self, plan: EvaluatePlan) -> None:
+        dataset = read_dataset(PARTS)
+        self._plan = plan
+        self.windows = [_Window(dataset.window(n + 1), plan) for n in range(plan.split.windows)]
+        self.rows = pd.concat(window.rows for window in self.windows)
+        parts = [dataset.rows(part)[["user_id", "item_id"]] for part in PARTS]
+        counted = (*parts, *(window.users for window in self.windows))
+        self.identity = digest(
+            [int(pd.util.hash_pandas_object(x, index=False).sum()) for x in counted]
+        )
+        first = dataset.window(1)
+        is_known = first.rows("validation")["item_id"].isin(first.rows("train")["item_id"].unique())
+        self.new_item_share = 1 - float(is_known.mean())
+        self._keys = list(dict.fromkeys([*plan.evaluation.keys, plan.metric]))
+        self.user_metrics = [x for x in self._keys if x.split("@")[0] in get_args(UserMetric)]
+        self.hits: dict[str, list[pd.DataFrame]] = defaultdict(list)
+        self.sampled_lists: dict[str, pd.DataFrame] = {}
+        self.per_seed: list[dict[str, Any]] = []
+        self._per_slice: list[dict[str, Any]] = []
+
+    def score(self, name: str, repeat: int) -> None:
+        plan = self._plan
+        frame = read_table(paths.recommendations(name, repeat))
+        length = max(int(key.split("@")[1]) for key in self._keys)
+        means = []
+        for number, window in enumerate(self.windows, 1):
+            own = _in_window(frame, number)
+            everyone = window.catalogue.to_lists(own, length)
+            means.append({key: window.metric(everyone, key) for key in self._keys})
+            if plan.repeats:
+                new = _in_window(read_table(paths.discoveries(name, repeat)), number)
+                lists = window.catalogue.to_lists(new, length)
+                means[-1][discovery_key(plan.metric)] = window.discovery(lists, plan.metric)
+                cutoff = int(plan.metric.split("@")[1])
+                means[-1][owned_key(plan.metric)] = window.owned_share(everyone[:, :cutoff])
+            whole = {f"period {number}": window.held_out} if "window" in frame else {}
+            self._per_slice += [
+                {"slice": key, "model": name, "score": x.mean(everyone[x.users], plan.metric)}
+                for key, x in (whole | window.slices).items()
+            ]
+        self.sampled_lists.setdefault(name, own[own["user_id"].isin(window.sampled["user_id"])])
+        self.hits[name].append(frame.merge(self.rows[["user_id", "item_id"]].drop_duplicates()))
+        label = {"model": name, "seed": plan.seeds[repeat]}
+        self.per_seed.append(
+            label | {key: statistics.fmean(x[key] for x in means) for key in means[0]}
+        )
+
+    def slices(self) -> list[dict[str, Any]]:
+        """Means over seeds and windows. A user counts in each of their windows."""
+        users = Counter({f"period {n}": len(x.users) for n, x in enumerate(self.windows, 1)})
+        for window in self.windows:
+            users.update({key: len(x.users) for key, x in window.slices.items()})
+        scores = (
+            pd.DataFrame(self._per_slice).groupby(["slice", "model"], sort=False)["score"].mean()
+        )
+        return [
+            {"slice": key, "users": count, **{name: scores[key, name] for name in self.hits}}
+            for key, count in users.items()
+            if key in scores
+        ]
+
+    def over_seeds(self, name: str, key: str) -> list[float]:
+        return [row[key] for row in self.per_seed if row["model"] == name]
+
+
+def _in_window(lists: pd.DataFrame, number: int) -> pd.DataFrame:
+    return lists[lists["window"] == number] if "window" in lists else lists
+
+
+def _summary(plan: EvaluatePlan, test: _Test, records: dict[str, Any]) -> Summary:
+    split = read_json(paths.SPLIT / "split.json")
+    keys = plan.evaluation.keys
+    if plan.repeats:
+        keys = [*keys, discovery_key(plan.metric), owned_key(plan.metric)]
+    runs = {name: records[name] for name in plan.models}
+
+    def over_seeds(name: str, statistic: Callable[[list[float]], float]) -> dict[str, float]:
+        return {key: round(statistic(test.over_seeds(name, key)), 5) for key in keys}
+
+    extractors = {m: read_json(paths.extraction_record(m)) for m in plan.modalities}
+    shuffled = [m for m in extractors if plan.content.shuffles(m) and "items" in extractors[m]]
+    races = read_json(paths.RACES) if plan.raced else {}
+    return Summary(
+        races=races,
+        rivals=plan.rivals,
+        dataset=plan.dataset,
+        split=split["method"],
+        protocol=plan.protocol,
+        masked=plan.masked,
+        sizes=split["sizes"],
+        removed=read_json(paths.PREPARED / "filters.json") + split["removed"],
+        item_changes=read_json(paths.PREPARED / "item_changes.json") + split["item_changes"],
+        notes=read_json(paths.PREPARED / "notes.json"),
+        roles=read_json(paths.PREPARED / "roles.json"),
+        decisions=plan.decisions,
+        seeds=plan.seeds,
+        extractors=extractors,
+        shuffled=shuffled,
+        probe=read_json(paths.PROBE) if plan.has_probe else None,
+        runs=runs,
+        metric=plan.metric,
+        metrics={name: over_seeds(name, statistics.fmean) for name in runs},
+        spreads={
+            name: over_seeds(name, statistics.stdev)
+            for name, record in runs.items()
+            if len(record["validation"]) > 1
+        },
+        smaller={
+            name: record | {"metrics": over_seeds(name, statistics.fmean)}
+            for name, record in records.items()
+            if name not in runs
+        },
+        tolerance=plan.answer.tolerance,
+        new_item_share=test.new_item_share,
+        to_hold_out_items=_to_hold_out_items(plan),
+        slices=test.slices(),
+        curves={name: _curve(name, plan.seeds[0]) for name in runs},
+        gallery=_gallery(test, extractors, shuffled, races),
+        versions={"python": platform.python_version()}
+        | {package: importlib.metadata.version(package) for package in _PACKAGES.split()},
+    )
+
+
+def _to_hold_out_items(plan: EvaluatePlan) -> dict[str, str]:
+    changes = {"split.method": "cold_items"}
+    changes |= {f"split.{key}": "null" for key in plan.split.temporal_keys}
+    if plan.repeats:
+        changes["dataset.keep_repeats"] = "false"
+    if not plan.evaluation.cold_items:
+        changes["evaluation.cold_items"] = "true"
+    return changes
+
+
+def _curve(name: str, seed: int) -> list[tuple[int, float]]:
+    rows = pd.read_csv(paths.RUNS / name / "curve.csv").dropna()
+    rows = rows[rows["seed"] == seed]
+    return list(zip(rows["epoch"].tolist(), rows["validation"].tolist(), strict=True))
+
+
+def _gallery(
+    test: _Test, extractors: dict[str, Any], shuffled: list[str], races: dict[str, Any]
+) -> Gallery:
+    stores = {
+        modality: FeatureStore(paths.features(modality))
+        for modality, record in extractors.items()
+        if record["extractor"] not in ("none", "noise") and modality not in shuffled
+    }
+    titles = read_table(paths.ITEMS).set_index("item_id")["title"]
+    last = test.windows[-1]
+    pictures = read_shards(paths.IMAGES)
+    shown = customers(last.sampled, last.rows, test.sampled_lists)
+    raced = {
+        f"{modality}: {name}": runner["neighbours"]
+        for modality, field in races.items()
+        for name, runner in field.items()
+        if "neighbours" in runner
+    }
+    items = last.catalogue.items
+    return build_gallery(items, last.popularity, stores, titles, pictures, shown, raced)
+
+
+def _write_plots(summary: Summary, test: _Test) -> None:
+    """For `dvc plots`, which needs fixed paths and column names."""
+    scores = [(n, statistics.fmean(test.over_seeds(n, summary.metric))) for n in summary.runs]
+    write_csv(paths.PLOTS / "leaderboard.csv", pd.DataFrame(scores, columns=["model", "test"]))
+    for name, record in summary.runs.items():
+        points = summary.curves[name] or [(0, record["validation"][0])]
+        frame = pd.DataFrame(points, columns=["epoch", "validation"])
+        write_csv(paths.PLOTS / "curves" / f"{name}.csv", frame)
