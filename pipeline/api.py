@@ -14,37 +14,38 @@ from typing import Any, Literal, overload
 import pandas as pd
 import torch
 
-from pipeline.datasets.catalogue import Catalogue
-from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.options import SourceOptions, SplitOptions
-from pipeline.datasets.preparing import splitting
+from pipeline.datasets.preparing import tally
 from pipeline.datasets.preparing.describing import modality_inputs, require_columns
-from pipeline.datasets.preparing.filtering import prepare
 from pipeline.datasets.preparing.shape import measure
-from pipeline.datasets.raw import RawData
+from pipeline.datasets.preparing.split import Split
+from pipeline.datasets.preparing.splitting import VALIDATION
 from pipeline.datasets.reading.frames import read_frames, read_interactions, read_items
-from pipeline.datasets.sieve import goal_rows, is_repeat
+from pipeline.datasets.repeats import is_repeat
+from pipeline.datasets.shop import Shop
 from pipeline.evaluation.options import UserMetrics
 from pipeline.evaluation.scoring import ranks_of
 from pipeline.evaluation.significance import difference
 from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.catalogue import BUILT_IN, WITHOUT_ENCODER
-from pipeline.extractors.features import Features
+from pipeline.extractors.encoding import Encoding
 from pipeline.extractors.given import given_vectors
-from pipeline.extractors.imputation import imputed_matrix
 from pipeline.extractors.precomputed import checked
 from pipeline.kernels.backend import own_random_state
 from pipeline.messages.errors import UserError
 from pipeline.models import MODELS
+from pipeline.models.common.base import Model
 from pipeline.project.config import PARAMS, Params, merged, require_modality_name
-from pipeline.project.decisions import applied, decide_split, measured_filters
-from pipeline.project.overrides import DATES, ENCODING, FITTING, ParamsSource, call_params, is_whole
-from pipeline.saved.encoders import Encoder
+from pipeline.project.decisions import applied, decide_rows, measured_filters
+from pipeline.project.overrides import DATES, ENCODING, FITTING, ParamsSource, call_params
+from pipeline.project.recipes import encoding_of, fixes_items, recipe_of
 from pipeline.saved.provenance import encoder_of, sign
 from pipeline.saved.reading import remembered
 from pipeline.saved.recommender import Recommender
 from pipeline.settings.modalities import BUILT_IN_MODALITIES, MAIN_COLUMNS
-from pipeline.training.experiment import Experiment, ModelChoice, Shop
+from pipeline.training import fitting
+from pipeline.training.vectors import Vectors
+from pipeline.training.workshop import Workshop
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,13 @@ __all__ = ["Recommender", "UserError", "compare", "encode", "evaluate", "fit", "
 load = Recommender.load
 # A model does not know the guests, so their test rows are counted among those that it cannot score.
 _EVERY_USER = SourceOptions(guests=[])
+# Outside `protocol: auto`, no filter applies unless the caller asks for it.
+_NO_FILTERS = {
+    "min_interactions": 0,
+    "missing": "impute",
+    "drop_nan_substrings": False,
+    "keep_untaken": True,
+}
 
 
 def __dir__() -> list[str]:
@@ -72,11 +80,6 @@ def encode(
     The extractor is the third argument, or else the one that params.yaml chooses. Without
     `params`, the working directory's params.yaml is read for what is not built in.
     """
-    whole = sections | {"extractor": extractor}
-    if isinstance(extractor, Mapping) and is_whole(whole):
-        params = whole
-        sections = {}
-        extractor = None
     choice = {modality: extractor} if isinstance(extractor, str) else dict(extractor or {})
     if name:
         choice[modality] = name[0]
@@ -88,24 +91,23 @@ def encode(
     settings = call_params("encode", params, sections | {"extractor": choice}, honoured, {})[0]
     if len(field := settings.field(modality)) > 1:
         raise UserError(f"api.encode runs one encoder. Name one of {', '.join(field)}.")
-    request = settings.request(modality)
-    declared = settings.every_modality[modality]
+    encoding = encoding_of(settings, modality)
+    request = encoding.request
     table = read_items(items, settings.dataset)
     if request.has_encoder and modality not in MAIN_COLUMNS:
-        require_columns(table, declared.columns, modality)
-    inputs = modality_inputs(modality, declared, table, str(Path.cwd()), settings.dataset)
+        require_columns(table, encoding.modality.columns, modality)
+    inputs = modality_inputs(modality, encoding.modality, table, str(Path.cwd()), encoding.text)
     if request.name == "none" or (request.has_encoder and inputs.empty):
         raise UserError(f"There is no {modality} input that extractor {request.name} could encode.")
     ids = pd.Index(table["item_id"])
-    features = Features(request, ids, inputs, ids, False, settings.download, settings.cluster)
+    workshop = Workshop(cluster=settings.cluster, download=settings.download)
     with own_random_state(0, torch.device("cpu")):
-        frame = features.frame()
-    for item, location, cause in features.failures:
+        vectors = Vectors.encoded(encoding, ids, inputs, ids, workshop, may_lack=False)
+    for item, location, cause in vectors.failures:
         warnings.warn(f"Item {item}, {location}: {cause}", stacklevel=2)
-    revision = features.record.get("revision", "")
-    if encoder := Encoder.of(request, revision, declared, settings.dataset, inputs):
-        sign(frame, encoder)
-    return frame
+    if vectors.encoder:
+        sign(vectors.table, vectors.encoder)
+    return vectors.table
 
 
 def split(
@@ -127,21 +129,20 @@ def split(
     if keep_repeats is not None:
         keys["keep_repeats"] = keep_repeats
     sections = {"dataset": keys, "split": {"method": method}}
-    given = call_params("split", None, sections, FITTING, _defaults([]))[0].dataset
-    raw = read_frames(interactions, options=given)
-    if "keep_repeats" not in keys and (repeats := int(is_repeat(raw.interactions).sum())):
+    given = call_params("split", None, sections, FITTING, {"dataset": _NO_FILTERS})[0].dataset
+    shop = read_frames(interactions, options=given)
+    if "keep_repeats" not in keys and (repeats := int(is_repeat(shop.customers).sum())):
         warnings.warn(
             f"{repeats:,} rows repeat a user's item, and were left out. To keep them, pass "
             "keep_repeats=True and split by time.",
             stacklevel=2,
         )
-    whole = splitting.split(prepare(raw, given)[0].rows, chosen)
-    return {name: x if name == "train" else goal_rows(x) for name, x in whole.items()}
+    return Split.of(shop, given, chosen).tables()
 
 
 def fit(
     interactions: Any,
-    model: ModelChoice = "blend",
+    model: str | type[Model] = "blend",
     *,
     items: Any = None,
     features: Mapping[str, Any] | None = None,
@@ -155,50 +156,45 @@ def fit(
 ) -> Recommender:
     """Make every choice on validation rows, then (with `refit`) fit again on all rows.
 
-    Without `validation`, some rows are set aside, and rows from `split.test_from` on are left out.
-    `protocol="auto"` chooses the split, and whether repeats count, from the rows. `features` holds
-    the items' vectors by modality; other items get their mean. `items` supplies titles, and items
-    that nobody has taken.
+    Without `validation` or a `split.method`, it decides from the rows as `protocol: auto` does.
+    Rows from `split.test_from` on are left out. `features` holds the items' vectors by modality;
+    other items get their mean. `items` is all that is on sale, whether or not anyone has taken it.
     """
-    kind = MODELS.load(model)
     name = MODELS.name_of(model)
     tables = _by_modality(features, visual=visual, textual=textual)
-    if is_whole(sections):
-        params = sections
-        sections = {}
     sections = merged(sections, {"model_settings": {name: dict(settings or {})}})
-    defaults = _defaults(tables)
-    honoured = list(FITTING)
-    if validation is None:
-        honoured += DATES
-    else:
-        defaults["split"] = {"method": "given"}
-    given, named = call_params("fit", params, sections, honoured, defaults)
-    if validation is None and given.protocol != "auto" and "method" not in named.get("split", {}):
-        given = given.changed({"split.method": "mmrec"})
-    raw = read_frames(interactions, items, given.dataset)
+    if validation is not None and sections.get("split"):
+        raise UserError("Give api.fit either validation rows or a split, and not both.")
+    given = _fitting_params(params, sections, tables, has_validation=validation is not None)
+    shop = read_frames(interactions, items, given.dataset)
     if validation is not None:
-        held_out = read_interactions(validation, "validation", given.dataset, items)
-        labelled = [raw.interactions.assign(split="train"), held_out.assign(split="validation")]
-        raw = replace(raw, interactions=pd.concat(labelled, ignore_index=True))
-        if sections.get("split"):
-            raise UserError("Give api.fit either validation rows or a split, and not both.")
+        shop = shop.with_validation(
+            read_interactions(validation, "validation", given.dataset, items)
+        )
     if given.protocol == "auto":
-        given = _decided(given, raw)
-    method = given.split if validation is None else SplitOptions(method="given")
-    _require_used(method, sections.get("split") or {})
-    keeps_all = "keep_untaken" in named.get("dataset", {})
-    dataset = _dataset(raw, tables, given, method, kind.uses_content, keeps_all)
-    options = given.fitting(name).model_copy(update={"catches_up": False})
-    experiment = Experiment(dataset, options, given.content, given.cluster)
-    shop = Shop(
-        products=raw.items,
-        encoders={m: encoder for m, table in tables.items() if (encoder := encoder_of(table))},
-        reading=remembered(given.dataset, given.dataset, raw.account),
-        tables=_without_test_rows(raw, method),
+        given = _decided(given, shop, has_vectors=bool(tables))
+    _require_used(given.split, sections.get("split") or {})
+
+    vectors = {m: _given_vectors(table, shop, m) for m, table in tables.items()}
+    encodings = {
+        m: x.encoder.encoding if x.encoder else Encoding.given(m) for m, x in vectors.items()
+    }
+    reading = remembered(given.dataset, shop.account)
+    recipe = recipe_of(given, name).model_copy(update={"encodings": encodings, "reading": reading})
+    workshop = Workshop(cluster=given.cluster, download=given.download)
+    # Rows that the caller holds out say nothing of which items there are.
+    is_benchmark = validation is None and fixes_items(given)
+    parts = Split.of(shop, recipe.filters, _without_test(given.split), is_benchmark)
+    chosen = fitting.fit(
+        parts.before(VALIDATION), recipe, vectors, parts.held_out(VALIDATION), workshop
     )
-    fitted = next(experiment.fit(model)).model
-    return experiment.to_save(fitted, model, shop, "all" if refit else "training")
+    if refit:
+        chosen = fitting.fit(
+            _before_test(shop, given.split), chosen.recipe, vectors, None, workshop
+        )
+    for note in tally.notes(shop, chosen.material.kept):
+        log.log(logging.WARNING if note.startswith("Warning") else logging.INFO, note)
+    return chosen.model
 
 
 @overload
@@ -256,70 +252,63 @@ def _by_modality(features: Mapping[str, Any] | None, **named: Any) -> dict[str, 
     return {modality: table for modality, table in tables.items() if table is not None}
 
 
-def _defaults(modalities: Iterable[str]) -> dict[str, Any]:
-    """No filter applies unless the caller asks for it."""
+def _fitting_params(
+    project: ParamsSource,
+    sections: Mapping[str, Any],
+    modalities: Iterable[str],
+    has_validation: bool,
+) -> Params:
     further = [name for name in modalities if name not in BUILT_IN_MODALITIES]
-    filters = {"min_interactions": 0, "missing": "impute", "drop_nan_substrings": False}
-    return {
-        "dataset": filters | {"keep_untaken": True},
-        "modalities": {name: {"kind": "text"} for name in further},
-    }
+    defaults: dict[str, Any] = {"modalities": {name: {"kind": "text"} for name in further}}
+    honoured = FITTING if has_validation else [*FITTING, *DATES]
+    named = call_params("fit", project, sections, honoured, defaults | {"protocol": "auto"})[1]
+    if has_validation:
+        defaults["split"] = {"method": "given"}
+    elif "method" not in named.get("split", {}):
+        defaults["protocol"] = "auto"
+    if named.get("protocol", defaults.get("protocol")) != "auto":
+        defaults["dataset"] = _NO_FILTERS
+    given = call_params("fit", project, sections, honoured, defaults)[0]
+    if has_validation:
+        return given.model_copy(
+            update={"split": SplitOptions(method="given", seed=given.split.seed)}
+        )
+    return given
 
 
-def _decided(params: Params, raw: RawData) -> Params:
-    """The split and the repeats. The other keys of `protocol: auto` are a fit's defaults anyway."""
-    without_test = params.split.model_copy(update={"test_share": 0})
-    shape = measure(raw, measured_filters(params), without_test, modalities={})
-    decisions = decide_split(params, shape)
+def _decided(params: Params, shop: Shop, has_vectors: bool) -> Params:
+    split = _without_test(params.split)
+    shape = measure(shop, measured_filters(params), split, params.every_modality)
+    decisions = decide_rows(params, shape, has_vectors)
     for decision in decisions:
         log.info("{key}: {value}. {reason}".format(**decision.as_record()))
     return applied(params, decisions)
 
 
-def _without_test_rows(raw: RawData, split: SplitOptions) -> RawData:
-    rows = raw.interactions
-    if split.method == "given":
-        rows = rows[rows["split"] != "test"]
+def _without_test(split: SplitOptions) -> SplitOptions:
+    return split.model_copy(update={"test_share": 0})
+
+
+def _before_test(shop: Shop, split: SplitOptions) -> Shop:
     if split.test_from:
-        rows = rows[rows["timestamp"] < split.test_from.timestamp()]
-    if len(rows) == len(raw.interactions):
-        return raw
-    return replace(raw, interactions=rows, guests=None)
+        return shop.as_of(split.test_from.timestamp())
+    if split.method == "given":
+        return replace(shop, events=shop.events[shop.events["split"] != "test"])
+    return shop
+
+
+def _given_vectors(table: Any, shop: Shop, modality: str) -> Vectors:
+    chunks = checked(given_vectors(table, shop.item_order(), modality), shop.items, modality)
+    frames = [pd.DataFrame(x, pd.Index(ids, dtype="str")) for ids, x in chunks]
+    if not frames:
+        raise UserError(
+            f"{modality} must have one row for each item, in an item_id column or indexed by "
+            f"ids like {shop.items[0]!r}."
+        )
+    return Vectors(pd.concat(frames), encoder_of(table))
 
 
 def _require_used(split: SplitOptions, given: Mapping[str, Any]) -> None:
     shares = [key for key in given if key.endswith("_share")]
     if shares and split.method not in ("temporal", "cold_items"):
         raise UserError(f"The {split.method} split has no use for {shares[0]}. Leave it out.")
-
-
-def _dataset(
-    raw: RawData,
-    tables: Mapping[str, Any],
-    params: Params,
-    method: SplitOptions,
-    uses_content: bool,
-    keeps_all: bool,
-) -> Dataset:
-    """Unless it `keeps_all`, an item that nobody has taken needs a vector that the model reads."""
-    sieve, items = prepare(raw, params.dataset)
-    for note in sieve.notes:
-        log.log(logging.WARNING if note.startswith("Warning") else logging.INFO, note)
-    parts = splitting.hold_out(sieve.rows, method)
-    ids = items["item_id"]
-    row_ids = pd.Index(raw.item_order()["item_id"])
-    vectors = {m: list(given_vectors(table, row_ids, m)) for m, table in tables.items()}
-    described = [item for chunks in vectors.values() for some, _ in chunks for item in some]
-    untaken = ids[~ids.isin(sieve.rows["item_id"].unique())]
-    if not keeps_all:
-        untaken = untaken[untaken.isin(described if uses_content else [])]
-    catalogue = Catalogue.of(pd.concat(parts.values()), untaken)
-    features = {}
-    for modality, chunks in vectors.items():
-        if not (found := list(checked(chunks, catalogue.items, modality))):
-            raise UserError(
-                f"{modality} must have one row for each item, in an item_id column or indexed by "
-                f"ids like {catalogue.items[0]!r}."
-            )
-        features[modality] = imputed_matrix(found, catalogue.items)
-    return Dataset.of(parts, catalogue, features, raw.guests)

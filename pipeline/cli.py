@@ -8,7 +8,7 @@ import io
 import json
 import logging
 import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +17,7 @@ from typer.core import TyperGroup
 
 from pipeline.kernels.clocks import limit_spinning
 from pipeline.messages.errors import LargeRemovalError, UserError
+from pipeline.project.paths import SAVED
 
 JOBS = {
     "Set up a project": "init check",
@@ -45,7 +46,6 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-SAVED = Path("model.safetensors")
 STAGES = (
     "check download prepare images split race extract content probe train evaluate report ratings"
 )
@@ -118,13 +118,12 @@ def check() -> None:
 @app.command()
 def results() -> None:
     """Print the last run's scores and its answer."""
-    from pipeline.project.results import read_run, read_summary
+    from pipeline.project.results import read_run
     from pipeline.report.answer import answer
     from pipeline.report.study import Study
 
-    print(read_summary().as_text())
-    with suppress(UserError):  # The first release kept too little for an answer.
-        print(f"\n{answer(Study([read_run()])).as_text()}")
+    run = read_run()
+    print(f"{run.summary.as_text()}\n\n{answer(Study([run])).as_text()}")
 
 
 @app.command()
@@ -221,8 +220,6 @@ def screen(
 
     given = {"visual": visual, "textual": textual, "audio": audio, "attributes": attributes}
     given |= {key: [values] for key, values in map(setting, declared or [])}
-    if not any(given.values()):
-        raise UserError("Name the extractors, as in --visual resnet50,dinov2 --textual minilm.")
     from pipeline.project.commands import screen
 
     with redirect_stdout(sys.stderr):
@@ -343,25 +340,23 @@ def export(
 @app.command()
 def refit(
     file: SavedFile = SAVED,
-    model: ModelChoice = None,
+    model: Annotated[
+        str | None,
+        typer.Option("--model", "-m", help="A model of the last run, or a file, to switch to."),
+    ] = None,
     yes: Yes = False,
-    as_run: Annotated[
-        bool, typer.Option("--as-run", help="Take the last run's copy of the tables.")
-    ] = False,
 ) -> None:
-    """Fit the last run's choice on today's tables, and save it as one file."""
+    """Fit the saved model again on today's tables. The first time, it is the answer's choice."""
     from pipeline.project.commands.refit import refit
     from pipeline.project.commands.update import turn_at
-    from pipeline.project.commands.use import open_model
 
     show_log()
     with turn_at(file):
-        chosen = open_model(model)
         try:
-            refitted = refit(chosen, as_run=as_run, asks=not yes)
+            refitted = refit(file, model, asks=not yes)
         except LargeRemovalError as error:
-            _confirm(error, "If it is right, add --yes. For the last run's rows, add --as-run.")
-            refitted = refit(chosen, asks=False)
+            _confirm(error, "If it is right, add --yes.")
+            refitted = refit(file, model, asks=False)
         refitted.save(file)
     print(f"Saved {refitted.name}, fitted on {len(refitted.events):,} interactions, to {file}")
 

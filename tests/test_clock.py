@@ -8,7 +8,7 @@ import torch
 from pipeline import api
 from pipeline.datasets.options import SplitOptions
 from pipeline.datasets.preparing.splitting import split
-from pipeline.datasets.sieve import goal_rows
+from pipeline.datasets.accounts import goal_rows
 from pipeline.models.common.blending import lean
 from pipeline.models.common.blending.clock import Clocked
 from pipeline.models.common.scorers import LowRank, SameForAll, WeightedSum

@@ -8,7 +8,7 @@ import pytest
 from pipeline.cli import check as preview
 from pipeline.datasets.options import FilterOptions, SourceOptions
 from pipeline.datasets.preparing.filtering import catalogue_of, prepare
-from pipeline.datasets.sieve import up_to_catalogue
+from pipeline.datasets.accounts import up_to_catalogue
 from pipeline.datasets.sources import local
 from tests.checkpoints import picture
 from tests.projects import Project

@@ -11,7 +11,7 @@ import pytest
 
 from pipeline.datasets.options import FilterOptions, SourceOptions
 from pipeline.datasets.preparing.filtering import prepare
-from pipeline.datasets.sieve import counts, goal_rows
+from pipeline.datasets.accounts import counts, goal_rows
 from pipeline.datasets.sources import local
 
 LOGS = Path(__file__).parent / "logs"

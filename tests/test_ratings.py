@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from pipeline.cluster.options import LOCAL
 from pipeline.datasets.options import SourceOptions
-from pipeline.datasets.raw import RawData
+from pipeline.datasets.shop import Shop
 from pipeline.datasets.sources import local
 from pipeline.messages.errors import UserError
 from pipeline.ratings import process, ranks, runs, side
@@ -34,7 +34,7 @@ def planted(users=150, items=60, rows=4000):
 
 
 def splits_of(rows, **options):
-    raw = RawData(rows, pd.DataFrame({"item_id": []}, dtype="str"))
+    raw = Shop(rows, pd.DataFrame({"item_id": []}, dtype="str"))
     return list(Problem("shop", raw, RatingOptions(**options)).splits({}))
 
 

@@ -10,7 +10,7 @@ from pipeline import api, cli
 from pipeline.datasets.options import FilterOptions, SourceOptions
 from pipeline.datasets.preparing.filtering import prepare, prepared_guests
 from pipeline.datasets.reading.frames import read_frames, read_interactions
-from pipeline.datasets.sieve import from_read_to_left, is_repeat, up_to_catalogue
+from pipeline.datasets.accounts import from_read_to_left, is_repeat, up_to_catalogue
 from pipeline.datasets.sources import local
 from pipeline.messages.errors import UserError
 from pipeline.project import paths

@@ -10,7 +10,7 @@ from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.options import FilterOptions, SplitOptions
 from pipeline.datasets.preparing.filtering import core_mask, prepare
 from pipeline.datasets.preparing.splitting import hold_out, split
-from pipeline.datasets.raw import RawData
+from pipeline.datasets.shop import Shop
 from pipeline.messages.errors import UserError
 
 pairs = st.lists(st.tuples(st.integers(0, 7), st.integers(0, 14)), min_size=40, unique=True)
@@ -132,7 +132,7 @@ def shop():
         "description": ["mug", "", "lamp", "low maintenance"],
         "image": ["1.png", "2.png", "", "4.png"],
     }
-    return RawData(rows, pd.DataFrame(items))
+    return Shop(rows, pd.DataFrame(items))
 
 
 def test_each_filter_says_what_it_removed():
@@ -166,7 +166,7 @@ def test_the_papers_substring_filter_is_a_switch():
 
 
 def test_a_modality_that_no_item_has_drops_nothing():
-    raw = RawData(shop().interactions, shop().items[["item_id"]])
+    raw = Shop(shop().interactions, shop().items[["item_id"]])
     assert len(prepare(raw, FilterOptions(min_interactions=0))[1]) == 5
 
 
@@ -177,7 +177,7 @@ def test_a_filter_that_leaves_nothing_names_itself_and_the_setting():
 
 def test_zero_ratings_and_unknown_items_are_counted_and_a_threshold_is_optional():
     rows = frame([(0, 1), (0, 2), (0, 2), (1, 9)]).assign(rating=[0, 2, 5, None])
-    raw, options = RawData(rows, shop().items), {"min_interactions": 0, "missing": "impute"}
+    raw, options = Shop(rows, shop().items), {"min_interactions": 0, "missing": "impute"}
     sieve = prepare(raw, FilterOptions(**options))[0]
     assert len(sieve.rows) == 3
     assert [re.search(r": (\d+)\.", note)[1] for note in sieve.notes] == ["1", "1"]

@@ -1,1 +1,1 @@
-"""From tables to a `Dataset`: sources, reading, fetching and preparing."""
+"""From tables to a `Shop`: sources, reading, fetching and preparing."""

@@ -10,16 +10,15 @@ from pipeline.store.savable import Savable
 
 
 @dataclass(frozen=True)
-class Catalogue(Savable):
+class Catalogue(Savable, saved_as="Catalogue"):
     """Ids in ascending order, so that ties in score break the same way on every run."""
 
     users: pd.Index
     items: pd.Index
 
     @classmethod
-    def of(cls, rows: pd.DataFrame, more_items: pd.Series | None = None) -> "Catalogue":
-        ids = rows["user_id"], pd.concat([rows["item_id"], more_items])
-        return cls(*(pd.Index(x.unique()).sort_values() for x in ids))
+    def of(cls, rows: pd.DataFrame) -> "Catalogue":
+        return cls(*(pd.Index(rows[x].unique()).sort_values() for x in ("user_id", "item_id")))
 
     @classmethod
     def of_shape(cls, users: int, items: int) -> "Catalogue":
@@ -56,8 +55,8 @@ class Catalogue(Savable):
         return pd.DataFrame(columns)
 
     def to_lists(self, frame: pd.DataFrame, length: int) -> np.ndarray:
-        """The inverse of `to_frame`, without the scores."""
-        frame = frame[frame["rank"] <= length]
+        """The inverse of `to_frame`, without the scores and without other users' lists."""
+        frame = frame[(frame["rank"] <= length) & (self.users.get_indexer(frame["user_id"]) >= 0)]
         lists = np.full((len(self.users), length), -1)
         users = self.users.get_indexer(frame["user_id"])
         lists[users, frame["rank"].to_numpy() - 1] = self.items.get_indexer(frame["item_id"])

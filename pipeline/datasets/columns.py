@@ -26,6 +26,10 @@ _USUAL_NAMES = {
     "image": "image / imageurl / imagepath / imurl / imageurlhighres / images / img / picture "
     "/ photo / poster / imagesrc / productimageurl / variantimage",
     "audio": "audio / audiourl / audiopath / audiofile / sound / soundfile",
+    "listed": "listed listedat listedon listeddate datelisted listingdate "
+    "/ launchdate availablefrom datefirstavailable "
+    "/ createdat createdon created createddate datecreated creationdate "
+    "/ dateadded addedat addedon / publishedat",
 }
 _ID = "id|no|nr|num|number|nummer|numero|code|codigo|key|ref|reference|uuid|hash"
 
@@ -82,6 +86,7 @@ USES = {
     "features": "It stands in for a missing description.",
     "image": "It locates the item's picture.",
     "audio": "It locates the item's sound.",
+    "listed": "A fit at an earlier date does not know the item, unless it had an event by then.",
 }
 
 
@@ -131,12 +136,13 @@ class Layout:
         return len(found) if found >= set(self.required) else 0
 
 
+CONTENT_ROLES = ("title", "description", "image", "audio")
 INTERACTIONS = Layout(
     ("user_id", "item_id"), ("rating", "timestamp", "split", "event", "order_id"), "", {}
 )
 ITEMS = Layout(
     ("item_id",),
-    ("title", "description", "image", "audio"),
+    (*CONTENT_ROLES, "listed"),
     "items_",
     {"item_id": "id / handle urlhandle"},
 )
@@ -156,7 +162,7 @@ def words(text: str) -> str:
 
 def item_column(name: str, columns: Sequence[str]) -> str | None:
     """What a column of the user's items table is called here, where roles have replaced names."""
-    roles = [role for role in ITEMS.optional if ITEMS.ranks(role, [name])]
+    roles = [role for role in CONTENT_ROLES if ITEMS.ranks(role, [name])]
     return next((x for x in (name, plain_name(name), *roles) if x in columns), None)
 
 

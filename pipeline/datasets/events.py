@@ -1,4 +1,4 @@
-"""The log, in the one form that a dataset, a fit and a saved model hold."""
+"""A shop's events in row numbers, as a fit and a saved model hold them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,6 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from pipeline.datasets.catalogue import Catalogue
+from pipeline.datasets.moments import lots
+from pipeline.datasets.shop import times_of
 from pipeline.store.savable import Savable
 
 COLUMNS = ["user", "item", "timestamp", "rating", "event", "is_goal", "order_id"]
@@ -17,7 +19,7 @@ HALF_LIFE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Events(Savable):
+class Events(Savable, saved_as="Events"):
     table: pd.DataFrame
     """Oldest first. `user` and `item` are places in the catalogue. The other `COLUMNS` are there
     where the log has them, and `timestamp` is in Unix seconds."""
@@ -27,27 +29,30 @@ class Events(Savable):
     """`item` and `timestamp` of what nobody in particular bought. It only tells what sells."""
 
     @classmethod
-    def of(cls, rows: pd.DataFrame, guests: pd.DataFrame | None = None) -> "Events":
-        """From rows with `user_id` and `item_id`. Those of one moment keep their order."""
+    def of(cls, rows: pd.DataFrame) -> "Events":
+        """From a shop's events."""
         user, users = pd.factorize(rows["user_id"], sort=True)
         item, items = pd.factorize(rows["item_id"], sort=True)
-        table = rows.drop(columns=["user_id", "item_id"]).assign(user=user, item=item)
-        events = cls.in_time_order(table, Catalogue(users, items))
-        if guests is None or guests.empty or "timestamp" not in guests:
+        is_guest = user < 0
+        table = rows.filter(COLUMNS).assign(user=user, item=item)
+        events = cls.in_time_order(table[~is_guest], Catalogue(users, items))
+        if not is_guest.any():
             return events
-        guests = guests.dropna(subset="timestamp").drop_duplicates(["item_id", "timestamp"])
-        items = items.append(pd.Index(guests["item_id"].unique()).difference(items))
-        sales = {
-            "item": items.get_indexer(guests["item_id"]),
-            "timestamp": guests["timestamp"].to_numpy(float),
-        }
-        return cls(events.table, Catalogue(users, items), pd.DataFrame(sales))
+        guests = pd.DataFrame({"item": item[is_guest], "timestamp": times_of(rows)[is_guest]})
+        return replace(events, guests=guests.sort_values(["timestamp", "item"], ignore_index=True))
 
     @classmethod
     def in_time_order(cls, table: pd.DataFrame, catalogue: Catalogue) -> "Events":
+        """Rows without a time come first, and keep their order."""
         if "timestamp" in table:
             table = table.astype({"timestamp": float})
-            table = table.sort_values("timestamp", kind="stable", na_position="first")
+            times = table["timestamp"].to_numpy()
+            named = table.filter(["timestamp", "event"]).assign(
+                user_id=pd.Categorical.from_codes(table["user"], catalogue.users),
+                item_id=pd.Categorical.from_codes(table["item"], catalogue.items),
+            )
+            drawn = np.where(np.isnan(times), 0, lots(named))
+            table = table.iloc[np.lexsort((drawn, np.nan_to_num(times, nan=-np.inf)))]
         return cls(table.reset_index(drop=True), catalogue)
 
     @classmethod
@@ -85,13 +90,6 @@ class Events(Savable):
     def assign(self, **columns: pd.Series | np.ndarray | float | str) -> "Events":
         return replace(self, table=self.table.assign(**columns))
 
-    def unlabelled(self) -> "Events":
-        """Without the labels of a split. Ratings count only if every row has one."""
-        table = self.table.filter(COLUMNS)
-        if "rating" in table and table["rating"].isna().any():
-            table = table.drop(columns="rating")
-        return replace(self, table=table)
-
     def among(self, catalogue: Catalogue) -> "Events":
         """Those whose user and item are both in this catalogue, with its numbers."""
         if catalogue is self.catalogue:
@@ -117,10 +115,10 @@ class Events(Savable):
             items = items.union(self.catalogue.items[self.guests["item"].unique()])
         return self.among(Catalogue(self.named.users, items))
 
-    def without_later_guests(self) -> "Events":
-        if self.guests is None or "timestamp" not in self:
-            return self
-        return replace(self, guests=self.guests[self.guests["timestamp"] <= self.now])
+    def counted(self, catalogue: Catalogue, repeats: bool) -> "Events":
+        """Those that a model with this catalogue learns from, and reads as histories."""
+        known = self.among(catalogue)
+        return known if repeats else known.without_repeats()
 
     def without_repeats(self) -> "Events":
         """Each user's first success with each item, and all other signs of interest."""
@@ -181,16 +179,19 @@ class Events(Savable):
 
     @cached_property
     def faded_counts(self) -> np.ndarray:
-        """Each item's rows, of which an older one counts for less. Without times, its users."""
-        items = self.shape[1]
+        """Each item's rows, the guests' included, of which an older one counts for less."""
         if "timestamp" not in self:
-            return np.bincount(self._latest["item"], minlength=items).astype(np.float32)
-        age = 1 - self["timestamp"].rank(pct=True, na_option="top").to_numpy(float)
-        return np.bincount(self["item"], 0.5 ** (age / HALF_LIFE), items).astype(np.float32)
+            rows = pd.concat([self._latest[["item"]], self.guests])
+            return np.bincount(rows["item"], minlength=self.shape[1]).astype(np.float32)
+        rows = pd.concat([self.table[["item", "timestamp"]], self.guests])
+        age = 1 - rows["timestamp"].rank(pct=True, na_option="top").to_numpy(float)
+        return np.bincount(rows["item"], 0.5 ** (age / HALF_LIFE), self.shape[1]).astype(np.float32)
 
     def sales(self, half_life: float) -> np.ndarray:
         """Each item's successes, the guests' included. They fade by the clock, in seconds."""
         rows = pd.concat([self.goals.table.filter(["item", "timestamp"]), self.guests])
+        if "timestamp" not in self:
+            return np.bincount(rows["item"], minlength=self.shape[1]).astype(np.float32)
         weights = fading(rows["timestamp"].max() - rows["timestamp"].to_numpy(), half_life)
         return np.bincount(rows["item"], weights, self.shape[1]).astype(np.float32)
 

@@ -1,49 +1,47 @@
 """Bring a log into agreement with a later export of orders."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from pipeline.datasets.events import COLUMNS, Events
-from pipeline.datasets.raw import RawData
-from pipeline.datasets.sieve import is_repeat
+from pipeline.datasets.events import Events
+from pipeline.datasets.repeats import is_repeat
+from pipeline.datasets.shop import Shop
 
 # What makes two rows the same event.
 _IDENTITY = ["user", "item", "timestamp", "kind"]
 
 
-@dataclass(frozen=True)
-class Export:
-    taken: Events
-    undone: Events
-    """Its rows that do not count, because they were cancelled or rated too low."""
+def log_of(shop: Shop, min_rating: float | None) -> Events:
+    """Every row that shows interest, whether or not a filter would keep its user and its item."""
+    rows = shop.events[_shows_interest(shop.events, min_rating)]
+    return Events.of(rows[~is_repeat(rows, at_one_moment=True)])
 
-    @classmethod
-    def of(cls, raw: RawData, min_rating: float | None = None) -> "Export":
-        rows = raw.interactions
-        undone = rows[:0] if raw.undone is None else raw.undone
-        if "rating" in rows:
-            is_low = rows["rating"] < (min_rating or 0)
-            undone = pd.concat([undone, rows[is_low]])
-            rows = rows[~is_low]
-        taken = Events.of(rows[~is_repeat(rows, at_one_moment=True)], raw.guests)
-        return cls(replace(taken, table=taken.table.filter(COLUMNS)), Events.of(undone))
+
+def _shows_interest(rows: pd.DataFrame, min_rating: float | None) -> pd.Series:
+    is_undone = rows.get("is_undone", pd.Series(False, rows.index))
+    if "rating" not in rows:
+        return ~is_undone
+    return ~is_undone & ~(rows["rating"] < (min_rating or 0))
 
 
 class Merge:
     """A log and an export, row against row."""
 
-    def __init__(self, log: Events, export: Export, repeats: bool) -> None:
+    def __init__(self, log: Events, shop: Shop, min_rating: float | None, repeats: bool) -> None:
+        taken = log_of(shop, min_rating)
         self._log = log
         self._repeats = repeats
-        self._catalogue = log.catalogue.joined(export.taken.catalogue)
+        self._catalogue = log.catalogue.joined(taken.catalogue)
         self._old = self._table(log)
-        self._new = self._table(export.taken)
+        self._new = self._table(taken)
         self._old_guests = log.among(self._catalogue).guests
-        self._new_guests = export.taken.among(self._catalogue).guests
-        self._undone = self._table(export.undone)
+        self._new_guests = taken.among(self._catalogue).guests
+        self._undone = self._table(
+            Events.of(shop.events[~_shows_interest(shop.events, min_rating)])
+        )
         if "rating" not in log:
             self._new = self._new.drop(columns="rating", errors="ignore")
         times = pd.concat([self._new["timestamp"], self._undone["timestamp"]])
@@ -81,6 +79,11 @@ class Merge:
         return is_missing
 
     @property
+    def lacking(self) -> int:
+        """How many rows of the log the export does not mention."""
+        return int((~self._is_repeated & ~self.is_undone).sum())
+
+    @property
     def repeats_its_period(self) -> bool:
         """If not, it is cut off, or it is no export but a batch of further rows."""
         return _is_mostly((self._is_repeated | self.is_undone)[self._is_covered])
@@ -91,7 +94,7 @@ class Merge:
         return int((self._old["timestamp"] > self._end).sum())
 
     def result(self, is_removed: np.ndarray) -> Events:
-        """Rows of one moment keep their order. If nothing changes, it is the very same log."""
+        """If nothing changes, it is the very same log."""
         partners = self._new.reindex(self._partners).set_axis(self._old.index)
         kept = self._old.copy()
         for column in partners.columns.intersection(["timestamp", "rating"]):
@@ -111,7 +114,13 @@ class Merge:
         """Their rows name nobody and only tell what sells, so they are only ever added."""
         if self._new_guests is None:
             return self._old_guests
-        both = pd.concat([self._old_guests, self._new_guests]).drop_duplicates()
+        # Several guests may buy one item at one moment, so equal rows are counted.
+        counted = [
+            x.assign(turn=x.groupby(["item", "timestamp"], dropna=False).cumcount())
+            for x in (self._old_guests, self._new_guests)
+            if x is not None
+        ]
+        both = pd.concat(counted).drop_duplicates().drop(columns="turn")
         if self._old_guests is not None and len(both) == len(self._old_guests):
             return self._old_guests
         return both.sort_values(["timestamp", "item"], ignore_index=True)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from pipeline.messages.errors import UserError
 
 ABSENT = {"", "na", "n/a", "nan", "null", "none", "#n/a"}
+PARTS = ("train", "validation", "test")
 _SLICE_ROWS = 250_000
 _SPLIT_LABELS = {
     **dict.fromkeys(["train", "training", "0"], "train"),

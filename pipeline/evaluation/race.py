@@ -2,7 +2,6 @@
 
 import logging
 import math
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -10,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.datasets.dataset import Dataset
 from pipeline.evaluation.choice import costs_about_the_least
 from pipeline.evaluation.probe.probe import MOST_USERS, Names, Probe, Worth
 from pipeline.evaluation.significance import Estimate, difference
@@ -18,8 +16,8 @@ from pipeline.messages.errors import UserError
 
 log = logging.getLogger(__name__)
 
-# Each round's sample, as a share of the last one's. A smaller one than this would tell nothing.
-ROUNDS = (0.25, 0.5, 1)
+# Each early round's sample, as a share of the final's. A smaller one than this would tell nothing.
+HEATS = (0.25, 0.5)
 FEWEST_ITEMS = 250
 # Or judging a small sample could cost more than encoding it.
 USERS_PER_ITEM = 10
@@ -34,7 +32,6 @@ class Encoded(NamedTuple):
     """A row for each item that was asked for."""
     items: int
     """How many of them have input."""
-    seconds: float
     seconds_for_all: float
     """What the whole catalogue would cost."""
 
@@ -53,7 +50,6 @@ class Runner:
     gain: Estimate | None = None
     """Over the control, on both questions together."""
     beats_control: bool = False
-    probe_seconds: float = 0
     added: Worth | None = None
     """Beside the modalities that were settled before its own."""
     beside: Names = ()
@@ -62,6 +58,10 @@ class Runner:
     @property
     def label(self) -> str:
         return f"{self.modality} {self.name}"
+
+    @property
+    def strength(self) -> float:
+        return self.gain.value if self.gain else -math.inf
 
     def as_record(self) -> dict[str, Any]:
         if self.encoded is None or self.worth is None or self.gain is None:
@@ -80,33 +80,43 @@ class Race:
     """It reads training and validation rows alone."""
 
     def __init__(
-        self, dataset: Dataset, metric: str, tolerance: float, groups: pd.Series, seed: int = 0
+        self,
+        train: pd.DataFrame,
+        validation: pd.DataFrame,
+        metric: str,
+        groups: pd.Series,
+        seed: int,
+        tolerance: float = 0,
     ) -> None:
         """`groups` has one label for all the items that share their content."""
-        self._dataset = dataset
+        self._rows = pd.concat([train, validation])[["user_id", "item_id"]]
         self._metric = metric
         self._tolerance = tolerance
         self._groups = groups
         self._seed = seed
-        is_known = dataset.rows("validation")["item_id"].isin(dataset.part("train").named.items)
+        is_known = validation["item_id"].isin(train["item_id"].unique())
         self.new_share = max(LEAST_NEW_SHARE, 1 - float(is_known.mean()))
 
     def run(
-        self, runners: Sequence[Runner], settled: Sequence[Runner], most_items: int
+        self,
+        runners: Sequence[Runner],
+        settled: Sequence[Runner],
+        most_items: int,
+        has_heats: bool = True,
     ) -> dict[str, Runner | None]:
         """Each modality's winner. `settled` are the encoders of the modalities that do not race."""
-        items = min(most_items, len(self._dataset.part("train", "validation").named.items))
-        sizes = [int(share * items) for share in ROUNDS]
+        items = min(most_items, self._rows["item_id"].nunique())
+        sizes = [int(share * items) for share in HEATS] if has_heats else []
         alive = list(runners)
-        for size in [size for size in sizes[:-1] if size >= FEWEST_ITEMS]:
+        for size in [size for size in sizes if size >= FEWEST_ITEMS]:
             alive = self.heat(alive, size)
             alive = [x for own in _by_modality(alive).values() for x in self._not_behind(own)]
-        return self.final(self.heat(alive, items), settled)
+        return self._final(self.heat(alive, items), settled)
 
     def heat(self, runners: Iterable[Runner], items: int) -> list[Runner]:
         """Judges each one by itself on so many items. Gives those that could encode them."""
         users = min(MOST_USERS, USERS_PER_ITEM * items)
-        self.probe = Probe(self._dataset, self._metric, items, self._groups, self._seed, users)
+        self.probe = Probe(self._rows, self._metric, items, self._groups, self._seed, users)
         finished = []
         for runner in runners:
             try:
@@ -118,10 +128,8 @@ class Race:
                 runner.failure = str(error)
                 log.warning(f"Warning: {runner.name} leaves the race. {str(error).splitlines()[0]}")
                 continue
-            start = time.perf_counter()
             self._show(runner)
             runner.worth = self.probe.worth(runner.label)
-            runner.probe_seconds = time.perf_counter() - start
             runner.gain = self._joined(runner.worth)
             runner.beats_control = self.probe.beats_control(runner.label)
             runner.neighbours = runner.neighbours or self._neighbours(runner.encoded.vectors)
@@ -129,7 +137,7 @@ class Race:
             finished.append(runner)
         return finished
 
-    def final(
+    def _final(
         self, runners: Sequence[Runner], settled: Sequence[Runner]
     ) -> dict[str, Runner | None]:
         """The strongest modality is settled first, and each later one is judged beside those."""
@@ -139,7 +147,7 @@ class Race:
             self.probe.show(runner.label, runner.encode(self.probe.items).vectors)
             beside += (runner.label,)
         winners: dict[str, Runner | None] = {}
-        for modality in sorted(fields, key=lambda m: -max(map(_gain, fields[m]))):
+        for modality in sorted(fields, key=lambda m: -max(x.strength for x in fields[m])):
             winner = self._winner(fields[modality], beside)
             winners[modality] = winner
             if winner:
@@ -148,7 +156,7 @@ class Race:
         return winners
 
     def _not_behind(self, runners: Sequence[Runner]) -> list[Runner]:
-        leader = max(runners, key=_gain)
+        leader = max(runners, key=lambda runner: runner.strength)
         limit = -self._tolerance * self.score((leader.label,))
         for runner in runners:
             if self.gap((leader.label,), (runner.label,)).high < limit:
@@ -232,10 +240,6 @@ def _by_modality(runners: Iterable[Runner]) -> Mapping[str, list[Runner]]:
     for runner in runners:
         fields.setdefault(runner.modality, []).append(runner)
     return fields
-
-
-def _gain(runner: Runner) -> float:
-    return runner.gain.value if runner.gain else -math.inf
 
 
 def _cost(runner: Runner) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.datasets.events import Events
-from pipeline.datasets.sieve import goal_rows
+from pipeline.datasets.shop import customers_rows, successes
 from pipeline.evaluation.evidence import Ranks
 from pipeline.messages.errors import UserError
 from pipeline.models import MODELS
@@ -20,7 +20,7 @@ def ranks_of(
 ) -> Ranks:
     """A side has one model for each seed. Only users whom every model knows are scored."""
     models = [*chain(*sides.values())]
-    test = goal_rows(test)
+    test = successes(customers_rows(test))
     if "rating" in test:
         test = test[~(test["rating"] < 0)]  # A dislike is no hit.
     for model in models:

@@ -4,6 +4,9 @@ from pipeline.extractors.catalogue import WITHOUT_ENCODER, ExtractorSpec, Precis
 from pipeline.settings import Device, Settings
 from pipeline.settings.modalities import Kind
 
+# It lists the checkpoints whose own code a saved model may run.
+TRUSTED = "RECEVAL_TRUST_REMOTE_CODE"
+
 
 class Request(Settings):
     modality: str

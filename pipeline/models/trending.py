@@ -29,8 +29,6 @@ class BestSellers(SameForAll):
 
 def best_sellers(events: Events, half_life_days: float) -> np.ndarray:
     """Without times, all sales count alike."""
-    if "timestamp" not in events:
-        return events.goals.counts.sum(0)
     return events.sales(half_life_days * DAY)
 
 

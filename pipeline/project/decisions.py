@@ -39,7 +39,6 @@ class Decision(NamedTuple):
 
 @dataclass(frozen=True)
 class Resolution:
-    written: Params
     params: Params
     """With the decisions filled in, and without the skipped models."""
     decisions: Sequence[Decision] = ()
@@ -66,28 +65,27 @@ def measured_filters(params: Params) -> FilterOptions:
 
 
 def decide(written: Params, shape: "Shape") -> Resolution:
-    filters = [x for x in _filters(written, shape) if written.is_open(x.key)]
-    decisions = [*decide_split(written, shape), *filters, *_absent_modalities(written, shape)]
+    has_file = any(getattr(written.extractor, f"{m}_file", None) for m in written.every_modality)
+    decisions = [*decide_rows(written, shape, has_file), *_absent_modalities(written, shape)]
     decisions += _precision(applied(written, decisions))
     params = applied(written, decisions)
     needy = [] if params.used_modalities else models_needing_content(params)
     others = [name for name in params.models if name not in needy]
     if not needy or not others:  # If no model would be left, `check` refuses the run.
-        return Resolution(written=written, params=params, decisions=decisions)
+        return Resolution(params=params, decisions=decisions)
     reason = f"No modality is left, so the models that need one are skipped: {', '.join(needy)}."
     decisions.append(Decision("models", others, reason))
     return Resolution(
-        written=written,
         params=applied(written, decisions),
         decisions=decisions,
         skipped_models=dict.fromkeys(needy, "It needs item features, and no modality is left."),
     )
 
 
-def without_idle_baselines(resolution: Resolution) -> Resolution:
+def without_idle_baselines(resolution: Resolution, listed: list[str]) -> Resolution:
     """The default list has two baselines for splits by time. A list of the user's runs as it is."""
     params = resolution.params
-    if params.split.is_by_time or resolution.written.models != parse_params({}).models:
+    if params.split.is_by_time or listed != parse_params({}).models:
         return resolution
     skipped = dict.fromkeys(BASELINES_BY_TIME, "It is a baseline for splits by time.")
     return replace(
@@ -97,14 +95,14 @@ def without_idle_baselines(resolution: Resolution) -> Resolution:
     )
 
 
-def decide_split(params: Params, shape: "Shape") -> list[Decision]:
-    """The method, and whether repeats count. Each of the two limits the other."""
+def decide_rows(params: Params, shape: "Shape", has_vectors: bool) -> list[Decision]:
+    """Which rows and items count, and how they are split. The method limits the repeats."""
     decisions = []
     if params.is_open("split.method"):
         decisions.append(_method(params, shape))
     if params.is_open("dataset.keep_repeats") and shape.repeats:
         decisions.append(_repeats(applied(params, decisions).split, shape))
-    return decisions
+    return decisions + [x for x in _filters(params, shape, has_vectors) if params.is_open(x.key)]
 
 
 def applied(params: Params, decisions: Sequence[Decision]) -> Params:
@@ -119,12 +117,15 @@ def models_needing_content(params: Params) -> list[str]:
 def _method(params: Params, shape: "Shape") -> Decision:
     if keys := params.split.temporal_keys:
         _require_times(f"split.{keys[0]}", shape)
-        reason = f"All {shape.rows:,} rows have a time, and split.{keys[0]} asks for this split."
+        reason = f"The rows have times, and split.{keys[0]} asks for this split."
         return Decision("split.method", "temporal", reason)
-    lacking = [part for part, rows in shape.labelled.items() if not rows]
+    lacking = [part for part in ("train", "test") if shape.labelled.get(part) == 0]
     if shape.labelled and not lacking:
         sizes = ", ".join(f"{rows:,} {part}" for part, rows in shape.labelled.items())
-        return Decision("split.method", "given", f"The data has its own split: {sizes} rows.")
+        reason = f"The data has its own split: {sizes} rows."
+        if not shape.labelled["validation"]:
+            reason += " Some of the training rows serve for validation."
+        return Decision("split.method", "given", reason)
     method, reason = _method_by_times(params, shape)
     if lacking:
         reason = f"The split column has no {lacking[0]} rows, so it is not used. {reason}"
@@ -137,14 +138,14 @@ def _method_by_times(params: Params, shape: "Shape") -> tuple[str, str]:
         _require_times("dataset.keep_repeats", shape)
     if shape.untimed == shape.rows:
         return _random(shape, f"None of the {shape.rows:,} rows has a time")
-    if shape.untimed:
+    if not shape.is_dated:
         return _random(shape, f"{shape.untimed:,} of the {shape.rows:,} rows have no time")
     keeps_repeats = must_keep_repeats or _has_frequent_repeats(shape)
     periods = shape.periods if keeps_repeats else shape.periods_without_repeats
     if not (fault := _why_unfit(periods, shape)):
         last = periods[-1]
         return "temporal", (
-            f"Every row has a time, so the {last.rows:,} rows from {last.start} on are for "
+            f"The rows have times, so the {last.rows:,} rows from {last.start} on are for "
             f"{last.name}. {last.returning:,} of their {last.users:,} users have earlier rows."
         )
     if must_keep_repeats or 2 * shape.ordered_users > shape.long_users:
@@ -182,7 +183,7 @@ def _random(shape: "Shape", cause: str) -> tuple[str, str]:
 
 
 def _require_times(key: str, shape: "Shape") -> None:
-    if shape.untimed:
+    if not shape.is_dated:
         raise UserError(
             f"{key} needs a split by time, but {shape.untimed:,} of the {shape.rows:,} rows have "
             f"no time. Name their column in dataset.columns, as in {{timestamp: Day}}, give every "
@@ -209,7 +210,7 @@ def _repeats(split: SplitOptions, shape: "Shape") -> Decision:
     return Decision("dataset.keep_repeats", True, reason)
 
 
-def _filters(params: Params, shape: "Shape") -> Iterator[Decision]:
+def _filters(params: Params, shape: "Shape", has_vectors: bool) -> Iterator[Decision]:
     """They ignore the extractors, so that an encoder and its control rank one catalogue."""
     core = f"{FilterOptions().min_interactions}-core"
     reason = f"New and rare items stay. Today, a {core} would keep all {shape.items:,} items too."
@@ -219,27 +220,27 @@ def _filters(params: Params, shape: "Shape") -> Iterator[Decision]:
         )
     yield Decision("dataset.min_interactions", 0, reason)
 
-    has_file = any(getattr(params.extractor, f"{m}_file", None) for m in params.every_modality)
     if shape.shares_no_item and params.is_open("dataset.missing"):
         raise UserError(
             f"The items table names none of the log's {shape.items:,} items. See their ids with "
             "`receval check`, and name the columns that match in dataset.columns and "
             "dataset.items_columns."
         )
-    if has_file or any(content.taken for content in shape.content.values()):
+    has_content = has_vectors or any(content.taken for content in shape.content.values())
+    if has_content:
         yield Decision("dataset.missing", "impute", _why_impute(shape))
+    # Even where all have sold by now, some had not at the dates of validation and test.
+    if shape.has_product_table:
+        yield _untaken(params, shape, has_content)
 
-    if shape.untaken:
-        yield _untaken(params, shape, has_file)
 
-
-def _untaken(params: Params, shape: "Shape", has_file: bool) -> Decision:
+def _untaken(params: Params, shape: "Shape", has_content: bool) -> Decision:
     key = "dataset.keep_untaken"
     found = f"Nobody has taken {shape.untaken:,} of the items table's items yet"
     if (least := measured_filters(params).min_interactions) > 0:
         return Decision(key, False, f"{found}, and dataset.min_interactions asks for {least}.")
-    if has_file or any(content.taken and content.untaken for content in shape.content.values()):
-        return Decision(key, True, f"{found}. They stay, because content can place them.")
+    if has_content:
+        return Decision(key, True, f"{found}. Content can place a product before it has sold.")
     return Decision(key, False, f"{found}, and no content can place them.")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pipeline.datasets.sieve import Counts
+from pipeline.datasets.accounts import Counts
 from pipeline.extractors.request import Request
 from pipeline.models import model_class
 from pipeline.project.config import Params

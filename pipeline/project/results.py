@@ -11,7 +11,6 @@ from pipeline.messages.errors import UserError
 from pipeline.project import paths
 from pipeline.report.study import Run
 from pipeline.report.summary import Summary
-from pipeline.store.tables import read_table
 
 WORKSPACE = "workspace"
 
@@ -32,25 +31,8 @@ def read_run(revision: str = WORKSPACE, variant: str = "") -> Run:
 
 
 def read_evidence(revision: str) -> Evidence:
-    try:
-        ranks = read_output(revision, paths.TEST_RANKS, Ranks.read)
-    except UserError:
-        ranks = _ranks_from_lists(revision)
+    ranks = read_output(revision, paths.TEST_RANKS, Ranks.read)
     return read_output(revision, paths.PER_USER, partial(Evidence.read, test=ranks))
-
-
-def _ranks_from_lists(revision: str) -> Ranks:
-    """The first release kept no ranks."""
-    read = partial(read_output, revision, read=read_table)
-    users = read(paths.PER_USER)["user_id"]
-    runs = read_summary(revision).runs
-    test = read(paths.SPLIT / "test.parquet")
-    lists = {
-        name: [read(paths.recommendations(name, n)) for n in range(len(run["validation"]))]
-        for name, run in runs.items()
-    }
-    seeded = [name for name, run in runs.items() if run["uses_seed"]]
-    return Ranks.of(test[test["user_id"].isin(users.unique())], lists, seeded)
 
 
 def read_output(revision: str, path: Path, read: Callable[[Path], T]) -> T:

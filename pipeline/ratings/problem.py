@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import KFold, train_test_split
 
-from pipeline.datasets.raw import RawData
-from pipeline.datasets.sieve import is_repeat
+from pipeline.datasets.repeats import is_repeat
+from pipeline.datasets.shop import LISTED, Shop
 from pipeline.messages.errors import UserError
 from pipeline.ratings import side
 from pipeline.ratings.options import RatingOptions
@@ -42,7 +42,7 @@ class Split:
 
 
 class Problem:
-    def __init__(self, name: str, raw: RawData, options: RatingOptions) -> None:
+    def __init__(self, name: str, raw: Shop, options: RatingOptions) -> None:
         self.name = name
         self._options = options
         self.notes: list[str] = []
@@ -51,10 +51,11 @@ class Problem:
         self._items, self._item_ids = pd.factorize(self.rows["item_id"], sort=True)
         if raw.leaks:
             raw = self._without_leaks(raw)
+        products = raw.products.drop(columns=LISTED, errors="ignore")
         self._columns = {
             "row": side.encode(self.rows),
             "user": side.encode(_described(raw.users, "user_id", users)),
-            "item": side.encode(_described(raw.items, "item_id", self._item_ids)),
+            "item": side.encode(_described(products, "item_id", self._item_ids)),
         }
         used = [name for columns in self._columns.values() for name in columns]
         self.notes.append(f"Side features: {', '.join(used) or 'none'}.")
@@ -106,13 +107,13 @@ class Problem:
             )
         return np.flatnonzero(~is_test), np.flatnonzero(is_test)
 
-    def _chosen_rows(self, raw: RawData) -> pd.DataFrame:
-        if "rating" not in raw.interactions:
+    def _chosen_rows(self, raw: Shop) -> pd.DataFrame:
+        if "rating" not in raw.customers:
             raise UserError(
                 f"{self.name} has no ratings to predict. Name their column in dataset.columns, as "
                 "in {rating: my_column}, or set ratings.algorithms to []."
             )
-        rows = self._fewer(raw.interactions, raw.interactions["rating"].isna(), "have no rating")
+        rows = self._fewer(raw.customers, raw.customers["rating"].isna(), "have no rating")
         if self._options.drop_repeats:
             rows = self._fewer(rows, is_repeat(rows), "repeat a user and an item")
         if self._options.rows == "study":
@@ -124,7 +125,7 @@ class Problem:
             )
         return rows.reset_index(drop=True)
 
-    def _without_leaks(self, raw: RawData) -> RawData:
+    def _without_leaks(self, raw: Shop) -> Shop:
         said = f"{' and '.join(raw.leaks)} are means that include the test ratings"
         if self._options.rows == "study":
             self.notes.append(
@@ -135,9 +136,9 @@ class Problem:
             f"{said}, and would leak the target. Only ratings.rows: study keeps them."
         )
         users, items = (
-            x.drop(columns=[*raw.leaks], errors="ignore") for x in (raw.users, raw.items)
+            x.drop(columns=[*raw.leaks], errors="ignore") for x in (raw.users, raw.products)
         )
-        return replace(raw, users=users, items=items)
+        return replace(raw, users=users, products=items)
 
     def _fewer(self, rows: pd.DataFrame, unwanted: pd.Series, cause: str) -> pd.DataFrame:
         if unwanted.any():

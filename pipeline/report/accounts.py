@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from pipeline.datasets.accounts import from_read_to_left, up_to_catalogue
 from pipeline.datasets.columns import USES
-from pipeline.datasets.sieve import from_read_to_left, up_to_catalogue
 from pipeline.report.summary import Summary
 
 

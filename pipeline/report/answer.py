@@ -157,8 +157,6 @@ def _content(study: Study) -> Iterator[Paragraph]:
     tried = _tried(study)
     if not tried and not study.summary.races:
         yield Paragraph(_NONE_TRIED)
-    elif study.summary.probe is None:
-        yield Paragraph("To compare each modality with noise, run:", "receval init --upgrade")
     for modality, (extractor, seconds) in tried.items():
         said = [f"{content_name(modality).capitalize()} ({extractor}):"]
         if probed := _probed(study, modality, extractor):

@@ -73,7 +73,7 @@ class Summary(BaseModel):
     """What `protocol: auto` settled."""
     shuffled: list[str] = []
     probe: dict[str, Any] | None = None
-    """Empty without features or with too few items, and null where dvc.yaml lacks the stage."""
+    """Empty without features or with too few items."""
     smaller: dict[str, dict[str, Any]] = {}
     """Like `runs`, with their `metrics`: the models that were fitted with fewer modalities."""
     races: dict[str, dict[str, dict[str, Any]]] = {}

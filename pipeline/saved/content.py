@@ -33,7 +33,7 @@ Vectors = tuple[pd.Index, np.ndarray]
 
 
 @dataclass(frozen=True)
-class ItemContent(Savable):
+class ItemContent(Savable, saved_as="ItemContent"):
     items: list[str]
     maps: dict[str, KernelMap]
     coordinates: dict[str, Tensor]

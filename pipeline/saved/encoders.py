@@ -14,9 +14,10 @@ import pandas as pd
 from pipeline.datasets.options import DownloadOptions, FilterOptions, is_url
 from pipeline.datasets.preparing.describing import modality_inputs
 from pipeline.extractors import EXTRACTORS
+from pipeline.extractors.encoding import Encoding
 from pipeline.extractors.extraction import Extraction, learns
 from pipeline.extractors.features import Features
-from pipeline.extractors.request import Request
+from pipeline.extractors.request import TRUSTED, Request
 from pipeline.kernels.backend import choose_device
 from pipeline.messages.errors import UserError
 from pipeline.settings.modalities import Modality
@@ -27,11 +28,9 @@ from pipeline.store.savable import Savable
 
 log = logging.getLogger(__name__)
 
-TRUSTED = "RECEVAL_TRUST_REMOTE_CODE"
-
 
 @dataclass(frozen=True, eq=False)
-class Encoder(Savable):
+class Encoder(Savable, saved_as="Encoder"):
     request: dict[str, Any]
     revision: str
     modality: dict[str, Any]
@@ -44,26 +43,27 @@ class Encoder(Savable):
     """`item_id`, and as `mark` a hash of the input that was encoded. Version 1 has none."""
 
     @classmethod
-    def of(
-        cls,
-        request: Request,
-        revision: str,
-        modality: Modality,
-        options: FilterOptions,
-        inputs: pd.DataFrame,
-    ) -> "Encoder | None":
-        """None where there is no encoder, or where it learnt from files."""
-        if not request.has_encoder or (learns(request) and modality.names_files):
+    def of(cls, encoding: Encoding, revision: str, inputs: pd.DataFrame | None) -> "Encoder | None":
+        """None where there is no encoder, or where it learnt from files.
+
+        Without the `inputs`, it notices changed content from its first update on.
+        """
+        request = encoding.request
+        if not request.has_encoder or (learns(request) and encoding.modality.names_files):
             return None
         return cls(
             request=request.model_dump(mode="json", exclude={"batch_size"}),
             revision=revision,
-            modality=modality.model_dump(),
-            text=options.model_dump(include={"text_fields", "strip_html"}),
-            fitted_on=inputs["input"].tolist() if learns(request) else [],
+            modality=encoding.modality.model_dump(),
+            text=encoding.model_dump(include={"text_fields", "strip_html"}),
+            fitted_on=inputs["input"].tolist() if inputs is not None and learns(request) else [],
             code=_own_code(request),
-            marks=_marks(inputs, modality),
+            marks=None if inputs is None else _marks(inputs, encoding.modality),
         )
+
+    @property
+    def encoding(self) -> Encoding:
+        return Encoding.parse({"request": self.request, "modality": self.modality, **self.text})
 
     @property
     def reads_words(self) -> bool:

@@ -1,4 +1,4 @@
-"""A saved model's file, and the way from version 1 to today's fields."""
+"""A saved model's file, and the way from versions 1 and 2 to today's fields."""
 
 from dataclasses import fields
 from pathlib import Path
@@ -12,6 +12,7 @@ from pipeline.datasets.events import Events
 from pipeline.models import MODELS
 from pipeline.models.buy_again import Again
 from pipeline.models.common.newcomers import WithNewItems
+from pipeline.saved.retired import current_settings
 from pipeline.saved.shelf import Shelf
 from pipeline.saved.state import ModelState
 from pipeline.store.arrays import load_tree, save_tree
@@ -25,15 +26,32 @@ def write_model(path: Path, model: ModelState) -> None:
 def read_fields(path: Path) -> dict[str, Any]:
     parts = load_tree(path, "model", _import_registered)
     if "log" not in parts:
-        return _from_version_1(parts)
+        return _from_version_2(_from_version_1(parts))
     origin = parts.pop("folder")
-    return parts | {"shelf": parts["shelf"].moved(origin, path.resolve().parent)}
+    parts["shelf"] = parts["shelf"].moved(origin, path.resolve().parent)
+    return parts if "recipe" in parts else _from_version_2(parts)
 
 
 def _import_registered(parts: dict[str, Any]) -> None:
     """Only what the project or an installed package offers as a model, and never an address."""
     if parts["name"] in MODELS.entries():
         MODELS.classes(parts["name"])
+
+
+def _from_version_2(parts: dict[str, Any]) -> dict[str, Any]:
+    """It says some of what a recipe says. A refit takes the rest from the project."""
+    reading = parts.pop("reading", {})
+    filters = {key: reading.pop(key) for key in ("min_rating", "strip_html") if key in reading}
+    recipe = {
+        "model": parts["name"],
+        "reading": reading,
+        "filters": filters | {"keep_repeats": parts.pop("repeats", False)},
+        "settings": current_settings(parts["name"], parts.pop("settings")),
+        "epochs": parts.pop("epochs"),
+    }
+    if (modalities := parts.pop("modalities", None)) is not None:
+        recipe["encodings"] = dict.fromkeys(modalities)
+    return parts | {"recipe": recipe}
 
 
 def _from_version_1(parts: dict[str, Any]) -> dict[str, Any]:

@@ -3,38 +3,26 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pipeline.datasets.accounts import Account
 from pipeline.datasets.columns import plain_name
-from pipeline.datasets.options import (
-    READING_FILTERS,
-    FilterOptions,
-    LaterSourceOptions,
-    SourceOptions,
-    reading_keys,
-)
-from pipeline.datasets.raw import Account, RawData
+from pipeline.datasets.options import LaterSourceOptions, SourceOptions
 from pipeline.datasets.reading.frames import as_frame, read_frames, read_items
+from pipeline.datasets.shop import Shop
 from pipeline.messages.errors import UserError
 
 
-def remembered(
-    source: SourceOptions, filters: FilterOptions, account: Account | None = None
-) -> dict[str, Any]:
-    """With an `account`, also what the reader found out from the tables themselves."""
-    keys = reading_keys(source, filters)
-    if account and account.settled:
-        keys["earlier"] = account.settled
-    return keys
+def remembered(source: SourceOptions, account: Account) -> dict[str, Any]:
+    """The keys that say how to read the tables, and what the reader found out from them."""
+    return source.reading | {"earlier": account.settled}
 
 
 def source_options(reading: Mapping[str, Any], given: SourceOptions) -> SourceOptions:
     """What is `given` wins, because a shop's export can change its layout."""
-    own = {key: value for key, value in reading.items() if key not in READING_FILTERS}
-    return LaterSourceOptions.parse(
-        own | given.part(SourceOptions).model_dump(exclude_defaults=True)
-    )
+    changed = given.part(SourceOptions).model_dump(exclude_defaults=True)
+    return LaterSourceOptions.parse({**reading, **changed})
 
 
-def read_tables(reading: Mapping[str, Any], interactions: Any, items: Any) -> RawData:
+def read_tables(reading: Mapping[str, Any], interactions: Any, items: Any) -> Shop:
     """A program may also hand over rows that it has made, with the usual names and dates."""
     options = _for_tables(reading, interactions=interactions, items=items)
     try:

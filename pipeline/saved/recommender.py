@@ -101,7 +101,7 @@ class Recommender(Answering):
         features = _by_modality(features)
         if items is None and not features:
             raise UserError("Give add_items a table of items, their features, or both.")
-        table = read_products(self.reading, items)
+        table = read_products(self.recipe["reading"], items)
         listed = pd.Index(table["item_id"])
         wanted = listed[is_on_sale(table)]
         for modality, vectors in features.items():
@@ -130,7 +130,7 @@ class Recommender(Answering):
         What it has learnt of items stays. `remove=True` allows a large removal, and with
         `remove=False` it only adds.
         """
-        tables = read_tables(self.reading, interactions, items)
+        tables = read_tables(self.recipe["reading"], interactions, items)
         if features := _by_modality(features):
             self.required_content()
         try:

@@ -10,6 +10,7 @@ import pandas as pd
 from pipeline.datasets.options import is_url
 from pipeline.datasets.preparing.describing import titles_of
 from pipeline.datasets.selling import is_on_sale
+from pipeline.datasets.shop import LISTED
 from pipeline.store.files import item_file
 from pipeline.store.savable import Savable
 
@@ -24,7 +25,7 @@ def no_ids() -> pd.Index:
 
 
 @dataclass(frozen=True, eq=False)
-class Shelf(Savable):
+class Shelf(Savable, saved_as="Shelf"):
     table: pd.DataFrame = field(default_factory=lambda: pd.DataFrame({"item_id": no_ids()}))
     """`item_id`, `title`, `description` and short columns, as text. Picture paths are absolute."""
     withdrawn: pd.Index = field(default_factory=no_ids)
@@ -86,7 +87,8 @@ def _relative(path: str, start: str) -> str:
 
 
 def _short_columns(items: pd.DataFrame, strip_html: bool) -> pd.DataFrame:
-    others = items.drop(columns=["item_id", "title", "description", "image"], errors="ignore")
+    roles = ["item_id", "title", "description", "image", LISTED]
+    others = items.drop(columns=roles, errors="ignore")
     short = [name for name, cells in others.items() if cells.str.len().mean() <= LONGEST_CELL]
     table = items[["item_id", *short]]
     if "title" in items:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.events import Events
+from pipeline.datasets.options import FilterOptions
 from pipeline.models.common.newcomers import WithNewItems
 from pipeline.models.common.scorers import Scorer, ones_like
 from pipeline.saved.content import ItemContent
@@ -20,7 +21,7 @@ from pipeline.store.savable import Savable
 
 
 @dataclass(frozen=True, eq=False)
-class AsFitted(Savable):
+class AsFitted(Savable, saved_as="AsFitted"):
     """Every update starts from here, so many small ones give what one large one does."""
 
     scorer: Scorer
@@ -35,10 +36,8 @@ class AsFitted(Savable):
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class ModelState:
     name: str
-    settings: dict[str, Any]
-    """As fitted, with all that tuning or blending chose."""
-    epochs: int
-    """How many it was trained for; 0 for a model without a training loop."""
+    recipe: dict[str, Any]
+    """All that made it, as plain values. Files before version 3 hold only a part."""
     scorer: Scorer
     catalogue: Catalogue
     """The users and items that it knows. Those that it was fitted with come first."""
@@ -54,21 +53,28 @@ class ModelState:
     """True for items that no known user's list holds: under `cold_items`, those already seen."""
     popular: Tensor | None = None
     """The scores for a user without history."""
-    repeats: bool = False
     shelf: Shelf = field(default_factory=Shelf)
     content: ItemContent | None = None
-    modalities: list[str] | None = None
-    """Those that it was fitted with. Files of version 1 do not say."""
-    reading: dict[str, Any] = field(default_factory=dict)
-    """The keys of `dataset` under which its tables were read. Files of version 1 do not say."""
     as_fitted: AsFitted | None = None
     """Only after an update."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As fitted, with all that tuning or blending chose."""
+        return self.recipe["settings"]
+
+    @cached_property
+    def filters(self) -> FilterOptions:
+        return FilterOptions.parse(self.recipe["filters"])
+
+    @property
+    def repeats(self) -> bool:
+        return self.filters.keep_repeats
 
     @cached_property
     def events(self) -> Events:
         """The rows that count, among the users and the items that it knows."""
-        known = self.log.among(self.catalogue)
-        return known if self.repeats else known.without_repeats()
+        return self.log.counted(self.catalogue, self.repeats)
 
     @cached_property
     def history(self) -> sparse.csr_array:

@@ -11,10 +11,11 @@ from scipy import sparse
 
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.events import HALF_LIFE, Events
-from pipeline.datasets.merging import Export, Merge
+from pipeline.datasets.merging import Merge
+from pipeline.datasets.moments import has_few_undated
 from pipeline.datasets.options import DownloadOptions
-from pipeline.datasets.raw import RawData
 from pipeline.datasets.selling import is_on_sale
+from pipeline.datasets.shop import Shop
 from pipeline.messages.errors import LargeRemovalError
 from pipeline.models.common.newcomers import WithNewItems
 from pipeline.saved.changes import Update
@@ -36,14 +37,14 @@ def is_large(part: int, whole: int) -> bool:
 
 def with_tables(
     model: ModelState,
-    tables: RawData,
+    tables: Shop,
     removal: Removal,
     features: Mapping[str, Any] | None = None,
     download: DownloadOptions | None = None,
 ) -> Update:
     """An export of orders speaks for its period, and a table of products for all on sale."""
     log, left_out, notes = _merged(model, tables, removal)
-    products = tables.items
+    products = tables.products
     if model.left_out_products is not None:
         held_back = products[products["item_id"].isin(left_out.items)]
         mended = held_back[~np.isin(_hashes(held_back), model.left_out_products)]
@@ -98,23 +99,21 @@ def with_products(
     if len(added) or len(encoded_again) or model.log is not before.log:
         after = _rebuilt(after, before, added)
     own = products[products["item_id"].isin(after.catalogue.items)]
-    shelf = after.shelf.described(own, model.reading.get("strip_html", True)).on_sale_as_in(own)
+    shelf = after.shelf.described(own, model.filters.strip_html).on_sale_as_in(own)
     return Update(before, replace(after, shelf=shelf), encoded_again, lacking=new.difference(added))
 
 
-def with_whole_log(model: Model, tables: RawData) -> Model:
-    """For a model that was just fitted on these tables: it also keeps what the filters removed."""
-    export = Export.of(tables, model.reading.get("min_rating"))
-    merge = Merge(model.log, export, model.repeats)
-    log = merge.result(is_removed=np.zeros(len(model.log), bool))
-    everything = log.catalogue.joined(Catalogue(no_ids(), pd.Index(tables.items["item_id"])))
-    drafts = tables.items.loc[~is_on_sale(tables.items), "item_id"]
+def with_left_out(model: Model, products: pd.DataFrame) -> Model:
+    """For a model that was just fitted on these products: it notes what its filters removed."""
+    known = model.log.catalogue
+    everything = known.joined(Catalogue(no_ids(), pd.Index(products["item_id"])))
+    drafts = products.loc[~is_on_sale(products), "item_id"]
     # A draft that nobody could buy has met no filter, and joins once it is on sale.
-    unsold_drafts = Catalogue(no_ids(), pd.Index(drafts).difference(log.catalogue.items))
+    unsold_drafts = Catalogue(no_ids(), pd.Index(drafts).difference(known.items))
     left_out = everything.without(model.catalogue).without(unsold_drafts)
-    held_back = tables.items[tables.items["item_id"].isin(left_out.items)]
-    hashes = _hashes(held_back) if len(tables.items) else None
-    return replace(model, log=log, left_out=left_out, left_out_products=hashes)
+    held_back = products[products["item_id"].isin(left_out.items)]
+    hashes = _hashes(held_back) if len(products) else None
+    return replace(model, left_out=left_out, left_out_products=hashes)
 
 
 def admitting(model: Model, ids: Catalogue) -> Model:
@@ -139,10 +138,10 @@ def _hashes(products: pd.DataFrame) -> np.ndarray:
 
 
 def _merged(
-    model: ModelState, tables: RawData, removal: Removal
+    model: ModelState, tables: Shop, removal: Removal
 ) -> tuple[Events, Catalogue, tuple[str, ...]]:
     """The new log, what is still left out, and remarks on the export."""
-    merge = Merge(model.log, Export.of(tables, model.reading.get("min_rating")), model.repeats)
+    merge = Merge(model.log, tables, model.filters.min_rating, model.repeats)
     missing = int(merge.is_missing.sum())
     notes = []
     removes = removal == "always" or (removal != "never" and merge.repeats_its_period)
@@ -270,7 +269,7 @@ def _popular(model: ModelState, before: ModelState, fitted: AsFitted) -> torch.T
     if model.log is before.log and len(events) == len(before.events):
         scores = pd.Series(before.popularity.numpy(), before.catalogue.items)
         return torch.tensor(scores.reindex(items, fill_value=0).to_numpy())
-    if "timestamp" not in events or events["timestamp"].notna().all():
+    if "timestamp" not in events or has_few_undated(events["timestamp"].isna().sum(), len(events)):
         return torch.tensor(events.faded_counts)
     # Rows of version 1 that no export has dated yet count as they did in that file.
     dated = events.where(events["timestamp"].notna())

@@ -1,7 +1,6 @@
 """Settle each item's title, and its input in each modality."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -9,9 +8,9 @@ import pandas as pd
 from pipeline.datasets.columns import item_column
 from pipeline.datasets.options import FilterOptions
 from pipeline.datasets.preparing.markup import without_html
-from pipeline.datasets.raw import RawData
 from pipeline.datasets.reading.records import LIST_SEPARATOR
 from pipeline.datasets.reading.rows import locations
+from pipeline.datasets.shop import Shop
 from pipeline.messages.errors import UserError
 from pipeline.settings.modalities import MAIN_COLUMNS, Modality
 
@@ -58,18 +57,10 @@ def modality_inputs(
     return _filled(items["item_id"], inputs)
 
 
-def prepared_inputs(
-    raw: RawData, items: pd.DataFrame, modalities: Mapping[str, Modality], options: FilterOptions
-) -> dict[str, pd.DataFrame]:
-    """For each modality: those of the prepared items, in the order of their ids."""
-    kept = raw.items[raw.items["item_id"].isin(items["item_id"])].sort_values("item_id")
-    found = {}
-    for name, modality in modalities.items():
-        if column := MAIN_COLUMNS.get(name):
-            found[name] = _filled(items["item_id"], items[column])
-        else:
-            found[name] = modality_inputs(name, modality, kept, raw.folder, options)
-    return found
+def inputs_of(shop: Shop, name: str, modality: Modality, options: FilterOptions) -> pd.DataFrame:
+    """For the shop's products, in the order of their ids."""
+    products = shop.products.sort_values("item_id")
+    return modality_inputs(name, modality, products, shop.folder, options)
 
 
 def _filled(ids: pd.Series, inputs: pd.Series) -> pd.DataFrame:

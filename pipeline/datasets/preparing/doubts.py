@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from pipeline.datasets.columns import words
-from pipeline.datasets.raw import RawData
+from pipeline.datasets.moments import has_few_undated
+from pipeline.datasets.shop import Shop
 from pipeline.datasets.values import is_among
 
 FEWEST_ROWS = 12
@@ -21,16 +22,22 @@ _MOST_FEES = 20
 _REMEDY = "If that is the wrong column, name the right one in dataset.columns."
 
 
-def doubts(raw: RawData) -> Iterator[str]:
-    rows = raw.interactions
+def doubts(raw: Shop) -> Iterator[str]:
+    rows = raw.customers
     counts = {role: rows[f"{role}_id"].value_counts() for role in ("user", "item")}
-    if len(raw.items) and not is_among(raw.items["item_id"], rows["item_id"]).any():
+    if len(raw.products) and not is_among(raw.products["item_id"], rows["item_id"]).any():
         yield (
             "Warning: the two tables share no item. The interactions have "
-            f"{_some(counts['item'])}, and the items have {_some(raw.items.set_index('item_id'))}. "
+            f"{_some(counts['item'])}, and the items have {_some(raw.products.set_index('item_id'))}. "
             "Name the columns that match in dataset.columns and dataset.items_columns."
         )
-    yield from _fees(counts["item"].index.to_series(), raw.items)
+    yield from _fees(counts["item"].index.to_series(), raw.products)
+    undated = int(rows["timestamp"].isna().sum()) if "timestamp" in rows else 0
+    if undated and has_few_undated(undated, len(rows)):
+        yield (
+            f"Warning: {undated:,} of {len(rows):,} rows have no date. They count as older than "
+            "all the others, so a split by time never scores them."
+        )
     if len(rows) < FEWEST_ROWS:
         return
     for role, found in counts.items():

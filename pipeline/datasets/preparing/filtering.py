@@ -1,21 +1,87 @@
-"""Filters over interactions, each of which records what it removed."""
+"""The filters. Each records what it removed in the shop's account."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.options import FilterOptions
 from pipeline.datasets.preparing.describing import describe_items
-from pipeline.datasets.preparing.doubts import doubts
-from pipeline.datasets.raw import RawData
+from pipeline.datasets.repeats import is_repeat
 from pipeline.datasets.selling import is_on_sale
-from pipeline.datasets.sieve import ItemChange, Sieve, goal_rows, is_repeat
+from pipeline.datasets.shop import Shop, is_success
 from pipeline.datasets.values import is_among
 from pipeline.messages.errors import UserError
 
 _NAN_SUBSTRINGS = "nan|Nan|NaN|naN|n/a|N/A"
+
+
+def filtered(shop: Shop, options: FilterOptions) -> Shop:
+    """The events that count, and the products that lists may draw on."""
+    return stocked(cored(screened(shop, options), options), options)
+
+
+def screened(shop: Shop, options: FilterOptions) -> Shop:
+    """These filters judge each row and product by itself, so no later row changes a verdict."""
+    if shop.is_screened:
+        return shop
+    shop = replace(shop, events=shop.standing, is_screened=True)
+    shop = _well_rated(shop, options.min_rating)
+    _require_goal(shop.customers)
+    shop = _without_repeats(shop, options.keep_repeats)
+    described = describe_items(shop.products, options.text_fields, options.strip_html)
+    if options.missing == "drop" and not shop.is_one_table:
+        shop = _with_content(shop, described)
+    if options.drop_nan_substrings:
+        urls = described["image"].where(described["image"].str.contains("://"), "")
+        is_hit = (described["text"] + " " + urls).str.contains(_NAN_SUBSTRINGS)
+        remedy = "Set dataset.drop_nan_substrings to false."
+        shop = _without(shop, "'nan' in text or address", described["item_id"][is_hit], remedy)
+    return shop
+
+
+def with_working_pictures(shop: Shop, failed: Collection[str], options: FilterOptions) -> Shop:
+    if options.missing != "drop" or not len(failed):
+        return shop
+    remedy = "Mend the pictures, or set dataset.missing to impute."
+    ids = pd.Series(list(failed), dtype="str")
+    return replace(_without(shop, "items whose picture failed", ids, remedy), is_cored=False)
+
+
+def cored(shop: Shop, options: FilterOptions) -> Shop:
+    """Only successes count. Other rows stay with their user and their item."""
+    k = options.min_interactions
+    if shop.is_cored or k < 2:
+        return shop
+    rows = shop.events
+    scored = rows.loc[is_success(rows), ["user_id", "item_id"]]
+    core = scored[core_mask(scored, k)]
+    has_user = rows["user_id"].isna() | is_among(rows["user_id"], core["user_id"])
+    has_item = is_among(rows["item_id"], core["item_id"])
+    remedy = f"Set dataset.min_interactions below {k}; 0 turns the filter off."
+    kept = shop.keeping(f"{k}-core", has_user & has_item, remedy)
+    return replace(kept.without_products(rows["item_id"][~has_item]), is_cored=True)
+
+
+def stocked(shop: Shop, options: FilterOptions) -> Shop:
+    """An item is known from its first event, or with `keep_untaken` from the table of products."""
+    ids = shop.products["item_id"]
+    is_known = is_among(ids, shop.events["item_id"])
+    if options.keep_untaken and not shop.is_one_table:
+        is_known |= is_on_sale(shop.products)
+    if shop.fixed_items is not None:
+        is_known |= ids.isin(shop.fixed_items)
+    return replace(shop, products=shop.products[is_known])
+
+
+def ever_needed(shop: Shop, options: FilterOptions) -> Shop:
+    """With every item that a fit at any date may know: one that the core drops was once untaken."""
+    own = stocked(screened(shop, options), options)
+    kept = filtered(own, options)
+    if not options.keep_untaken or shop.is_one_table:
+        return kept
+    return stocked(replace(kept, products=own.products), options)
 
 
 def core_mask(rows: pd.DataFrame, k: int) -> np.ndarray:
@@ -29,134 +95,53 @@ def core_mask(rows: pd.DataFrame, k: int) -> np.ndarray:
         kept &= enough
 
 
-def prepare(raw: RawData, options: FilterOptions) -> tuple[Sieve, pd.DataFrame]:
-    """The filtered interactions, and `item_id, title, text, image` for their items."""
-    items = describe_items(raw.items, options.text_fields, options.strip_html)
-    sieve = Sieve(raw.interactions, [*raw.account.removed], [*raw.account.notes, *doubts(raw)])
-    _open_item_account(sieve, raw)
-    if options.min_rating is not None:
-        _keep_rated(sieve, options.min_rating)
-    elif "rating" in sieve.rows and (is_negative := sieve.rows["rating"] < 0).any():
-        sieve.keep("negative ratings", ~is_negative, "To keep them, lower dataset.min_rating.")
-    _require_goal(sieve)
-    _drop_repeats(sieve, options.keep_repeats)
-    present = {column: has for column in ("text", "image") if (has := items[column] != "").any()}
-    if options.missing == "drop" and present and not raw.items_from_orders:
-        _keep_items(sieve, "items not in the items table", items["item_id"])
-        for column, has in present.items():
-            _keep_items(sieve, f"items without {column}", items.loc[has, "item_id"])
-    if options.drop_nan_substrings:
-        urls = items["image"].where(items["image"].str.contains("://"), "")
-        hit = items.loc[(items["text"] + " " + urls).str.contains(_NAN_SUBSTRINGS), "item_id"]
-        remedy = "Set dataset.drop_nan_substrings to false."
-        sieve.keep("'nan' in text or address", ~sieve.rows["item_id"].isin(hit), remedy)
-    _keep_core(sieve, options.min_interactions)
-    is_untaken = ~is_among(items["item_id"], raw.interactions["item_id"])
-    untaken = items[is_untaken & options.keep_untaken]
-    if raw.items_from_orders:  # Its other items were only returned, or are bookings such as fees.
-        untaken = untaken[:0]
-    sieve.count_items("untaken items, kept by dataset.keep_untaken", len(untaken))
-    is_sold = is_on_sale(raw.items)[untaken.index]
-    sieve.count_items("untaken drafts and archived products", -int((~is_sold).sum()))
-    untaken = untaken[is_sold]
-    if options.missing == "drop":
-        for column in present:
-            is_lacking = untaken[column] == ""
-            sieve.count_items(f"untaken items without {column}", -int(is_lacking.sum()))
-            untaken = untaken[~is_lacking]
-    ids = Catalogue.of(sieve.rows, untaken["item_id"]).items.rename("item_id")
-    if len(items) and (unknown := len(ids.difference(pd.Index(items["item_id"])))):
-        sieve.notes.append(f"Items that are not in the items table, and were kept: {unknown:,}.")
-    if "rating" in sieve.rows and (zeros := int((sieve.rows["rating"] == 0).sum())):
-        sieve.notes.append(
-            f"Rows with a rating of 0, which count as interactions: {zeros:,}. "
-            "dataset.min_rating can drop them."
+def _well_rated(shop: Shop, least: float | None) -> Shop:
+    if "rating" not in shop.events:
+        if least is None:
+            return shop
+        raise UserError(
+            "dataset.min_rating is set, but the interactions have no ratings. Unset it."
         )
-    return sieve, items.set_index("item_id").reindex(ids, fill_value="").reset_index()
+    is_low = shop.events["rating"] < (least or 0)
+    if least is not None:
+        return shop.keeping(f"ratings below {least:g}", ~is_low, "Lower dataset.min_rating.")
+    if is_low.any():
+        return shop.keeping("negative ratings", ~is_low, "To keep them, lower dataset.min_rating.")
+    return shop
 
 
-def prepared_guests(raw: RawData, items: pd.DataFrame) -> pd.DataFrame:
-    """What customers without an id bought of the prepared items."""
-    if raw.guests is None:
-        return items[["item_id"]][:0]
-    return raw.guests[is_among(raw.guests["item_id"], items["item_id"])]
-
-
-def catalogue_of(
-    sieve: Sieve, items: pd.Series, failed: Collection[str], options: FilterOptions
-) -> Catalogue:
-    """Of the prepared rows and items, once the pictures that failed have had their effect."""
-    untaken = items[~is_among(items, sieve.rows["item_id"])]
-    if options.missing == "drop" and len(failed):
-        remedy = "Mend the pictures, or set dataset.missing to impute."
-        sieve.keep("items whose picture failed", ~sieve.rows["item_id"].isin(failed), remedy)
-        _keep_core(sieve, options.min_interactions)
-        has_failed = untaken.isin(failed)
-        sieve.count_items("untaken items whose picture failed", -int(has_failed.sum()))
-        untaken = untaken[~has_failed]
-    return Catalogue.of(sieve.rows, untaken)
-
-
-def _open_item_account(sieve: Sieve, raw: RawData) -> None:
-    """It leads to the items that were read, so that each step removes as many in both accounts."""
-    if raw.items.empty:
-        return
-    account = raw.account
-    listed = pd.Index(raw.items["item_id"]).append(pd.Index(account.excluded_items, dtype="str"))
-    taken = pd.Index(raw.interactions["item_id"].unique())
-    read = taken.append(pd.Index(account.removed_items, dtype="str"))
-    rows = len(listed) + account.unnamed_item_rows + account.merged_item_rows
-    sieve.item_changes.append(ItemChange(step="read from the items table", items=rows))
-    sieve.count_items("rows that name no item", -account.unnamed_item_rows)
-    sieve.count_items("variants and repeated rows", -account.merged_item_rows)
-    sieve.count_items("items that nobody has taken", -len(listed.difference(read)))
-    sieve.count_items("items that only the interactions name", len(read.difference(listed)))
-    for step in account.removed:
-        sieve.count_items(step["step"], -step["items"])
-
-
-def _require_goal(sieve: Sieve) -> None:
+def _require_goal(rows: pd.DataFrame) -> None:
     """The reader lets this pass, because one day's export may hold only views."""
-    if "is_goal" in sieve.rows and not sieve.rows["is_goal"].any():
-        kinds = sieve.rows["event"].unique().tolist()[:12]
+    if rows.empty:
+        raise UserError("No customer has a row that counts. Add some, or choose a later date.")
+    if not is_success(rows).any():
+        kinds = rows["event"].unique().tolist()[:12]
         raise UserError(f"No row counts as a success. Set dataset.goal to one or more of {kinds}.")
 
 
-def _drop_repeats(sieve: Sieve, keep_repeats: bool) -> None:
+def _without_repeats(shop: Shop, keep_repeats: bool) -> Shop:
     step = "repeated user-item pairs"
     remedy = "To count them, set dataset.keep_repeats to true."
     if keep_repeats:
         step += " of one moment"
         remedy = "If they have times of their own, name that column in dataset.columns."
     # Every pair stays, so it takes more to make this a loss.
-    sieve.keep(step, ~is_repeat(sieve.rows, at_one_moment=keep_repeats), remedy, large=0.5)
+    return shop.keeping(step, ~is_repeat(shop.events, keep_repeats), remedy, large=0.5)
 
 
-def _keep_items(sieve: Sieve, step: str, ids: pd.Series) -> None:
+def _with_content(shop: Shop, described: pd.DataFrame) -> Shop:
+    """A modality that no item has drops nothing."""
+    columns = [name for name in ("text", "image") if (described[name] != "").any()]
+    if not columns:
+        return shop
     remedy = "Check that both tables use the same item ids, or set dataset.missing to impute."
-    sieve.keep(step, is_among(sieve.rows["item_id"], ids), remedy)
+    is_listed = is_among(shop.events["item_id"], described["item_id"])
+    shop = shop.keeping("items not in the items table", is_listed, remedy)
+    for name in columns:
+        lacking = described["item_id"][described[name] == ""]
+        shop = _without(shop, f"items without {name}", lacking, remedy)
+    return shop
 
 
-def _keep_core(sieve: Sieve, k: int) -> None:
-    if k > 1:
-        remedy = f"Set dataset.min_interactions below {k}; 0 turns the filter off."
-        sieve.keep(f"{k}-core", _in_core(sieve.rows, k), remedy)
-
-
-def _in_core(rows: pd.DataFrame, k: int) -> np.ndarray | pd.Series:
-    """Only successes count. Other rows stay with their user and their item."""
-    if "is_goal" not in rows:
-        return core_mask(rows, k)
-    goals = goal_rows(rows)
-    core = goals[core_mask(goals, k)]
-    return is_among(rows["user_id"], core["user_id"]) & is_among(rows["item_id"], core["item_id"])
-
-
-def _keep_rated(sieve: Sieve, least: float) -> None:
-    if "rating" not in sieve.rows:
-        raise UserError(
-            "dataset.min_rating is set, but the interactions have no ratings. Unset it."
-        )
-    sieve.keep(
-        f"ratings below {least:g}", ~(sieve.rows["rating"] < least), "Lower dataset.min_rating."
-    )
+def _without(shop: Shop, step: str, ids: pd.Series, remedy: str) -> Shop:
+    return shop.keeping(step, ~is_among(shop.events["item_id"], ids), remedy).without_products(ids)

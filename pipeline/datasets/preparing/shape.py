@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
 from pipeline.datasets.columns import item_column
-from pipeline.datasets.dataset import PARTS
+from pipeline.datasets.moments import has_few_undated
 from pipeline.datasets.options import FilterOptions, SplitOptions
 from pipeline.datasets.preparing import splitting
-from pipeline.datasets.preparing.describing import prepared_inputs
-from pipeline.datasets.preparing.filtering import core_mask, prepare
-from pipeline.datasets.raw import RawData
-from pipeline.datasets.sieve import goal_rows, is_repeat
+from pipeline.datasets.preparing.describing import inputs_of
+from pipeline.datasets.preparing.filtering import core_mask, filtered
+from pipeline.datasets.repeats import is_repeat
+from pipeline.datasets.shop import Shop, successes, times_of
+from pipeline.datasets.values import PARTS
 from pipeline.settings import Settings
 from pipeline.settings.modalities import Modality
 
@@ -34,7 +36,6 @@ class Coverage(Settings):
 
     has_columns: bool
     taken: int
-    untaken: int
 
 
 class Shape(Settings):
@@ -43,6 +44,7 @@ class Shape(Settings):
     items: int
     """Those that someone has taken."""
     untaken: int
+    has_product_table: bool
     shares_no_item: bool
     """Whether there is an items table that names none of the log's items."""
     repeats: int
@@ -61,37 +63,40 @@ class Shape(Settings):
     """How many the usual k-core would keep."""
     content: dict[str, Coverage]
 
+    @property
+    def is_dated(self) -> bool:
+        return has_few_undated(self.untimed, self.rows)
+
 
 def measure(
-    raw: RawData, filters: FilterOptions, split: SplitOptions, modalities: Mapping[str, Modality]
+    shop: Shop, filters: FilterOptions, split: SplitOptions, modalities: Mapping[str, Modality]
 ) -> Shape:
     """Of the successes that pass the filters. A `test_share` of 0 stands for a fit with no test."""
-    sieve, items = prepare(raw, filters)
-    rows = goal_rows(sieve.rows).filter(["user_id", "item_id", "rating", "timestamp", "split"])
+    kept = filtered(shop, filters)
+    rows = successes(kept.events).filter(["user_id", "item_id", "rating", "timestamp", "split"])
     firsts = rows[~is_repeat(rows)]
     # An item that was only viewed is in the catalogue anyway, so it is not untaken.
-    taken = pd.Index(sieve.rows["item_id"].unique())
-    first_times = _first_times(sieve.rows)
-    del sieve  # A large log should not be held twice.
+    taken = pd.Index(kept.events["item_id"].unique())
+    first_times = _first_times(kept.customers)
     times = rows.get("timestamp", pd.Series(None, rows.index, float))
     is_long = firsts["user_id"].value_counts() >= len(PARTS)
     by_user = times.astype(float).groupby(rows["user_id"])
     is_ordered = by_user.max() > by_user.min()
     parts = PARTS if split.test_share else PARTS[:2]
     content = {}
-    for name, inputs in prepared_inputs(raw, items, modalities, filters).items():
-        is_taken = taken.get_indexer(pd.Index(inputs["item_id"].unique())) >= 0
+    for name, modality in modalities.items():
+        described = inputs_of(kept, name, modality, filters)["item_id"].unique()
         content[name] = Coverage(
-            has_columns=all(item_column(x, list(raw.items)) for x in modalities[name].columns),
-            taken=int(is_taken.sum()),
-            untaken=int((~is_taken).sum()),
+            has_columns=all(item_column(x, list(shop.products)) for x in modality.columns),
+            taken=len(taken.intersection(pd.Index(described))),
         )
     return Shape(
         rows=len(rows),
         users=len(is_long),
-        items=rows["item_id"].nunique(),
-        untaken=len(items) - len(taken),
-        shares_no_item=len(raw.items) > 0 and not raw.items["item_id"].isin(taken).any(),
+        items=kept.events["item_id"].nunique(),
+        untaken=len(kept.items) - len(taken),
+        has_product_table=shop.says_what_is_on_sale,
+        shares_no_item=len(shop.products) > 0 and not shop.products["item_id"].isin(taken).any(),
         repeats=len(rows) - len(firsts),
         untimed=int(times.isna().sum()),
         moments=times.nunique(),
@@ -109,12 +114,12 @@ def _first_times(rows: pd.DataFrame) -> pd.Series:
     """Of each user. Someone who has only looked before has a history too."""
     if "timestamp" not in rows:
         return pd.Series(dtype=float)
-    return rows["timestamp"].astype(float).groupby(rows["user_id"]).min()
+    return rows["timestamp"].astype(float).fillna(-np.inf).groupby(rows["user_id"]).min()
 
 
 def _periods(rows: pd.DataFrame, split: SplitOptions, first_times: pd.Series) -> list[Period]:
     """By the shares alone: dates decide for a temporal split whatever these hold."""
-    if "timestamp" not in rows or rows["timestamp"].isna().any():
+    if not has_few_undated(int(np.isnan(times_of(rows)).sum()), len(rows)):
         return []
     by_shares = split.model_copy(update=dict.fromkeys(split.dates))
     labels = splitting.temporal(rows, by_shares)

@@ -1,66 +1,80 @@
-"""Ways to divide interactions into train, validation and test."""
+"""Ways to deal a log's rows into train, validation and test."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
 
-from pipeline.datasets.dataset import PARTS
+from pipeline.datasets.moments import are_later, has_few_undated, lots
 from pipeline.datasets.options import SplitOptions
-from pipeline.datasets.sieve import goal_rows
+from pipeline.datasets.shop import is_success, successes, times_of
+from pipeline.datasets.values import PARTS
 from pipeline.messages.errors import UserError
 
 TRAIN, VALIDATION, TEST = range(3)
 
 
-def split(rows: pd.DataFrame, options: SplitOptions) -> dict[str, pd.DataFrame]:
-    """Each part keeps the table's order. With several windows, test rows say which is theirs."""
-    method, remedy = _METHODS[options.method]
-    labels = _with_context(rows, method(goal_rows(rows), options), options)
-    parts = _parts(rows, labels, PARTS, options, remedy)
-    if options.windows > 1:
-        test = goal_rows(parts["test"])
-        places = _places_in_time(test, options)
-        starts = test["timestamp"].groupby(places * options.windows // len(places)).min()
-        if len(starts) < options.windows:
-            raise UserError("Too many rows share one timestamp. Lower split.windows.")
-        windows = 1 + np.digitize(parts["test"]["timestamp"].to_numpy(float), starts[1:])
-        parts["test"] = parts["test"].assign(window=windows)
-    return parts
-
-
-def _with_context(rows: pd.DataFrame, labels: np.ndarray, options: SplitOptions) -> np.ndarray:
-    """From the successes' labels, those of all rows. No view may give a held-out success away."""
+def parts(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
+    """Each row's. The successes are dealt, and no other row may give a held-out one away."""
+    labels = _labels(successes(rows), options)
     if len(labels) == len(rows):
         return labels
     if options.method == "given":
-        return _given(rows, options)
-    is_goal = rows["is_goal"].to_numpy(bool)
+        return _given(rows, options).clip(TRAIN)
+    is_scored = is_success(rows).to_numpy()
     own = pd.Series(np.nan, range(len(rows)))
-    own[is_goal] = labels
-    users = rows["user_id"].to_numpy() if options.method != "temporal" else np.zeros(len(rows))
-    if options.is_by_time:
-        times = pd.Series(_places_in_time(rows, options))
+    own[is_scored] = labels
+    users = rows["user_id"].array
+    items = rows["item_id"].array
+    if options.method == "leave_one_out":
+        times = pd.Series(times_of(rows))
         found = np.full(len(rows), TRAIN)
         for label in (VALIDATION, TEST):
             start = times.where(own == label).groupby(users).transform("min")
             found[times >= start] = label
     else:
-        items = rows["item_id"].to_numpy()
         groups = [items] if options.method == "cold_items" else [users, items]
         found = own.groupby(groups).transform("max").fillna(TRAIN).to_numpy(int, copy=True)
-    found[is_goal] = labels
+    found[is_scored] = labels
     return found
 
 
-def hold_out(rows: pd.DataFrame, options: SplitOptions) -> dict[str, pd.DataFrame]:
-    """Validation rows alone are set aside. Test rows, by label or by date, are left out."""
-    method, remedy = _METHODS[options.method]
-    labels = method(goal_rows(rows), options.model_copy(update={"test_share": 0}))
-    if options.method not in ("given", "temporal"):
-        labels = np.where(labels == TEST, TRAIN, labels)
-    return _parts(rows, _with_context(rows, labels, options), PARTS[:2], options, remedy)
+def starts_in_time(rows: pd.DataFrame, options: SplitOptions) -> list[float]:
+    """Under `temporal`, when the validation rows and each window of test rows begin."""
+    scored = successes(rows)
+    labels = _labels(scored, options)
+    times = times_of(scored)
+    starts = [times[labels == VALIDATION].min()]
+    if (labels == TEST).any():
+        test = pd.Series(times[labels == TEST])
+        windows = (test.rank(method="min") - 1) * options.windows // len(test)
+        if windows.nunique() < options.windows:
+            raise UserError("Too many rows share one timestamp. Lower split.windows.")
+        starts += test.groupby(windows).min().tolist()
+    if options.validation_from:
+        starts[0] = options.validation_from.timestamp()
+    if options.test_from:
+        starts[1:2] = [options.test_from.timestamp()]
+    return [*map(float, starts)]
+
+
+def lacks_validation(rows: pd.DataFrame) -> bool:
+    return "split" in rows and not (successes(rows)["split"] == "validation").any()
+
+
+def with_validation(rows: pd.DataFrame, options: SplitOptions) -> pd.DataFrame:
+    """A share of each user's training rows gets that label: the latest, if test rows are later."""
+    scored = successes(rows)
+    train = scored[scored["split"] == "train"]
+    is_by_time = are_later(scored[scored["split"] == "test"], train)
+    later, size = _rows_after(train, times_of(train) if is_by_time else np.zeros(len(train)))
+    drawn = train[later < np.minimum(np.ceil(options.validation_share * size), size - 1)]
+    pair = ["user_id", "item_id"]
+    is_telling = pd.MultiIndex.from_frame(rows[pair]).isin(pd.MultiIndex.from_frame(drawn[pair]))
+    is_telling &= ~is_success(rows) & (rows["split"] == "train")
+    is_held_out = rows.index.isin(drawn.index) | is_telling
+    return rows.assign(split=rows["split"].mask(is_held_out, "validation"))
 
 
 def as_date(seconds: float) -> str:
@@ -72,17 +86,18 @@ def as_date(seconds: float) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
 
 
-def _parts(
-    rows: pd.DataFrame, labels: np.ndarray, names: Sequence[str], options: SplitOptions, remedy: str
-) -> dict[str, pd.DataFrame]:
-    rows = rows.drop(columns="split", errors="ignore")
-    parts = {name: rows[labels == label] for label, name in enumerate(names)}
-    for name, part in parts.items():
-        if goal_rows(part).empty:
+def _labels(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
+    """Of successes."""
+    method, remedy = _METHODS[options.method]
+    labels = method(rows, options)
+    if not options.test_share and options.method not in ("given", "temporal"):
+        labels = np.where(labels == TEST, TRAIN, labels)
+    for label, name in enumerate(PARTS if options.test_share else PARTS[:TEST]):
+        if not (labels == label).any():
             raise UserError(
                 f"The {options.method} split leaves no {name} rows. {remedy.format(part=name)}"
             )
-    return parts
+    return labels
 
 
 def _generator(options: SplitOptions) -> np.random.RandomState:
@@ -136,7 +151,7 @@ def temporal(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
     places = _places_in_time(rows, options)
     if not options.dates:
         return _labels_by_place(places, len(rows), options)
-    times = rows["timestamp"].to_numpy(float)
+    times = np.nan_to_num(times_of(rows), nan=np.nanmin(times_of(rows)))
     test = len(rows) - round(options.test_share * len(rows))
     if options.test_from:
         test = int((times < options.test_from.timestamp()).sum())
@@ -173,22 +188,37 @@ def _require_fitting_dates(times: np.ndarray, labels: np.ndarray, options: Split
 
 
 def _leave_one_out(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
-    """Each user's last row is for test, if there is one, and the row before it for validation."""
-    times = pd.Series(_places_in_time(rows, options)).groupby(rows["user_id"].to_numpy())
-    later = times.transform("size").to_numpy() - times.rank("first").to_numpy(int)
-    return np.maximum(TRAIN, (TEST if options.test_share else VALIDATION) - later)
+    """Each user's last row is for test, and the one before for validation. The first trains."""
+    _require_times(rows, options)
+    times = times_of(rows)
+    later, size = _rows_after(rows, times)
+    labels = np.maximum(TRAIN, (TEST if options.test_share else VALIDATION) - later)
+    return np.where((later == size - 1) | np.isnan(times), TRAIN, labels)
+
+
+def _rows_after(rows: pd.DataFrame, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, how many of its user's come after it, and how many they have in all."""
+    users = pd.factorize(rows["user_id"])[0]
+    order = np.lexsort((lots(rows), np.nan_to_num(times, nan=-np.inf)))
+    later = np.empty(len(rows), int)
+    later[order] = pd.Series(users[order]).groupby(users[order]).cumcount(ascending=False)
+    return later, np.bincount(users)[users]
 
 
 def _places_in_time(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:
-    """Rows of one moment share a place."""
-    lacking = rows["timestamp"].isna().sum() if "timestamp" in rows else len(rows)
-    if lacking:
+    """Rows of one moment share a place, and those without a time come first."""
+    _require_times(rows, options)
+    return pd.Series(times_of(rows)).rank(method="min", na_option="top").to_numpy(int) - 1
+
+
+def _require_times(rows: pd.DataFrame, options: SplitOptions) -> None:
+    lacking = int(np.isnan(times_of(rows)).sum())
+    if not has_few_undated(lacking, len(rows)):
         raise UserError(
             f"split.method is {options.method}, but {lacking:,} rows have no timestamp. Name their "
             "column in dataset.columns, as in {timestamp: Day}, give every row one, or choose "
             "another method."
         )
-    return rows["timestamp"].rank(method="min").to_numpy(int) - 1
 
 
 def _cold_items(rows: pd.DataFrame, options: SplitOptions) -> np.ndarray:

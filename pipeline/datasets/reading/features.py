@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from pipeline.datasets.columns import plain_name
+from pipeline.datasets.columns import CONTENT_ROLES, plain_name
 from pipeline.datasets.reading import content
 from pipeline.datasets.reading.lines import is_products_name
 from pipeline.datasets.reading.table import Table
@@ -26,7 +26,7 @@ Judge = Callable[[Table, int], int | None]
 def choose_features(table: Table) -> dict[str, pd.Series]:
     """By role. The usual names choose first, then similar names, and then the cells alone."""
     found = {}
-    for role in table.layout.optional:
+    for role in CONTENT_ROLES:
         named = table.candidates(role)
         if role in _JUDGES and not table.is_decided(role):
             named = {n: rank for n, rank in named.items() if _is_plausible(table, role, n)}
@@ -41,12 +41,12 @@ def choose_features(table: Table) -> dict[str, pd.Series]:
                 continue  # They may be further modalities. A run that needs pictures asks.
             if (cells := table.choose(role, fitting)) is not None:
                 found[role] = cells
-    for role in table.layout.optional:
+    for role in CONTENT_ROLES:
         if role not in found and (cells := table.choose(role)) is not None:
             found[role] = cells
     if "description" in found and "description" not in table.mapped:
         found["description"] = _with_short_descriptions(table, found["description"])
-    return {role: found[role] for role in table.layout.optional if role in found}
+    return {role: found[role] for role in CONTENT_ROLES if role in found}
 
 
 def with_line_breaks(cells: pd.Series) -> pd.Series:

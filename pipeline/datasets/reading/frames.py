@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from pipeline.datasets.columns import INTERACTIONS, ITEMS, Layout
 from pipeline.datasets.options import SourceOptions
-from pipeline.datasets.raw import RawData
+from pipeline.datasets.reading.joining import read_items_alone, read_shop
 from pipeline.datasets.reading.records import frame_text
-from pipeline.datasets.reading.shop import read_items_alone, read_shop
 from pipeline.datasets.reading.table import Table
+from pipeline.datasets.shop import Shop
 from pipeline.messages.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 _USUAL = SourceOptions()
 
 
-def read_frames(interactions: Any, items: Any = None, options: SourceOptions = _USUAL) -> RawData:
+def read_frames(interactions: Any, items: Any = None, options: SourceOptions = _USUAL) -> Shop:
     """Paths start at the working directory."""
     orders = _table(interactions, INTERACTIONS, "interactions", options)
     if items is interactions:
@@ -31,7 +31,7 @@ def read_frames(interactions: Any, items: Any = None, options: SourceOptions = _
 def read_interactions(
     table: Any, name: str, options: SourceOptions = _USUAL, items: Any = None
 ) -> pd.DataFrame:
-    return _shop(_table(table, INTERACTIONS, name, options), items, options).interactions
+    return _shop(_table(table, INTERACTIONS, name, options), items, options).events
 
 
 def read_items(table: Any, options: SourceOptions = _USUAL) -> pd.DataFrame:
@@ -39,7 +39,7 @@ def read_items(table: Any, options: SourceOptions = _USUAL) -> pd.DataFrame:
     return read_items_alone(found, options, Path.cwd())
 
 
-def _shop(orders: Table, items: Any, options: SourceOptions, is_wide: bool = False) -> RawData:
+def _shop(orders: Table, items: Any, options: SourceOptions, is_wide: bool = False) -> Shop:
     products = None if items is None else _table(items, ITEMS, "items", options)
     raw = read_shop({None: orders}, products, options, Path.cwd(), is_wide)
     for step in raw.account.removed:

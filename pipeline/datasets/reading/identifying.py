@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from pipeline.datasets.accounts import Account
 from pipeline.datasets.ids import is_guest
-from pipeline.datasets.raw import Account
 from pipeline.datasets.reading import content
 from pipeline.datasets.reading.lines import name_column, over_orders
 from pipeline.datasets.reading.products import Products

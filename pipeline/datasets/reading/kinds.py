@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from pipeline.datasets.accounts import Account
 from pipeline.datasets.columns import plain_name
 from pipeline.datasets.options import SourceOptions
-from pipeline.datasets.raw import Account
 from pipeline.datasets.reading import content
 from pipeline.datasets.reading.meanings import Meaning, meaning_of_kind
 from pipeline.datasets.reading.table import Table

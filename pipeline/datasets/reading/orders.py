@@ -6,10 +6,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from pipeline.datasets import values
+from pipeline.datasets.accounts import Account, large_loss, nothing_left
 from pipeline.datasets.ids import canonical_id, checked_ids, guest_ids, is_nothing, is_total
 from pipeline.datasets.masking import guests_step
 from pipeline.datasets.options import SourceOptions
-from pipeline.datasets.raw import Account
 from pipeline.datasets.reading.identifying import item_column, user_column
 from pipeline.datasets.reading.kinds import find_kinds, judge_kinds
 from pipeline.datasets.reading.lines import by_name, order_numbers, over_orders
@@ -19,7 +19,6 @@ from pipeline.datasets.reading.table import Table
 from pipeline.datasets.reading.times import is_day_first, is_placeholder, timestamps
 from pipeline.datasets.reading.timing import time_columns
 from pipeline.datasets.reading.undoing import undone_rows, unwanted_rows
-from pipeline.datasets.sieve import large_loss, nothing_left
 from pipeline.datasets.values import per_value
 from pipeline.messages.errors import UserError
 
@@ -34,13 +33,9 @@ _COLUMNS = ["user_id", "item_id", "rating", "timestamp", "split", "event", "is_g
 
 class Orders(NamedTuple):
     rows: pd.DataFrame
-    """As `RawData.interactions`, but under the file's row numbers."""
+    """As `Shop.events`, but under the file's row numbers."""
     removed: pd.DataFrame
     """`user_id, item_id, step` of the other rows, step by step. What is no id is missing."""
-    undone: pd.DataFrame
-    """Like `rows`: those of them that were cancelled, returned or never paid."""
-    guests: pd.DataFrame
-    """Those of them that lack only a customer to be a success."""
     items: pd.Series
     """Each row's item."""
     is_record: pd.Series
@@ -53,12 +48,7 @@ class Orders(NamedTuple):
             ids = per_value(rows["item_id"], lambda x: x.map(products).astype("str").fillna(x))
             return rows.assign(item_id=ids)
 
-        return self._replace(
-            rows=renamed(self.rows),
-            removed=renamed(self.removed),
-            undone=renamed(self.undone),
-            guests=renamed(self.guests),
-        )
+        return self._replace(rows=renamed(self.rows), removed=renamed(self.removed))
 
 
 def read_orders(
@@ -93,15 +83,15 @@ def read_orders(
 
     cells = _typed(table, cells, [is_record, is_named, is_kept], options, account)
     table.cells.forget(table.taken.get("timestamp", []))
-    is_undone = is_named & _any({step: faults[step] for step in _TAKEN_BACK})
-    is_guests = is_valid & ~is_named & cells.get("is_goal", True)
-    rows = cells if is_kept.all() else cells[is_kept]
-    rows = rows[[name for name, column in rows.items() if column.notna().any()]]
+    cells = cells[[name for name, column in cells.items() if (column.notna() & is_kept).any()]]
+    is_undone = is_record & _any({step: faults[step] for step in _TAKEN_BACK})
+    is_event = (is_valid | is_undone) & (is_named | cells.get("is_goal", True))
+    rows = cells.assign(user_id=cells["user_id"].where(is_named))
+    if is_undone.any():
+        rows["is_undone"] = is_undone
     return Orders(
-        rows=rows,
+        rows=rows if is_event.all() else rows[is_event],
         removed=removed,
-        undone=cells[is_undone],
-        guests=cells.filter(["item_id", "timestamp", "order_id"])[is_guests],
         items=cells["item_id"],
         is_record=is_record,
     )
@@ -263,7 +253,7 @@ def _times(table: Table, text: pd.DataFrame, options: SourceOptions, account: Ac
         account.notes.append(
             f"Warning: {len(found):,} rows of {table.label} have a date such as "
             f"{found.iloc[0]!r} in {column}, which stands for "
-            "no time. A split by time needs their real dates."
+            "no time."
         )
     return times
 

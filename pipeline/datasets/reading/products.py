@@ -6,15 +6,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pipeline.datasets.columns import ITEMS, plain_name
+from pipeline.datasets.accounts import Account
+from pipeline.datasets.columns import CONTENT_ROLES, ITEMS, plain_name
 from pipeline.datasets.ids import canonical, checked_ids, is_nothing, is_total
-from pipeline.datasets.raw import Account
+from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.reading import content
 from pipeline.datasets.reading.features import choose_features, with_line_breaks
 from pipeline.datasets.reading.lines import by_name, name_column
+from pipeline.datasets.reading.listing import listing_dates
 from pipeline.datasets.reading.rows import locations
 from pipeline.datasets.reading.table import Table
 from pipeline.datasets.reading.variants import find_variants, handle_column
+from pipeline.datasets.shop import LISTED
 from pipeline.datasets.values import is_among, per_value, refuse
 from pipeline.messages.errors import UserError
 
@@ -73,6 +76,11 @@ class Products:
         products = self._lookup(self._key, self._ids)
         return products[products != products.index]
 
+    def read_listing_dates(self, options: SourceOptions, account: Account) -> None:
+        """After the log, whose dates may show whether the day or the month comes first."""
+        if (dates := listing_dates(self._table, options, account)) is not None:
+            self._features[LISTED] = dates
+
     def frame(self, folder: Path, account: Account) -> pd.DataFrame:
         """`item_id`, the roles, and other columns by their plain names. Paths start at `folder`."""
         table = self._table
@@ -82,7 +90,7 @@ class Products:
         # Settings may call a column by its own name, which only a usual one loses to its role.
         renamed = {x[0] for role, x in table.taken.items() if self._is_renamed(role, x[0])}
         for place, name in enumerate(map(plain_name, table.header)):
-            if name and place not in renamed and name not in ITEMS.optional:
+            if name and place not in renamed and name not in CONTENT_ROLES:
                 items.setdefault(name, table.cells[place])
         for name in items.keys() - {"item_id", "image", "audio"}:
             items[name] = with_line_breaks(items[name])
@@ -114,6 +122,8 @@ class Products:
         return found.reset_index(drop=True)
 
     def _is_renamed(self, role: str, place: int) -> bool:
+        if role == "listed":  # Rules may still filter by the column as it was written.
+            return False
         is_usual = bool(ITEMS.ranks(role, [self._table.header[place]]))
         return role == "item_id" or role in self._table.mapped or is_usual
 

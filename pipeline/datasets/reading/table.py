@@ -6,8 +6,8 @@ from dataclasses import InitVar, dataclass, field
 import pandas as pd
 from more_itertools import chunked
 
+from pipeline.datasets.accounts import Account
 from pipeline.datasets.columns import USES, Layout, plain_name, words
-from pipeline.datasets.raw import Account
 from pipeline.datasets.reading.cells import Cells
 from pipeline.datasets.values import ABSENT
 from pipeline.messages.errors import UserError

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from pipeline.datasets.columns import ITEMS, plain_name
+from pipeline.datasets.moments import lots
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.reading import content
 from pipeline.datasets.reading.lines import name_column
 from pipeline.datasets.reading.orders import Orders
 from pipeline.datasets.reading.table import Table
+from pipeline.datasets.shop import customers_rows, times_of
 
 _AGREEMENT = 0.7
 _DESCRIBING = ("title", "description", "image")
@@ -92,9 +94,11 @@ def _title(table: Table, places: list[int]) -> str | None:
 
 def _latest_last(orders: Orders, table: Table) -> np.ndarray:
     """The rows' positions. A customer's row beats the others, which may say only "damaged"."""
+    rows = customers_rows(orders.rows)
     rank = np.full(len(table.cells), -np.inf)
-    rank[table.cells.index.isin(orders.rows.index)] = (
-        orders.rows["timestamp"].fillna(0) if "timestamp" in orders.rows else 0
-    )
-    positions = np.argsort(rank, kind="stable")
+    rank[table.cells.index.isin(rows.index)] = np.nan_to_num(times_of(rows))
+    drawn = np.zeros(len(rank), np.uint64)
+    if "timestamp" in rows:
+        drawn[np.isfinite(rank)] = lots(rows)
+    positions = np.lexsort((drawn, rank))
     return positions[orders.is_record.to_numpy()[positions]]

@@ -8,16 +8,17 @@ from typing import NamedTuple
 import pandas as pd
 from more_itertools import chunked
 
+from pipeline.datasets.accounts import Account
 from pipeline.datasets.fetching.http import checksums, obtain
 from pipeline.datasets.names import PAPER_CATEGORIES
 from pipeline.datasets.options import (
     SourceOptions,
     is_url,
 )
-from pipeline.datasets.raw import Account, RawData
 from pipeline.datasets.reading.products import first_filled
 from pipeline.datasets.reading.records import as_text, first_picture, read_records
 from pipeline.datasets.reading.rows import interactions_from
+from pipeline.datasets.shop import Shop
 from pipeline.datasets.sources.base import Source
 from pipeline.messages.errors import UserError
 from pipeline.messages.progress import progress
@@ -72,14 +73,14 @@ _LEADING_ASIN = re.compile(r"\{'asin': '([^']*)'")
 
 
 class Amazon(Source):
-    def load(self) -> RawData:
+    def load(self) -> Shop:
         edition, places = _places(self.options)
         reviews, metadata = (obtain(*place, self.download) for place in places)
         interactions = _read_reviews(reviews, edition)
         items = _read_metadata(metadata, edition, interactions)
-        return RawData(interactions, items, account=Account(notes=checksums(reviews, metadata)))
+        return Shop(interactions, items, account=Account(notes=checksums(reviews, metadata)))
 
-    def load_for_ratings(self) -> RawData:
+    def load_for_ratings(self) -> Shop:
         """A folder need not hold the metadata."""
         edition, (reviews, metadata) = _places(self.options)
         rows = _read_reviews(obtain(*reviews, self.download), edition, edition.review_details)
@@ -91,10 +92,10 @@ class Amazon(Source):
             if is_url(metadata[0]):
                 raise
             log.warning(f"{metadata[0]} has no {metadata[1]}, so prices are left out.")
-            return RawData(rows, pd.DataFrame({"item_id": []}, dtype="str"))
+            return Shop(rows, pd.DataFrame({"item_id": []}, dtype="str"))
         items = _read_metadata(path, edition, rows)
         prices = items["price"].str.replace(",", "").str.extract(r"^\$?([0-9]+\.?[0-9]*)$")[0]
-        return RawData(rows, items[["item_id"]].assign(price=prices.fillna("")))
+        return Shop(rows, items[["item_id"]].assign(price=prices.fillna("")))
 
 
 def _places(source: SourceOptions) -> tuple[Edition, list[tuple[str, str]]]:

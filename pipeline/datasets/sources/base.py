@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.datasets.names import SOURCES
 from pipeline.datasets.options import DownloadOptions, SourceOptions
-from pipeline.datasets.raw import RawData
+from pipeline.datasets.shop import Shop
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,9 @@ class Source(ABC):
     """A folder for files that the items name, if the source has to make them."""
 
     @abstractmethod
-    def load(self) -> RawData: ...
+    def load(self) -> Shop: ...
 
-    def load_for_ratings(self) -> RawData:
+    def load_for_ratings(self) -> Shop:
         """With the side features of the rating study, where it has others."""
         return self.load()
 

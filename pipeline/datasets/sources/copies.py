@@ -8,11 +8,11 @@ from more_itertools import chunked
 
 from pipeline.datasets.columns import INTERACTIONS, ITEMS
 from pipeline.datasets.options import SourceOptions
-from pipeline.datasets.raw import RawData
+from pipeline.datasets.reading.joining import read_shop
 from pipeline.datasets.reading.records import as_text, bounded_lines, open_text, read_records
 from pipeline.datasets.reading.rows import interactions_from
-from pipeline.datasets.reading.shop import read_shop
 from pipeline.datasets.reading.tables import read_file
+from pipeline.datasets.shop import Shop
 from pipeline.datasets.sources.base import Source
 from pipeline.messages.errors import UserError
 from pipeline.store.files import user_path
@@ -38,12 +38,12 @@ _NUTRIENTS = ["calories", "fat", "sugar", "sodium", "protein", "saturated_fat", 
 
 
 class Copy(Source):
-    def load(self) -> RawData:
+    def load(self) -> Shop:
         readers = {"yelp": _yelp, "netflix": _netflix, "foodcom": _foodcom}
         return readers[self.options.name](user_path(self.options.source or ""))
 
 
-def _yelp(folder: Path) -> RawData:
+def _yelp(folder: Path) -> Shop:
     reviews, businesses, users = (
         _file(folder, f"yelp_academic_dataset_{name}.json")
         for name in ("review", "business", "user")
@@ -52,7 +52,7 @@ def _yelp(folder: Path) -> RawData:
     places = ["state", "latitude", "longitude", "stars", "review_count", "is_open"]
     items = _fields(businesses, ["business_id", "name", "categories", *places])
     activity = ["review_count", "yelping_since", *_VOTES, "fans", "average_stars"]
-    return RawData(
+    return Shop(
         interactions_from(rows.set_axis(_ROLES + _VOTES, axis=1), str(reviews), None, _VOTES),
         items.set_axis(["item_id", "title", "description", *places], axis=1),
         _fields(users, ["user_id", *activity, *(f"compliment_{x}" for x in _COMPLIMENTS)]),
@@ -68,7 +68,7 @@ def _fields(path: Path, names: Sequence[str]) -> pd.DataFrame:
     return pd.concat(chunks).set_index("line")
 
 
-def _netflix(folder: Path) -> RawData:
+def _netflix(folder: Path) -> Shop:
     """A seeded sample of the ratings, as in the rating study."""
     files = sorted(folder.glob("combined_data_*.txt")) or [_file(folder, "combined_data_1.txt")]
     parts = [
@@ -87,7 +87,7 @@ def _netflix(folder: Path) -> RawData:
     with open_text(titles, "latin-1") as file:  # Commas in titles are not quoted.
         films = [line.strip().split(",", 2) for line in bounded_lines(file, titles)]
     items = pd.DataFrame([x for x in films if len(x) == 3], columns=["item_id", "year", "title"])
-    return RawData(rows.reset_index(drop=True), items.replace({"year": {"NULL": ""}}))
+    return Shop(rows.reset_index(drop=True), items.replace({"year": {"NULL": ""}}))
 
 
 def _netflix_rows(path: Path) -> Iterator[tuple[int, str, str, str, str]]:
@@ -105,16 +105,16 @@ def _netflix_rows(path: Path) -> Iterator[tuple[int, str, str, str, str]]:
                 )
 
 
-def _foodcom(folder: Path) -> RawData:
+def _foodcom(folder: Path) -> Shop:
     reviews, recipes = (_file(folder, f"RAW_{name}.csv") for name in ("interactions", "recipes"))
     options = SourceOptions(columns={"item_id": ["recipe_id"]}, guests=[])
     tables = read_file(reviews, INTERACTIONS, options), read_file(recipes, ITEMS, options)
     raw = read_shop({None: tables[0]}, tables[1], options, folder)
     kept = "item_id title description minutes contributorid submitted nsteps ningredients nutrition"
-    items = raw.items.reindex(columns=kept.split()).astype("str").fillna("")
+    items = raw.products.reindex(columns=kept.split()).astype("str").fillna("")
     nutrients = items.pop("nutrition").str.strip("[]").str.split(r",\s*", expand=True)
     items = items.join(nutrients.rename(columns=dict(enumerate(_NUTRIENTS))).fillna(""))
-    return RawData(raw.interactions, items, account=raw.account)
+    return Shop(raw.events, items, account=raw.account)
 
 
 def _file(folder: Path, name: str) -> Path:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw
 
-from pipeline.datasets.raw import RawData
+from pipeline.datasets.shop import Shop
 from pipeline.datasets.sources.base import Source
 
 log = logging.getLogger(__name__)
@@ -39,12 +39,12 @@ _CLOSINGS = ["Easy to clean.", "Ships in a day.", "Built to last.", "A thoughtfu
 
 
 class Demo(Source):
-    def load(self) -> RawData:
+    def load(self) -> Shop:
         log.info("Generating the demo shop. Its data is synthetic.")
         return generate(self.scratch)
 
 
-def generate(picture_folder: Path) -> RawData:
+def generate(picture_folder: Path) -> Shop:
     random = np.random.default_rng(0)
     kinds = [len(_SHAPES), len(_COLOURS), len(_USES), len(_MATERIALS)]
     traits = random.integers(kinds, size=(ITEMS, len(kinds)))
@@ -59,7 +59,7 @@ def generate(picture_folder: Path) -> RawData:
         description = f"{text} {random.choice(_CLOSINGS)}"
         rows.append([f"item-{number:03}", f"{line} {number:03}", description, picture.as_posix()])
     items = pd.DataFrame(rows, columns=["item_id", "title", "description", "image"])
-    return RawData(_purchases(traits, kinds, items["item_id"], random), items)
+    return Shop(_purchases(traits, kinds, items["item_id"], random), items)
 
 
 def _purchases(

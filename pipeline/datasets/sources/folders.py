@@ -45,15 +45,15 @@ def locate(source: SourceOptions) -> Tables:
         for part, names in _PART_NAMES.items()
         if (file := _only(path, rf"({names})\.tsv|.+\.({names})\.inter"))
     }
-    if len(parts) == len(_PART_NAMES):
+    if parts.keys() >= {"train", "test"}:
         return Tables(parts, items)
     if not parts and (
         table := _only(path, r".+\.inter|" + "|".join(map(re.escape, MOVIELENS_RATINGS)))
     ):
         return Tables({None: table}, items)
     raise UserError(
-        f"{path} is a folder, but has neither one .inter file, nor MovieLens's ratings, nor all of "
-        "train.tsv, val.tsv and test.tsv. Set dataset.interactions to the table itself."
+        f"{path} is a folder, but has neither one .inter file, nor MovieLens's ratings, nor both "
+        "train.tsv and test.tsv. Set dataset.interactions to the table itself."
     )
 
 

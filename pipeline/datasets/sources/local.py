@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from pipeline.datasets.columns import INTERACTIONS, ITEMS
 from pipeline.datasets.options import SourceOptions
-from pipeline.datasets.raw import RawData
 from pipeline.datasets.reading import movielens
-from pipeline.datasets.reading.shop import read_items_alone, read_shop
+from pipeline.datasets.reading.joining import read_items_alone, read_shop
 from pipeline.datasets.reading.tables import is_workbook, read_file
+from pipeline.datasets.shop import Shop
 from pipeline.datasets.sources.base import Source
 from pipeline.datasets.sources.folders import Tables, locate
 from pipeline.store.files import portable
@@ -20,11 +20,11 @@ _ELLIOT = ["user_id", "item_id", "rating", "timestamp"]
 
 
 class Local(Source):
-    def load(self) -> RawData:
+    def load(self) -> Shop:
         return load(self.options)
 
 
-def load(source: SourceOptions) -> RawData:
+def load(source: SourceOptions) -> Shop:
     tables = locate(source)
     orders = {
         part: read_file(path, INTERACTIONS, source, _ELLIOT if part else None)
@@ -58,7 +58,7 @@ def load_catalogue(source: SourceOptions) -> tuple[pd.DataFrame, str | None]:
     """The items, and the folder where their paths start."""
     if needs_log(source):
         raw = load(source)
-        return raw.items, raw.folder
+        return raw.products, raw.folder
     path = locate(source).items
     return load_items(path, source), portable(path.parent).as_posix() if path else None
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pipeline.datasets.fetching.http import checksums, obtain
 from pipeline.datasets.options import SourceOptions
-from pipeline.datasets.raw import RawData
+from pipeline.datasets.shop import Shop
 from pipeline.datasets.sources import local
 from pipeline.datasets.sources.base import Source
 from pipeline.datasets.sources.folders import MOVIELENS_ITEMS, MOVIELENS_RATINGS, MOVIELENS_USERS
@@ -19,7 +19,7 @@ _WANTED = (*MOVIELENS_RATINGS, *MOVIELENS_ITEMS, *MOVIELENS_USERS.values())
 
 
 class MovieLens(Source):
-    def load(self) -> RawData:
+    def load(self) -> Shop:
         path = obtain(self.options.source or HOME, f"{self.options.name}.zip", self.download)
         with tempfile.TemporaryDirectory() as folder:
             self._unpack(path, folder)

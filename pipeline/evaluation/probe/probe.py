@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.catalogue import Catalogue
 from pipeline.evaluation.probe.crossing import FOLDS, Ranking
 from pipeline.evaluation.probe.questions import KnownItems, NewItems
 from pipeline.evaluation.significance import Estimate, Scores, difference
@@ -41,19 +41,20 @@ class Worth(NamedTuple):
 class Probe:
     def __init__(
         self,
-        dataset: Dataset,
+        rows: pd.DataFrame,
         metric: str,
         most_items: int = MOST_ITEMS,
         groups: pd.Series | None = None,
         seed: int = 0,
         most_users: int = MOST_USERS,
     ) -> None:
-        """It keeps to the most taken items, and never reads a test row.
+        """It keeps to the most taken items of these rows, among which no test row belongs.
 
         Items with one label in `groups` are new together, so none is placed by its own copy.
         """
         keep_freed_memory()
-        r = dataset.catalogue.matrix(dataset.rows("train", "validation"))
+        catalogue = Catalogue.of(rows)
+        r = catalogue.matrix(rows)
         random = np.random.default_rng(seed)
         degrees = r.sum(0)
         # Ties in score go to the earlier item, so the order must say nothing.
@@ -64,7 +65,7 @@ class Probe:
         r = r[:, places]
         r = r[np.sort(random.permutation(np.flatnonzero(r.sum(1)))[:most_users])].sorted_indices()
         cutoff = int(metric.split("@")[1])
-        self.items: pd.Index = dataset.catalogue.items[places]
+        self.items: pd.Index = catalogue.items[places]
         self.metric = f"ndcg@{cutoff}"
         self._questions: dict[str, NewItems | KnownItems] = {
             "new_items": NewItems(r, cutoff),

@@ -14,14 +14,19 @@ import pyarrow as pa
 from more_itertools import ilen
 from tabulate import tabulate
 
+from pipeline.datasets.accounts import counts
 from pipeline.datasets.fetching.collector import Collector, why_absent
 from pipeline.datasets.names import SOURCES
-from pipeline.datasets.options import SplitOptions, is_url
-from pipeline.datasets.preparing.describing import prepared_inputs
-from pipeline.datasets.preparing.filtering import catalogue_of, prepare
-from pipeline.datasets.preparing.splitting import split
-from pipeline.datasets.raw import RawData
-from pipeline.datasets.sieve import Counts, counts
+from pipeline.datasets.options import is_url
+from pipeline.datasets.preparing import tally
+from pipeline.datasets.preparing.describing import inputs_of
+from pipeline.datasets.preparing.filtering import (
+    filtered,
+    screened,
+    with_working_pictures,
+)
+from pipeline.datasets.preparing.split import Split
+from pipeline.datasets.shop import LISTED, Shop
 from pipeline.datasets.sources.base import open_source
 from pipeline.extractors.features import Features
 from pipeline.messages.errors import UserError
@@ -29,7 +34,7 @@ from pipeline.project.config import Params, load_params, read_params
 from pipeline.project.decisions import Decision
 from pipeline.project.durations import describe_durations
 from pipeline.project.stages.check import checked_inputs, checked_plans
-from pipeline.project.stages.planning import extract_plan, prepare_plan
+from pipeline.project.stages.planning import extract_plan
 from pipeline.project.stages.resolving import resolve
 from pipeline.store.files import item_file
 
@@ -44,37 +49,60 @@ def preview() -> None:
     dataset = written.dataset
     is_public = dataset.family in SOURCES.built_in and dataset.name not in ("demo", "local")
     if is_public and (not dataset.source or is_url(dataset.source)):
-        checked_plans(resolve(written))
+        checked_plans(written, resolve(written))
         log.info("params.yaml is valid.")
         log.info(f"{dataset.name} is a download. `dvc repro prepare` fetches and filters it.")
         return
     with tempfile.TemporaryDirectory() as folder:
-        raw = open_source(dataset, written.download, Path(folder)).load()
-        if raw.account.roles:
-            log.info(f"\n{tabulate(raw.account.roles, 'keys', disable_numparse=True)}\n")
-        if raw.account.unused:
-            log.info("These columns are not used. Each is followed by the line that would use it.")
-            log.info(textwrap.indent("\n".join(raw.account.unused), "  ") + "\n")
-        log.info(_found(raw))
-        resolution = resolve(written, raw)
-        raw = _compact(raw)
+        shop = open_source(dataset, written.download, Path(folder)).load()
+        _tell_columns(shop)
+        resolution = resolve(written, shop)
+        shop = _compact(shop)
         pa.default_memory_pool().release_unused()
-        checked_plans(resolution, raw)
+        checked_plans(written, resolution, shop)
         log.info("params.yaml is valid.")
         if resolution.decisions:
             log.info(_decided(resolution.decisions))
         params = resolution.params
-        plan = prepare_plan(params)
-        checked_inputs(params, raw.items, raw.folder)
-        sieve, items = prepare(raw, params.dataset)
-        inputs = prepared_inputs(raw, items, plan.modalities, plan.filters)
+        filters = params.dataset
+        checked_inputs(params, shop.products, shop.folder)
+        passed = screened(shop, filters)
+        kept = filtered(passed, filters)
+        inputs = {m: inputs_of(kept, m, x, filters) for m, x in params.every_modality.items()}
         absent = {m: _check_files(params, m, x) for m, x in inputs.items()}
-    catalogue_of(sieve, items["item_id"], absent["visual"], params.dataset)
-    log.info(f"\n{sieve.as_text()}\n")
-    ids = pd.Index(items["item_id"])
-    row_ids = pd.Index(raw.item_order()["item_id"])
-    del raw  # A large log should not be held three times.
+    working = filtered(with_working_pictures(kept, absent["visual"], filters), filters)
+    log.info(f"\n{tally.as_text(shop, working)}\n")
+    _tell_inputs(params, inputs, kept.items, shop.item_order())
+    del shop, kept, working  # A large log should not be held several times.
     pa.default_memory_pool().release_unused()
+
+    passed = with_working_pictures(passed, absent["visual"], filters)
+    tables = Split.of(passed, filters, params.split).tables()
+    sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in tables.items())
+    log.info(f"The {params.split.method} split: {sizes}")
+    is_decided = any(x.key == "split.method" for x in resolution.decisions)
+    is_random = params.split.method in ("paper", "mmrec", "cold_items")
+    if "timestamp" in passed.events and is_random and not is_decided:
+        log.info(
+            "The rows have times, which this split ignores. To respect them: split.method: temporal"
+        )
+    if filters.keep_repeats and "buy_again" not in params.models:
+        log.info("Repeats count, so add their baseline to models: buy_again")
+    log.info(describe_durations(params, inputs, counts("train", tables["train"])))
+
+
+def _tell_columns(shop: Shop) -> None:
+    if shop.account.roles:
+        log.info(f"\n{tabulate(shop.account.roles, 'keys', disable_numparse=True)}\n")
+    if shop.account.unused:
+        log.info("These columns are not used. Each is followed by the line that would use it.")
+        log.info(textwrap.indent("\n".join(shop.account.unused), "  ") + "\n")
+    log.info(_found(shop))
+
+
+def _tell_inputs(
+    params: Params, inputs: dict[str, pd.DataFrame], ids: pd.Index, row_ids: pd.Index
+) -> None:
     for modality in params.used_modalities:
         extraction = extract_plan(params, modality)
         own = inputs[modality]
@@ -84,30 +112,12 @@ def preview() -> None:
             log.info(f"{file}: {width} values for each of {features.record['items']:,} items.")
         elif extraction.request.has_encoder:
             log.info(f"{modality}: {own['item_id'].nunique():,} of {len(ids):,} items have input.")
-    train = _check_split(sieve.rows, params.split)
-    is_decided = any(x.key == "split.method" for x in resolution.decisions)
-    is_random = params.split.method in ("paper", "mmrec", "cold_items")
-    if "timestamp" in sieve.rows and is_random and not is_decided:
-        log.info(
-            "The rows have times, which this split ignores. To respect them: split.method: temporal"
-        )
-    if params.dataset.keep_repeats and "buy_again" not in params.models:
-        log.info("Repeats count, so add their baseline to models: buy_again")
-    log.info(describe_durations(params, inputs, train))
 
 
-def _compact(raw: RawData) -> RawData:
+def _compact(shop: Shop) -> Shop:
     """The filters and the split each copy the rows, and from here on they are only counted."""
-    repeating = raw.interactions.columns.intersection(["user_id", "event"])
-    return replace(raw, interactions=raw.interactions.astype(dict.fromkeys(repeating, "category")))
-
-
-def _check_split(rows: pd.DataFrame, options: SplitOptions) -> Counts:
-    """Gives the size of the training part."""
-    parts = split(rows, options)
-    sizes = ", ".join(f"{len(part):,} {name}" for name, part in parts.items())
-    log.info(f"The {options.method} split: {sizes}")
-    return counts("train", parts["train"])
+    repeating = shop.events.columns.intersection(["user_id", "event"])
+    return replace(shop, events=shop.events.astype(dict.fromkeys(repeating, "category")))
 
 
 def _warn_of_bare_dates() -> None:
@@ -127,18 +137,19 @@ def _decided(decisions: Sequence[Decision]) -> str:
     return "\n".join([*lines, ""])
 
 
-def _found(raw: RawData) -> str:
-    rows = counts("read", raw.interactions)
+def _found(shop: Shop) -> str:
+    rows = counts("read", shop.customers)
     text = (
         f"Interactions: {rows['rows']:,} rows of {rows['users']:,} users and {rows['items']:,} "
-        f"items, with {', '.join(raw.interactions.columns)}."
+        f"items, with {', '.join(shop.customers.columns)}."
     )
-    if raw.guests is not None and len(raw.guests):
-        text += f"\nPurchases without a customer, which are never scored: {len(raw.guests):,}."
-    if raw.items.empty:
+    if guests := len(shop.standing) - rows["rows"]:
+        text += f"\nPurchases without a customer, which are never scored: {guests:,}."
+    if shop.products.empty:
         return f"{text}\nItems: no table."
-    filled = ", ".join(f"{name} ({(x != '').sum():,})" for name, x in raw.items.iloc[:, 1:].items())
-    return f"{text}\nItems: {len(raw.items):,}, with {filled or 'only their ids'}."
+    cells = shop.products.drop(columns=["item_id", LISTED], errors="ignore")
+    filled = ", ".join(f"{name} ({(x != '').sum():,})" for name, x in cells.items())
+    return f"{text}\nItems: {len(shop.products):,}, with {filled or 'only their ids'}."
 
 
 def _check_files(params: Params, modality: str, inputs: pd.DataFrame) -> list[str]:

@@ -1,180 +1,156 @@
-"""Fit the last run's choices on the project's tables as they are now."""
+"""Follow a model's recipe on the project's tables as they are now."""
 
 import logging
+import shlex
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 from pipeline.datasets.catalogue import Catalogue
-from pipeline.datasets.dataset import PARTS, Dataset
-from pipeline.datasets.merging import Export, Merge
-from pipeline.datasets.names import SOURCES
-from pipeline.datasets.preparing.describing import prepared_inputs
-from pipeline.datasets.preparing.filtering import catalogue_of, prepare
-from pipeline.datasets.preparing.splitting import split
-from pipeline.datasets.raw import RawData
-from pipeline.extractors.features import Features
+from pipeline.datasets.events import Events
+from pipeline.datasets.merging import Merge, log_of
+from pipeline.datasets.shop import Shop
 from pipeline.messages.errors import LargeRemovalError, UserError
 from pipeline.project import paths
 from pipeline.project.commands.update import agree, current_tables
-from pipeline.project.config import load_params
+from pipeline.project.commands.use import open_model, open_option
+from pipeline.project.config import Params, load_params
+from pipeline.project.recipes import is_whole, saved_recipe
 from pipeline.project.results import read_summary
-from pipeline.project.stages.fitting import planned_experiment, read_shop
-from pipeline.project.stages.inputs import read_dataset, read_raw
-from pipeline.project.stages.plans import (
-    DownloadPlan,
-    ExtractPlan,
-    PreparePlan,
-    SplitPlan,
-    read_cluster,
-)
+from pipeline.project.stages.inputs import read_shop
+from pipeline.project.stages.resolving import resolve
 from pipeline.saved import updating
 from pipeline.saved.changes import examples
-from pipeline.saved.encoders import Encoder
+from pipeline.saved.reading import remembered
 from pipeline.saved.recommender import Recommender
 from pipeline.saved.shelf import no_ids
-from pipeline.store.pictures import packed_ids
-from pipeline.store.tables import read_table
-from pipeline.training.experiment import Experiment, Shop
+from pipeline.store.files import file_digest
+from pipeline.training.fitting import fit
+from pipeline.training.recipe import Recipe
+from pipeline.training.workshop import Workshop
 
 log = logging.getLogger(__name__)
 
 
-def refit(model: Recommender, as_run: bool = False, asks: bool = True) -> Recommender:
-    """`as_run` takes the last run's copy of the tables. So does a dataset that never changes."""
-    summary = read_summary()
-    # A file's own word for its model could be any address, and must not be imported.
-    if model.name not in summary.runs:
-        raise UserError(f"The last run has no {model.name}. Add it to models, and run: dvc repro")
-    last = read_raw()
-    if not PreparePlan.read("prepare").modalities:
-        log.warning(
-            "Warning: the first release made the last run, so this takes that run's rows. For "
-            "today's tables, first run: dvc repro"
-        )
-        refitted = planned_experiment(model.name, PARTS).refit(model, model.name)
-        return replace(refitted, shelf=model.shelf)
-    experiment, model = _as_in_run(model)
-    shop = read_shop(experiment.dataset.features)._replace(products=last.items, tables=last)
-    source = DownloadPlan.read("download").source
-    if as_run or (source.family in SOURCES.built_in and source.name != "local"):
-        return _only_on_sale(experiment.to_save(model, model.name, shop, "all"), last)
+class _Earlier(NamedTuple):
+    """What today's tables are compared with."""
 
+    name: str
+    log: Events
+    on_sale: pd.Index
+    admitted: Catalogue
+    """They stay in the model, even where its filters would remove them."""
+
+
+def refit(file: Path, choice: str | None, asks: bool = True) -> Recommender:
+    """It renews the model in that file. Without one, or with a `choice`, it starts from that."""
     params = load_params()
-    if params.dataset.name != source.name:
+    renews = choice is None and file.is_file()
+    is_of_run = not renews and not (choice and Path(choice).is_file())
+    model = open_option(choice) if is_of_run else open_model(choice or str(file))
+    if is_of_run and (measured := read_summary().dataset) != params.dataset.name:
         raise UserError(
             f"params.yaml names the dataset {params.dataset.name}, and the last run had "
-            f"{source.name}. Run `dvc repro`, or fit on the last run's rows with --as-run."
+            f"{measured}. Run: dvc repro"
         )
-    tables = current_tables(params, shop.reading)
+    shop = current_tables(params, model.recipe["reading"])
+    recipe = saved_recipe(model, params if is_whole(model) else resolve(params, shop).params)
+    reading = recipe.reading | remembered(params.dataset, shop.account)
+    recipe = recipe.model_copy(update={"reading": reading})
+    earlier = _before_run(file, recipe) if is_of_run else _of_saved(model)
+    merge = Merge(earlier.log, shop, recipe.filters.min_rating, recipe.filters.keep_repeats)
     if asks:
-        _require_most_of(last, tables)
-    dataset, shop = _prepared(tables, experiment, shop)
-    saved = replace(experiment, dataset=dataset).to_save(model, model.name, shop, "all")
-    newer = _newer(last, tables, saved)
-    if len(newer.users) or len(newer.items):
-        update = agree(updating.admitting(saved, newer), tables, params, "never")
-        assert isinstance(update.after, Recommender)
-        saved = update.after
-    left = saved.log.catalogue.without(saved.catalogue)
-    if len(left.users) or len(left.items):
-        log.info(
-            f"The last run's filters leave out {len(left.users):,} users and "
-            f"{len(left.items):,} items that have rows."
-        )
-    return _only_on_sale(saved, tables)
+        _require_whole(earlier, merge, shop)
+    workshop = Workshop(cluster=params.cluster, download=params.download)
+    renewed = fit(shop, recipe, workshop=workshop).model
+    renewed = _with_newer(renewed, earlier, merge, shop, params)
+    _tell_what_is_left(renewed)
+    if renews:
+        _tell_of_newer_run(recipe, file)
+    return renewed
 
 
-def _as_in_run(model: Recommender) -> tuple[Experiment, Recommender]:
-    """The run's data with the model's modalities, and how far the run trusted new items."""
-    summary = read_summary()
-    name = model.name
-    experiment = planned_experiment(name, PARTS)
-    if model.modalities is not None and paths.option(name, model.modalities) in summary.options:
-        return experiment.only(model.modalities), model
-    run = Recommender.load(paths.model(name))
-    if run.content is None:
-        # A model without content is trained without the features, and meets them only here.
-        experiment = replace(experiment, dataset=read_dataset(PARTS, summary.extractors))
-        run = experiment.with_content(run, encoders={})
-    return experiment, replace(model, content=run.content)
+def _of_saved(model: Recommender) -> _Earlier:
+    on_sale = model.shelf.ids.difference(model.shelf.withdrawn)
+    return _Earlier("the saved model", model.log, on_sale, admitted=model.catalogue)
 
 
-def _require_most_of(last: RawData, tables: RawData) -> None:
-    sizes = {
-        "rows": (len(last.interactions), len(tables.interactions)),
-        "products": (len(last.items), len(tables.items)),
-    }
-    for what, (before, now) in sizes.items():
-        if updating.is_large(before - now, before):
+def _before_run(file: Path, recipe: Recipe) -> _Earlier:
+    """The model that would be replaced, unless it is another shop's. Otherwise the run's tables."""
+    shop = read_shop(paths.RAW)
+    nobody = Catalogue(no_ids(), no_ids())
+    try:
+        saved = Recommender.load(file)
+    except UserError:  # There is none, or it is damaged.
+        pass
+    else:
+        merge = Merge(saved.log, shop, saved.filters.min_rating, saved.repeats)
+        if merge.lacking < len(saved.log):
+            return _of_saved(saved)._replace(admitted=nobody)
+    on_sale = pd.Index(shop.products["item_id"]).difference(shop.off_sale)
+    return _Earlier("the last run", log_of(shop, recipe.filters.min_rating), on_sale, nobody)
+
+
+def _require_whole(earlier: _Earlier, merge: Merge, shop: Shop) -> None:
+    losses = {"rows": (merge.lacking, len(earlier.log))}
+    if shop.says_what_is_on_sale:
+        absent = earlier.on_sale.difference(pd.Index(shop.products["item_id"]))
+        losses["products"] = len(absent), len(earlier.on_sale)
+    for what, (lacking, whole) in losses.items():
+        if updating.is_large(lacking, whole):
             raise LargeRemovalError(
-                f"The tables have {now:,} {what}, and had {before:,} in the last run. A refit "
+                f"The tables lack {lacking:,} of the {whole:,} {what} of {earlier.name}. A refit "
                 "needs a whole export. Is this one cut off?"
             )
 
 
-def _prepared(tables: RawData, experiment: Experiment, shop: Shop) -> tuple[Dataset, Shop]:
-    """What the stages up to `train` would make of these tables. The cache spares most encoding."""
-    plan = PreparePlan.read("prepare")
-    sieve, items = prepare(tables, plan.filters)
-    ids = pd.Index(items["item_id"])
-    inputs = prepared_inputs(tables, items, plan.modalities, plan.filters)
-    failed = _failed_pictures(inputs["visual"])
-    vectors = {}
-    encoders = {}
-    for modality in experiment.dataset.features:
-        extract = ExtractPlan.decided(modality)
-        features = Features(
-            request=extract.request,
-            ids=ids,
-            inputs=inputs[modality],
-            row_ids=pd.Index(tables.item_order()["item_id"]),
-            impute=extract.impute,
-            download=DownloadPlan.read("download").download,
-            cluster=read_cluster(),
-        )
-        vectors[modality] = features.frame()
-        if modality == "visual" and extract.request.has_encoder:
-            failed = {item for item, _, _ in features.failures}
-        revision = features.record.get("revision", "")
-        declared = plan.modalities[modality]
-        if encoder := Encoder.of(
-            extract.request, revision, declared, plan.filters, inputs[modality]
-        ):
-            encoders[modality] = encoder
-    catalogue = catalogue_of(sieve, items["item_id"], failed, plan.filters)
-    dataset = Dataset.of(
-        parts=split(sieve.rows, SplitPlan.read("split").split),
-        catalogue=catalogue,
-        guests=tables.guests,
-        features={m: x.loc[catalogue.items].to_numpy(copy=True) for m, x in vectors.items()},
+def _with_newer(
+    model: Recommender, earlier: _Earlier, merge: Merge, shop: Shop, params: Params
+) -> Recommender:
+    """What the filters removed although an update has taken it in, or would."""
+    newer = earlier.admitted.joined(merge.added.named)
+    if model.content:
+        products = pd.Index(shop.products["item_id"]).difference(earlier.on_sale)
+        newer = newer.joined(Catalogue(no_ids(), products.difference(earlier.log.catalogue.items)))
+    left_out = model.left_out
+    wanted = Catalogue(
+        users=left_out.users.intersection(newer.users),
+        items=left_out.items.intersection(newer.items) if model.content else no_ids(),
     )
-    return dataset, shop._replace(products=tables.items, encoders=encoders, tables=tables)
-
-
-def _failed_pictures(inputs: pd.DataFrame) -> set[str]:
-    """Those that failed in the last run, and are still at the same place."""
-    unchanged = inputs.merge(read_table(paths.inputs("visual")))
-    return set(unchanged["item_id"]) - set(packed_ids(paths.IMAGES))
-
-
-def _newer(last: RawData, tables: RawData, model: Recommender) -> Catalogue:
-    """What the filters removed, although it is new or has new rows. An update would keep it."""
-    least = model.reading.get("min_rating")
-    added = Merge(Export.of(last, least).taken, Export.of(tables, least), model.repeats).added
-    products = pd.Index(tables.items["item_id"]).difference(pd.Index(last.items["item_id"]))
-    newer = added.named.joined(Catalogue(no_ids(), products))
-    return newer.without(model.catalogue)
-
-
-def _only_on_sale(model: Recommender, tables: RawData) -> Recommender:
-    if not tables.says_what_is_on_sale:
+    if not len(wanted.users) and not len(wanted.items):
         return model
-    absent = model.catalogue.items.difference(pd.Index(tables.items["item_id"]))
-    shelf = model.shelf.withdrawing(absent)
-    if len(shelf.withdrawn):
+    after = agree(updating.admitting(model, wanted), shop, params, "never").after
+    assert isinstance(after, Recommender)
+    absent = after.catalogue.items.intersection(shop.off_sale)
+    return replace(after, shelf=after.shelf.withdrawing(absent))
+
+
+def _tell_what_is_left(model: Recommender) -> None:
+    left = model.log.named.without(model.catalogue)
+    if len(left.users) or len(left.items):
+        log.info(
+            f"The model's filters leave out {len(left.users):,} users and {len(left.items):,} "
+            "items that have rows."
+        )
+    if len(model.shelf.withdrawn):
         log.info(
             "No list will hold the items that the table of products lacks or does not have on "
-            f"sale: {examples(shelf.withdrawn)}."
+            f"sale: {examples(model.shelf.withdrawn)}."
         )
-    return replace(model, shelf=shelf)
+
+
+def _tell_of_newer_run(recipe: Recipe, file: Path) -> None:
+    if not paths.SUMMARY.exists() or file_digest(paths.SUMMARY) == recipe.run:
+        return
+    summary = read_summary()
+    name = summary.default_option
+    option = summary.options[name]
+    chosen = {m: summary.extractors[m]["extractor"] for m in option["modalities"]}
+    own = {m: x.request.name for m, x in recipe.encodings.items()}
+    if (option["model"], chosen) != (recipe.model, own):
+        encoders = f" with {' and '.join(chosen.values())}" if chosen else ""
+        target = [] if file == paths.SAVED else [str(file)]
+        command = shlex.join(["receval", "refit", *target, "--model", name])
+        log.info(f"A newer run chose {option['model']}{encoders}. To switch to it, run: {command}")

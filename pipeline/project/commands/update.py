@@ -3,19 +3,18 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from pipeline.datasets.raw import RawData
+from pipeline.datasets.shop import Shop
 from pipeline.datasets.sources.base import open_source
 from pipeline.extractors.precomputed import precomputed
 from pipeline.project.config import Params, load_params
 from pipeline.saved.changes import Update
-from pipeline.saved.reading import remembered, source_options
+from pipeline.saved.reading import source_options
 from pipeline.saved.recommender import Recommender
 from pipeline.saved.updating import Removal, with_tables
 from pipeline.store.files import cache_folder, digest, user_path
@@ -40,7 +39,7 @@ def turn_at(file: Path) -> Iterator[None]:
         lock.release()
 
 
-def current_tables(params: Params, reading: Mapping[str, Any]) -> RawData:
+def current_tables(params: Params, reading: Mapping[str, Any]) -> Shop:
     """Pictures that the source makes go to the cache, where a server can still find them."""
     source = source_options(reading, params.dataset)
     scratch = cache_folder() / "sources" / digest(source.model_dump())[:32]
@@ -50,20 +49,18 @@ def current_tables(params: Params, reading: Mapping[str, Any]) -> RawData:
 
 def update(model: Recommender, removal: Removal = "ask") -> Update:
     params = load_params()
-    if not model.reading:  # Version 1 remembers nothing.
-        model = replace(model, reading=remembered(params.dataset, params.dataset))
-    return agree(model, current_tables(params, model.reading), params, removal)
+    return agree(model, current_tables(params, model.recipe["reading"]), params, removal)
 
 
-def agree(model: Recommender, tables: RawData, params: Params, removal: Removal) -> Update:
+def agree(model: Recommender, tables: Shop, params: Params, removal: Removal) -> Update:
     features = _precomputed(params, model, tables)
     return with_tables(model, tables, removal, features, params.download)
 
 
-def _precomputed(params: Params, model: Recommender, tables: RawData) -> dict[str, pd.DataFrame]:
+def _precomputed(params: Params, model: Recommender, tables: Shop) -> dict[str, pd.DataFrame]:
     """The vectors in the files that params.yaml names, for the model's modalities."""
-    row_ids = pd.Index(tables.item_order()["item_id"])
-    ids = row_ids.union(pd.Index(tables.interactions["item_id"].unique()))
+    row_ids = tables.item_order()
+    ids = row_ids.union(pd.Index(tables.events["item_id"].unique()))
     found = {}
     for modality in model.content.maps if model.content else []:
         if modality in params.used_modalities and (file := params.request(modality).file):

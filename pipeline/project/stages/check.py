@@ -12,7 +12,7 @@ from pipeline.extractors.catalogue import WITHOUT_ENCODER
 from pipeline.messages.errors import UserError
 from pipeline.project.config import Params, load_params
 from pipeline.project.decisions import Resolution, models_needing_content
-from pipeline.project.scaffold import has_stage, require_stages
+from pipeline.project.scaffold import require_current_stages
 from pipeline.project.stages import planning
 from pipeline.project.stages.plans import plan_file
 from pipeline.project.stages.resolving import resolve
@@ -23,16 +23,16 @@ from pipeline.store.files import digest, write_json
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pipeline.datasets.raw import RawData
+    from pipeline.datasets.shop import Shop
 
 
 def run() -> None:
+    require_current_stages()
     params = load_params()
-    require_stages(params.used_modalities, params.split.windows)
     _require_file_names(params.models)
     resolution = resolve(params)
     _require_runners(resolution.params)
-    for stage, plan in checked_plans(resolution).items():
+    for stage, plan in checked_plans(params, resolution).items():
         write_json(plan_file(stage), plan)
     write_json(plan_file("cluster"), params.cluster.model_dump())
 
@@ -48,8 +48,6 @@ def _require_file_names(models: list[str]) -> None:
 def _require_runners(params: Params) -> None:
     """An encoder that the user listed must be at hand before any other has worked."""
     for modality in params.raced_modalities:
-        if not has_stage("race"):
-            raise UserError("dvc.yaml has no stage for a race. Run: receval init --upgrade")
         if getattr(params.extractor, modality) == "auto":
             continue
         for name in params.field(modality):
@@ -57,8 +55,10 @@ def _require_runners(params: Params) -> None:
                 checkpoints.resolve(name, spec)
 
 
-def checked_plans(resolution: Resolution, raw: "RawData | None" = None) -> planning.Plans:
-    """`raw` spares a second reading, if the caller has the tables already."""
+def checked_plans(
+    written: Params, resolution: Resolution, shop: "Shop | None" = None
+) -> planning.Plans:
+    """`shop` spares a second reading, if the caller has the tables already."""
     params = resolution.params
     if params.cluster.address:
         require_ray()
@@ -66,16 +66,16 @@ def checked_plans(resolution: Resolution, raw: "RawData | None" = None) -> plann
     is_strict = not params.ratings.algorithms
     inputs = {}
     if params.dataset.name == "local":
-        inputs = checked_inputs(params, *_catalogue(params, raw), is_strict)
+        inputs = checked_inputs(params, *_catalogue(params, shop), is_strict)
     if is_strict:
-        _require_content_for_models(resolution)
+        _require_content_for_models(written, params)
     plans = planning.data_plans(params, inputs) | planning.extraction_plans(params, inputs)
     # The rating track has its own rows and split, so `auto` must not change its items either.
-    for_ratings = params.model_copy(update={"dataset": resolution.written.dataset})
+    for_ratings = params.model_copy(update={"dataset": written.dataset})
     return plans | planning.model_plans(resolution) | planning.rating_plans(for_ratings, plans)
 
 
-def _catalogue(params: Params, raw: "RawData | None") -> "tuple[pd.DataFrame, str | None]":
+def _catalogue(params: Params, shop: "Shop | None") -> "tuple[pd.DataFrame, str | None]":
     """This stage runs on every `dvc repro`, and must not read a large log each time."""
     import pandas as pd  # Slow to import.
 
@@ -84,8 +84,8 @@ def _catalogue(params: Params, raw: "RawData | None") -> "tuple[pd.DataFrame, st
     source = params.dataset.part(SourceOptions)
     if not local.needs_log(source):
         return local.load_catalogue(source)
-    if raw:
-        return raw.items, raw.folder
+    if shop:
+        return shop.products, shop.folder
     code = fingerprints.code(Path(local.__file__))
     key = digest([planning.source_files(source), source.model_dump(), code])
     with Cache("catalogues") as cache:
@@ -119,11 +119,10 @@ def checked_inputs(
     return found
 
 
-def _require_content_for_models(resolution: Resolution) -> None:
-    params = resolution.params
+def _require_content_for_models(written: Params, params: Params) -> None:
     if params.used_modalities or not (needy := models_needing_content(params)):
         return
-    if skipped := resolution.written.used_modalities:
+    if skipped := written.used_modalities:
         raise UserError(
             f"No item has {' or '.join(skipped)} input, but every listed model needs item "
             f"features: {', '.join(needy)}. Give dataset.items a table with content, or add a "

@@ -10,14 +10,17 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from pipeline.datasets.dataset import PARTS, Dataset
-from pipeline.datasets.events import without
+from pipeline.datasets.catalogue import Catalogue
+from pipeline.datasets.events import Events, without
+from pipeline.datasets.preparing import tally
+from pipeline.datasets.shop import successes
+from pipeline.datasets.values import PARTS
 from pipeline.evaluation.evidence import Evidence, Ranks
 from pipeline.evaluation.options import discovery_key, owned_key
 from pipeline.evaluation.slices import slices
 from pipeline.messages.errors import UserError
 from pipeline.project import paths
-from pipeline.project.stages.inputs import read_dataset
+from pipeline.project.stages.inputs import read_catalogue, read_part
 from pipeline.project.stages.plans import EvaluatePlan
 from pipeline.report.answer import as_json
 from pipeline.report.gallery import build_gallery, customers, sample_customers
@@ -87,15 +90,16 @@ def _without_skipped(plan: EvaluatePlan) -> EvaluatePlan:
 class _Window:
     """One test period. Most splits have no other."""
 
-    def __init__(self, dataset: Dataset, plan: EvaluatePlan) -> None:
-        options = plan.evaluation
-        is_by_time = plan.split.catches_up
-        if is_by_time:
-            dataset = dataset.as_training("validation")
-        dataset = dataset.narrowed(options.cold_users, options.cold_items)
-        test = dataset.rows("test")
-        self.catalogue = dataset.catalogue
-        matrix = self.catalogue.matrix(dataset.rows("train"))
+    def __init__(
+        self, train: pd.DataFrame, test: pd.DataFrame, whole: Catalogue, plan: EvaluatePlan
+    ) -> None:
+        """`train` holds all the rows that its models have learnt from."""
+        trained = Catalogue.of(train)
+        self.catalogue = Catalogue(
+            users=whole.users if plan.evaluation.cold_users else trained.users,
+            items=whole.items if plan.evaluation.cold_items else trained.items,
+        )
+        matrix = self.catalogue.matrix(train)
         answers = self.catalogue.held_out(test)
         self.held_out = HeldOut(answers)
         self.popularity = matrix.sum(0)
@@ -103,12 +107,12 @@ class _Window:
             raise UserError(
                 "No user with a test row has a training row. Set evaluation.cold_users."
             )
-        self.slices = slices(matrix, answers, is_by_time)
-        self._owned = dataset.part("train").goals.among(self.catalogue).ones
+        self.slices = slices(matrix, answers, plan.split.catches_up)
+        self._owned = self.catalogue.matrix(successes(train))
         self.discovered = HeldOut(without(answers, self._owned))
         self.users = self.catalogue.users[self.held_out.users]
         self.rows = test[test["user_id"].isin(self.users)].dropna(axis=1, how="all")
-        self.sampled = sample_customers(dataset.rows("train"), self.rows)
+        self.sampled = sample_customers(Events.of(train).rows(), self.rows)
 
     def owned_share(self, everyone: np.ndarray) -> float:
         """In percent, of the test users' listed items."""
@@ -134,17 +138,24 @@ class _Test:
     """Scores one seed's lists at a time, and collects the results."""
 
     def __init__(self, plan: EvaluatePlan) -> None:
-        dataset = read_dataset(PARTS)
         self._plan = plan
-        self.windows = [_Window(dataset.window(n + 1), plan) for n in range(plan.split.windows)]
+        train, validation, test = map(read_part, PARTS)
+        catalogue = read_catalogue()
+        learnt = [train]
+        if read_json(paths.SPLIT / "split.json")["catches_up"]:
+            learnt.append(validation)
+        self.windows = []
+        for number in range(1, plan.split.windows + 1):
+            own = _in_window(test, number)
+            self.windows.append(_Window(pd.concat(learnt), own, catalogue, plan))
+            learnt.append(own)
         self.rows = pd.concat(window.rows for window in self.windows)
-        parts = [dataset.rows(part)[["user_id", "item_id"]] for part in PARTS]
+        parts = [rows[["user_id", "item_id"]] for rows in (train, validation, test)]
         counted = (*parts, *(window.users for window in self.windows))
         self.identity = digest(
             [int(pd.util.hash_pandas_object(x, index=False).sum()) for x in counted]
         )
-        first = dataset.window(1)
-        is_known = first.rows("validation")["item_id"].isin(first.rows("train")["item_id"].unique())
+        is_known = validation["item_id"].isin(train["item_id"].unique())
         self.new_item_share = 1 - float(is_known.mean())
         self._keys = list(dict.fromkeys([*plan.evaluation.keys, plan.metric]))
         self.user_metrics = [x for x in self._keys if x.split("@")[0] in get_args(UserMetric)]
@@ -198,12 +209,14 @@ class _Test:
         return [row[key] for row in self.per_seed if row["model"] == name]
 
 
-def _in_window(lists: pd.DataFrame, number: int) -> pd.DataFrame:
-    return lists[lists["window"] == number] if "window" in lists else lists
+def _in_window(rows: pd.DataFrame, number: int) -> pd.DataFrame:
+    return rows[rows["window"] == number] if "window" in rows else rows
 
 
 def _summary(plan: EvaluatePlan, test: _Test, records: dict[str, Any]) -> Summary:
     split = read_json(paths.SPLIT / "split.json")
+    account = read_json(paths.PREPARED / "account.json")
+    removed = account["removed"] + split["removed"]
     keys = plan.evaluation.keys
     if plan.repeats:
         keys = [*keys, discovery_key(plan.metric), owned_key(plan.metric)]
@@ -223,15 +236,17 @@ def _summary(plan: EvaluatePlan, test: _Test, records: dict[str, Any]) -> Summar
         protocol=plan.protocol,
         masked=plan.masked,
         sizes=split["sizes"],
-        removed=read_json(paths.PREPARED / "filters.json") + split["removed"],
-        item_changes=read_json(paths.PREPARED / "item_changes.json") + split["item_changes"],
-        notes=read_json(paths.PREPARED / "notes.json"),
-        roles=read_json(paths.PREPARED / "roles.json"),
+        removed=removed,
+        item_changes=tally.item_changes(
+            account["items_read"], removed, split["items_without_rows"]
+        ),
+        notes=account["notes"],
+        roles=account["roles"],
         decisions=plan.decisions,
         seeds=plan.seeds,
         extractors=extractors,
         shuffled=shuffled,
-        probe=read_json(paths.PROBE) if plan.has_probe else None,
+        probe=read_json(paths.PROBE),
         runs=runs,
         metric=plan.metric,
         metrics={name: over_seeds(name, statistics.fmean) for name in runs},

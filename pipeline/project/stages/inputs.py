@@ -1,37 +1,60 @@
-"""Read earlier stages' outputs."""
+"""The files in which one stage hands a shop or a split to the next."""
 
 import json
-from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 
+from pipeline.datasets.accounts import Account
 from pipeline.datasets.catalogue import Catalogue
-from pipeline.datasets.dataset import Dataset
-from pipeline.datasets.raw import Account, RawData
+from pipeline.datasets.preparing.split import Split
+from pipeline.datasets.shop import Shop
 from pipeline.messages.errors import UserError
 from pipeline.project import paths
-from pipeline.store.features import FeatureStore
-from pipeline.store.tables import read_metadata, read_table
+from pipeline.store.files import read_json, write_json
+from pipeline.store.tables import read_metadata, read_table, write_table
+
+_EVENTS = "interactions.parquet"
+_PRODUCTS = "items.parquet"
 
 
-def read_account() -> Account:
-    metadata = read_metadata(paths.RAW / "interactions.parquet")
-    return Account(**json.loads(metadata.get("account", "{}")))
+def write_shop(folder: Path, shop: Shop) -> None:
+    state = {key: getattr(shop, key) for key in ("is_one_table", "is_screened", "is_cored")}
+    write_table(folder / _EVENTS, shop.events, "interactions", account=vars(shop.account))
+    write_table(folder / _PRODUCTS, shop.products, "items", folder=shop.folder or "", state=state)
 
 
-def read_raw() -> RawData:
-    interactions = paths.RAW / "interactions.parquet"
-    items = paths.RAW / "items.parquet"
-    guests = paths.RAW / "guests.parquet"
-    account = read_account()
-    return RawData(
-        interactions=read_table(interactions),
-        items=read_table(items),
-        folder=read_metadata(items).get("folder") or None,
-        account=account,
-        guests=read_table(guests) if guests.exists() else None,
-        items_from_orders=account.settled.get("items_from_orders", False),
+def read_shop(folder: Path) -> Shop:
+    about = read_metadata(folder / _PRODUCTS)
+    return Shop(
+        events=read_table(folder / _EVENTS),
+        products=read_table(folder / _PRODUCTS),
+        folder=about.get("folder") or None,
+        account=read_account(folder),
+        **json.loads(about.get("state", "{}")),
     )
+
+
+def read_account(folder: Path) -> Account:
+    return Account(**json.loads(read_metadata(folder / _EVENTS).get("account", "{}")))
+
+
+def write_known(split: Split) -> None:
+    """All that a fit may know. It holds no row that tests the last one."""
+    shop = split.without_last_window().shop
+    write_shop(paths.KNOWN, shop.bare())
+    fixed = None if shop.fixed_items is None else shop.fixed_items.tolist()
+    about = {"starts": split.starts, "catches_up": split.catches_up, "fixed_items": fixed}
+    write_json(paths.KNOWN / "parts.json", about)
+
+
+def read_known() -> Split:
+    about = read_json(paths.KNOWN / "parts.json")
+    shop = read_shop(paths.KNOWN)
+    if about["fixed_items"] is not None:
+        shop = replace(shop, fixed_items=pd.Index(about["fixed_items"], dtype="str"))
+    return Split(shop, about["starts"], about["catches_up"])
 
 
 def read_part(name: str) -> pd.DataFrame:
@@ -40,15 +63,6 @@ def read_part(name: str) -> pd.DataFrame:
     return read_table(paths.SPLIT / f"{name}.parquet")
 
 
-def read_dataset(parts: Iterable[str], modalities: Iterable[str] = ()) -> Dataset:
-    """With these parts of the split, and those of the modalities that have an extractor."""
-    users, items = (pd.Index(read_part(f"{side}s")[f"{side}_id"]) for side in ("user", "item"))
-    stores = {modality: FeatureStore(paths.features(modality)) for modality in modalities}
-    features = {m: x.vectors(items) for m, x in stores.items() if x.metadata["extractor"] != "none"}
-    rows = {name: read_part(name) for name in parts}
-    if not paths.CONTEXT.exists():  # An earlier release made this split.
-        return Dataset.of(rows, Catalogue(users, items), features)
-    if "validation" in rows:
-        rows["validation"] = pd.concat([rows["validation"], read_table(paths.CONTEXT)])
-    guests = read_table(paths.PREPARED / "guests.parquet" if "test" in rows else paths.GUESTS)
-    return Dataset.of(rows, Catalogue(users, items), features, guests)
+def read_catalogue() -> Catalogue:
+    """Of all parts together."""
+    return Catalogue(*(pd.Index(read_part(f"{side}s")[f"{side}_id"]) for side in ("user", "item")))

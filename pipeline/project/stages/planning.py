@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipeline.datasets.names import SOURCES
-from pipeline.datasets.options import FilterOptions, SourceOptions, is_url, reading_keys
+from pipeline.datasets.options import FilterOptions, SourceOptions, is_url
 from pipeline.datasets.sources.folders import locate
 from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.catalogue import AUTO
@@ -16,7 +16,7 @@ from pipeline.models import MODELS
 from pipeline.project import paths
 from pipeline.project.config import Params
 from pipeline.project.decisions import Resolution
-from pipeline.project.scaffold import has_stage
+from pipeline.project.recipes import encoding_of, fixes_items, recipe_of
 from pipeline.project.stages import plans
 from pipeline.ratings.process import installed_versions
 from pipeline.settings.modalities import MAIN_COLUMNS
@@ -24,10 +24,13 @@ from pipeline.store import fingerprints
 from pipeline.store.files import digest, files_under, item_file, read_json, user_path
 from pipeline.store.fingerprints import PACKAGE
 from pipeline.training.options import ContentOptions
+from pipeline.training.recipe import Recipe
 
 if TYPE_CHECKING:
     import pandas as pd
 
+# Lists are written at least this long, whatever the cutoffs.
+_LIST_LENGTH = 20
 _TEMPLATES = list(PACKAGE.glob("report/templates/*"))
 
 Plans = dict[str, dict[str, Any]]
@@ -39,12 +42,20 @@ def data_plans(params: Params, inputs: Inputs) -> Plans:
     prepare = prepare_plan(params)
     download = plans.DownloadPlan(source=source, download=params.download)
     images = plans.ImagesPlan(download=params.download)
+    split = plans.SplitPlan(
+        filters=_without_text(prepare.filters), split=params.split, fixes_items=fixes_items(params)
+    )
     return {
         **_plan("download", download, source_files(source), SOURCES.file(source.family)),
         **_plan("prepare", prepare),
         **_plan("images", images, _item_files(inputs, "visual")),
-        **_plan("split", plans.SplitPlan(filters=prepare.filters, split=params.split)),
+        **_plan("split", split),
     }
+
+
+def _without_text(filters: FilterOptions) -> FilterOptions:
+    """For the stages that get a screened shop, so that other text does not make them run again."""
+    return filters.model_copy(update={"text_fields": None})
 
 
 def prepare_plan(params: Params) -> plans.PreparePlan:
@@ -82,7 +93,7 @@ def race_plan(params: Params) -> plans.RacePlan:
     return plans.RacePlan(
         modalities=list(params.every_modality),
         runners=[extract_plan(params, m, name) for m in raced for name in params.field(m)],
-        built_in=[m for m in raced if getattr(params.extractor, m) == "auto"],
+        may_fail=[m for m in raced if getattr(params.extractor, m) == "auto"],
         settled=[extract_plan(params, m) for m in settled],
         items=params.extractor.race_items,
         metric=params.training.metric,
@@ -110,31 +121,38 @@ def _extraction(params: Params, name: str, extractor: str, inputs: Inputs) -> di
 
 def model_plans(resolution: Resolution) -> Plans:
     params = resolution.params
-    reading = reading_keys(params.dataset, params.dataset)
+    seeds = list(range(params.seed, params.seed + params.seeds))
+    cutoffs = [_LIST_LENGTH, int(params.training.metric.split("@")[1]), *params.evaluation.cutoffs]
     found: Plans = {}
     for name, cause in resolution.skipped_models.items():
-        found |= _plan(f"train/{name}", plans.TrainPlan(skipped_because=cause))
+        skipped = plans.TrainPlan(recipe=Recipe(model=name), skipped_because=cause)
+        found |= _plan(f"train/{name}", skipped)
     for name in params.models:
-        plan = plans.TrainPlan(**dict(params.fitting(name)))
-        found |= _train_plan(name, plan, reading)
+        recipe = recipe_of(params, name)
+        left_out = {"filters": _without_text(recipe.filters), "content": ContentOptions()}
+        recipe = recipe.model_copy(update=left_out)
+        found |= _train_plan(plans.TrainPlan(recipe=recipe, seeds=seeds, list_length=max(cutoffs)))
+    # DVC looks for a digest for a skipped model too.
+    listed = [*params.models, *resolution.skipped_models]
     content = plans.ContentPlan(
-        models=resolution.written.models,  # DVC looks for a digest for a skipped one too.
-        modalities=params.used_modalities,
+        models={name: params.model_settings.get(name, {}) for name in listed},
+        encodings={
+            m: [encoding_of(params, m, name) for name in params.field(m)]
+            for m in params.used_modalities
+        },
         content=params.content,
-        described_by=_described_by(params),
     )
     masks_both = params.evaluation.mask_validation or params.split.catches_up
     masked = "training and validation" if masks_both else "training"
     evaluate = plans.EvaluatePlan(
         dataset=params.dataset.name,
-        seeds=plan.seeds,
+        seeds=seeds,
         evaluation=params.evaluation,
         metric=params.training.metric,
         modalities=params.shown_modalities,
         split=params.split,
         raced=params.raced_modalities,
         rivals={m: _rivals(params, m) for m in params.used_modalities if _rivals(params, m)},
-        has_probe=has_stage("probe"),
         protocol=params.protocol,
         masked="" if params.dataset.keep_repeats else f"their {masked} items",
         repeats=params.dataset.keep_repeats,
@@ -147,26 +165,21 @@ def model_plans(resolution: Resolution) -> Plans:
         modalities=params.used_modalities,
         content=ContentOptions(shuffle=params.content.shuffle),
         metric=params.training.metric,
+        seed=params.split.seed,
     )
     found |= _plan("probe", probe)
     found |= _plan("content", content, None, *map(MODELS.file, content.models))
     return found | _plan("evaluate", evaluate) | _plan("report", plans.Plan(), None, *_TEMPLATES)
 
 
-def _train_plan(name: str, plan: plans.TrainPlan, reading: dict[str, Any]) -> Plans:
-    """The saved model remembers `reading`. Settings can declare files and other models."""
-    words = set(_words([plan.settings, plan.search_space]))
-    inputs: dict[str, Any] = {"reading": reading}
+def _train_plan(plan: plans.TrainPlan) -> Plans:
+    """Settings can declare files and other models."""
+    name = plan.recipe.model
+    words = set(_words([plan.recipe.settings, plan.recipe.search_space]))
+    files = None
     if name not in MODELS.built_in:
-        files = fingerprints.declared(words, MODELS.file(name))
-        inputs["files"] = fingerprints.contents(sorted(files))
-    return _plan(f"train/{name}", plan, inputs, *_model_files(name, words))
-
-
-def _described_by(params: Params) -> str:
-    """How a saved model makes a new item's input."""
-    modalities = {m: params.every_modality[m].model_dump() for m in params.used_modalities}
-    return digest([modalities, params.dataset.text_fields])
+        files = fingerprints.contents(sorted(fingerprints.declared(words, MODELS.file(name))))
+    return _plan(f"train/{name}", plan, files, *_model_files(name, words))
 
 
 def _rivals(params: Params, modality: str) -> list[str]:

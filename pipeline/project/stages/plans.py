@@ -5,13 +5,14 @@ stage exactly when something that it can see has changed.
 """
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field
 
 from pipeline.cluster.options import LOCAL, ClusterOptions
 from pipeline.datasets.options import DownloadOptions, FilterOptions, SourceOptions, SplitOptions
 from pipeline.evaluation.options import AnswerOptions, EvaluationOptions
+from pipeline.extractors.encoding import Encoding
 from pipeline.extractors.request import Request
 from pipeline.messages.errors import UserError
 from pipeline.project import paths
@@ -19,7 +20,8 @@ from pipeline.ratings.options import RatingOptions
 from pipeline.settings import Settings
 from pipeline.settings.modalities import Modality
 from pipeline.store.files import read_json
-from pipeline.training.options import ContentOptions, FitOptions
+from pipeline.training.options import ContentOptions
+from pipeline.training.recipe import Recipe
 
 
 def plan_file(stage: str) -> Path:
@@ -47,8 +49,7 @@ class DownloadPlan(Plan):
 
 class PreparePlan(Plan):
     filters: FilterOptions
-    modalities: dict[str, Modality] = Field(default_factory=dict)
-    """The first release's plans have none."""
+    modalities: dict[str, Modality]
 
 
 class ImagesPlan(Plan):
@@ -58,6 +59,7 @@ class ImagesPlan(Plan):
 class SplitPlan(Plan):
     filters: FilterOptions
     split: SplitOptions
+    fixes_items: bool
 
 
 class ExtractPlan(Plan):
@@ -82,31 +84,54 @@ class ExtractPlan(Plan):
 class RacePlan(Plan):
     modalities: list[str]
     runners: list[ExtractPlan] = Field(default_factory=list)
-    built_in: list[str] = Field(default_factory=list)
-    """The modalities whose list is `auto`."""
+    may_fail: list[str] = Field(default_factory=list)
+    """The modalities in whose field an encoder that cannot run drops out."""
     settled: list[ExtractPlan] = Field(default_factory=list)
     """Of the modalities that have one encoder."""
     items: int = 2000
+    has_heats: bool = True
     metric: str = "ndcg@20"
     tolerance: float = 0
     seed: int = 0
 
 
 class ContentPlan(Plan):
-    models: list[str]
-    modalities: list[str]
+    models: dict[str, dict[str, Any]]
+    """Each with its settings."""
+    encodings: dict[str, list[Encoding]]
+    """By modality, those that may have made its features."""
     content: ContentOptions
-    described_by: str = ""
-    """A digest of the settings that make an item's input, which a saved model remembers."""
+
+
+class Stored(Settings):
+    """One modality's features."""
+
+    encoding: Encoding
+    items: int
+    """How many have a vector of their own. They come first in the store."""
+    files: dict[str, str]
+    """By path, the digest of each file that a model reads for them."""
+
+
+class ModelContent(Settings):
+    """What the stage `content` tells one model."""
+
+    options: ContentOptions = ContentOptions()
+    stored: dict[str, Stored] = Field(default_factory=dict)
 
 
 class ProbePlan(Plan):
     modalities: list[str]
     content: ContentOptions
     metric: str
+    seed: int
 
 
-class TrainPlan(Plan, FitOptions):
+class TrainPlan(Plan):
+    recipe: Recipe
+    """Without its content, on which only some models depend."""
+    seeds: list[int] = Field(default_factory=list)
+    list_length: int = 0
     skipped_because: str = ""
     """DVC makes a stage for each listed model, even for one that this data cannot serve."""
 
@@ -120,8 +145,6 @@ class EvaluatePlan(Plan):
     modalities: list[str]
     content: ContentOptions
     split: SplitOptions
-    has_probe: bool
-    """An earlier release's dvc.yaml has no such stage."""
     raced: list[str] = Field(default_factory=list)
     rivals: dict[str, list[str]] = Field(default_factory=dict)
     """By modality that did not race, the encoders that could."""

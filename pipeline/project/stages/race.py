@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from pipeline.messages.errors import UserError
 from pipeline.project import paths
 from pipeline.project.stages.plans import RacePlan
 from pipeline.store.files import write_json
@@ -17,7 +18,11 @@ def run() -> None:
     if plan.runners:
         from pipeline.project.stages.racing import race  # PyTorch is slow to import.
 
-        winners, record = race(plan)
+        _, runners, winners = race(plan)
+        for runner in runners:
+            if runner.modality not in winners:
+                raise UserError(f"No encoder for {runner.modality} could run. {runner.failure}")
+            record.setdefault(runner.modality, {})[runner.name] = runner.as_record()
     # One small file for each modality, so that only a new winner is extracted again.
     for modality in plan.modalities:
         write_json(paths.winner(modality), {"winner": winners.get(modality)})

@@ -1,5 +1,6 @@
-"""The race on a project's prepared items, for its stage and for `receval screen`."""
+"""The race on a project's prepared items, for its stage, for the probe and for `receval screen`."""
 
+import logging
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
@@ -9,47 +10,77 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from pipeline.evaluation.probe.probe import TooSmallError
+from pipeline.evaluation.probe.probe import MOST_ITEMS, QUESTIONS, TooSmallError
 from pipeline.evaluation.race import Encoded, Race, Runner
 from pipeline.extractors.imputation import imputed_matrix
 from pipeline.messages.errors import UserError
 from pipeline.project import paths
 from pipeline.project.stages.extract import features_of
-from pipeline.project.stages.inputs import read_dataset
-from pipeline.project.stages.plans import ExtractPlan, RacePlan
+from pipeline.project.stages.inputs import read_part
+from pipeline.project.stages.plans import ExtractPlan, ProbePlan, RacePlan
+from pipeline.store.features import FeatureStore
 from pipeline.store.files import digest
 from pipeline.store.pictures import read_shards
 from pipeline.store.tables import read_table
+from pipeline.training.content import shuffled
 
+log = logging.getLogger(__name__)
 # Content that so many items share is a placeholder, and says nothing of any of them.
 _PLACEHOLDER_SHARE = 0.1
 
 
-def race(plan: RacePlan) -> tuple[dict[str, str], dict[str, Any]]:
-    """Each modality's winner, and the record of its field."""
-    runners = [runner(x, may_fail=x.request.modality in plan.built_in) for x in plan.runners]
-    modalities = list(dict.fromkeys(x.modality for x in runners))
-    contest = start(plan, modalities)
+def race(plan: RacePlan) -> tuple[Race, list[Runner], dict[str, str]]:
+    """With its runners, and the winner's name for each modality in which any could run."""
+    runners = [_runner(x, may_fail=x.request.modality in plan.may_fail) for x in plan.runners]
+    modalities = dict.fromkeys(x.modality for x in runners)
+    contest = _start(modalities, plan.metric, plan.seed, plan.tolerance)
     try:
-        winners = contest.run(runners, [*map(runner, plan.settled)], plan.items)
+        winners = contest.run(runners, [*map(_runner, plan.settled)], plan.items, plan.has_heats)
     except TooSmallError as error:
         raise UserError(f"{error} Name one encoder for each modality.") from None
-    if failed := [m for m in modalities if m not in winners]:
-        cause = next(x.failure for x in runners if x.modality == failed[0])
-        raise UserError(f"No encoder for {failed[0]} could run. {cause}")
-    names = {m: winner.name if winner else "none" for m, winner in winners.items()}
-    record = {m: {x.name: x.as_record() for x in runners if x.modality == m} for m in modalities}
-    return names, record
+    return contest, runners, {m: x.name if x else "none" for m, x in winners.items()}
 
 
-def start(plan: RacePlan, modalities: Iterable[str]) -> Race:
-    dataset = read_dataset(("train", "validation"))
-    groups = same_content(dataset.catalogue.items, modalities)
-    return Race(dataset, plan.metric, plan.tolerance, groups, plan.seed)
+def probe(plan: ProbePlan) -> dict[str, Any]:
+    """One round, in which each modality's stored features run alone."""
+    stores = {m: FeatureStore(paths.features(m)) for m in plan.modalities}
+    runners = [
+        Runner(m, name, partial(_stored, store, m if plan.content.shuffles(m) else None))
+        for m, store in stores.items()
+        if (name := store.metadata["extractor"]) != "none"  # Nobody may have won the race.
+    ]
+    if not runners:
+        return {}
+    contest = _start([x.modality for x in runners], plan.metric, plan.seed)
+    try:
+        contest.heat(runners, MOST_ITEMS)
+    except TooSmallError as error:
+        log.warning(error)
+        return {}
+    return {
+        "metric": contest.probe.metric,
+        "items": len(contest.probe.items),
+        "control": {question: contest.probe.scores(question).value for question in QUESTIONS},
+        "modalities": {x.modality: x.worth.findings for x in runners if x.worth},
+    }
 
 
-def runner(plan: ExtractPlan, may_fail: bool = False) -> Runner:
+def _start(modalities: Iterable[str], metric: str, seed: int, tolerance: float = 0) -> Race:
+    train = read_part("train")
+    validation = read_part("validation")
+    items = pd.Index(pd.concat([train["item_id"], validation["item_id"]]).unique()).sort_values()
+    return Race(train, validation, metric, same_content(items, modalities), seed, tolerance)
+
+
+def _runner(plan: ExtractPlan, may_fail: bool = False) -> Runner:
     return Runner(plan.request.modality, plan.request.name, partial(_encode, plan), may_fail)
+
+
+def _stored(store: FeatureStore, shuffled_as: str | None, ids: pd.Index) -> Encoded:
+    vectors = store.vectors(ids)
+    if shuffled_as:
+        vectors = shuffled(vectors, shuffled_as)
+    return Encoded(vectors, len(ids), seconds_for_all=0)
 
 
 def _encode(plan: ExtractPlan, ids: pd.Index) -> Encoded:
@@ -58,7 +89,7 @@ def _encode(plan: ExtractPlan, ids: pd.Index) -> Encoded:
     items = features.record["items"]
     everything = read_table(paths.inputs(plan.request.modality))["item_id"].nunique()
     seconds = features.record["seconds"]
-    return Encoded(vectors, items, seconds, seconds_for_all=seconds * everything / items)
+    return Encoded(vectors, items, seconds_for_all=seconds * everything / items)
 
 
 def same_content(items: pd.Index, modalities: Iterable[str]) -> pd.Series:

@@ -11,8 +11,8 @@ import pandas as pd
 from tabulate import tabulate
 
 from pipeline.datasets.options import SourceOptions
-from pipeline.datasets.preparing.describing import prepared_inputs
-from pipeline.datasets.preparing.filtering import prepare
+from pipeline.datasets.preparing.describing import inputs_of
+from pipeline.datasets.preparing.filtering import filtered
 from pipeline.datasets.sources.base import Source, open_source
 from pipeline.extractors.features import Features
 from pipeline.messages.errors import UserError
@@ -93,25 +93,23 @@ def _vectors(source: Source, problem: Problem, plan: RatingsPlan) -> dict[str, p
     if 2 * len(pairs.merge(problem.rows[["user_id", "item_id"]].drop_duplicates())) < len(pairs):
         problem.notes.append(f"auto uses no vectors: {paths.FEATURES} was made from other data.")
         return {}
-    raw = source.load()
+    shop = source.load()
+    filters = plan.prepare.filters
     found = {}
     try:
-        items = prepare(raw, plan.prepare.filters)[1]
+        kept = filtered(shop, filters)
     except UserError as error:  # Under `protocol: auto`, the other stages have looser filters.
         problem.notes.append(f"auto uses no vectors. {error}")
         return {}
-    inputs = prepared_inputs(raw, items, plan.prepare.modalities, plan.prepare.filters)
-    ids = pd.Index(items["item_id"])
-    row_ids = pd.Index(raw.item_order()["item_id"])
     for request in plan.requests:
         modality = request.modality
         # For the same reason, a file may lack items that these filters keep.
-        impute = plan.prepare.filters.missing == "impute" or bool(request.file)
+        impute = filters.missing == "impute" or bool(request.file)
         features = Features(
             request=request,
-            ids=ids,
-            inputs=inputs[modality],
-            row_ids=row_ids,
+            ids=kept.items,
+            inputs=inputs_of(kept, modality, plan.prepare.modalities[modality], filters),
+            row_ids=shop.item_order(),
             impute=impute,
             download=plan.download,
             cluster=read_cluster(),

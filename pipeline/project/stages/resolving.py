@@ -14,26 +14,26 @@ from pipeline.store.files import digest
 
 if TYPE_CHECKING:
     from pipeline.datasets.preparing.shape import Shape
-    from pipeline.datasets.raw import RawData
+    from pipeline.datasets.shop import Shop
 
 
-def resolve(written: Params, raw: "RawData | None" = None) -> Resolution:
-    """`raw` spares a second reading, if the caller has the tables already."""
-    return without_idle_baselines(_decided(written, raw))
+def resolve(written: Params, shop: "Shop | None" = None) -> Resolution:
+    """`shop` spares a second reading, if the caller has the tables already."""
+    return without_idle_baselines(_decided(written, shop), written.models)
 
 
-def _decided(written: Params, raw: "RawData | None") -> Resolution:
+def _decided(written: Params, shop: "Shop | None") -> Resolution:
     if written.protocol != "auto":
-        return Resolution(written=written, params=written)
+        return Resolution(params=written)
     if written.dataset.name == "local":
-        return decide(written, _shape(written, raw))
+        return decide(written, _shape(written, shop))
     try:
-        return Resolution(written=written, params=written.changed({"protocol": "default"}))
+        return Resolution(params=written.changed({"protocol": "default"}))
     except UserError as error:
         raise UserError(f"{PARAMS}: {error}") from None
 
 
-def _shape(params: Params, raw: "RawData | None") -> "Shape":
+def _shape(params: Params, shop: "Shop | None") -> "Shape":
     """`check` runs on every `dvc repro`, and must not read a large log each time."""
     from pipeline.datasets.preparing import shape  # pandas is slow to import.
     from pipeline.datasets.sources import local
@@ -54,6 +54,6 @@ def _shape(params: Params, raw: "RawData | None") -> "Shape":
     with Cache("shapes") as cache:
         if entry := cache.get([key]).get(key):
             return shape.Shape.model_validate_json(entry.value)
-        found = shape.measure(raw or local.load(source), filters, params.split, modalities)
+        found = shape.measure(shop or local.load(source), filters, params.split, modalities)
         cache.put({key: Entry(found.model_dump_json().encode())})
     return found

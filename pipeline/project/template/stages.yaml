@@ -42,9 +42,7 @@ stages:
     cmd: python -P -m pipeline stage split
     deps:
       - data/plans/split.json
-      - data/prepared/interactions.parquet
-      - data/prepared/guests.parquet
-      - data/prepared/item_ids.parquet
+      - data/prepared/screened
       - data/prepared/inputs/visual.parquet
       - data/images
     outs:
@@ -60,8 +58,6 @@ stages:
       - data/images
       - data/split/train.parquet
       - data/split/validation.parquet
-      - data/split/users.parquet
-      - data/split/items.parquet
     outs:
       - data/race
       - data/races.json
@@ -135,6 +131,7 @@ stages:
     deps:
       - data/plans/content.json
       - data/features
+      - data/prepared/inputs
     outs:
       - data/content
 
@@ -144,10 +141,10 @@ stages:
     deps:
       - data/plans/probe.json
       - data/features
+      - data/prepared/inputs
+      - data/images
       - data/split/train.parquet
       - data/split/validation.parquet
-      - data/split/users.parquet
-      - data/split/items.parquet
     outs:
       - data/probe.json
     metrics:
@@ -172,13 +169,8 @@ stages:
       deps:
         - data/plans/train/${item}.json
         - data/content/${item}.json
-        - data/split/train.parquet
-        - data/split/validation.parquet
-        - data/split/earlier_windows.parquet
-        - data/split/context.parquet
-        - data/split/guests.parquet
+        - data/split/known
         - data/split/users.parquet
-        - data/split/items.parquet
       outs:
         - data/runs/${item}
 

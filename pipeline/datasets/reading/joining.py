@@ -6,16 +6,16 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from pipeline.datasets.accounts import Account, Counts
 from pipeline.datasets.ids import canonical_id
 from pipeline.datasets.options import SourceOptions
-from pipeline.datasets.raw import Account, RawData
 from pipeline.datasets.reading.baskets import unfolded
 from pipeline.datasets.reading.orders import Orders, read_orders
 from pipeline.datasets.reading.products import Products
 from pipeline.datasets.reading.table import Table
 from pipeline.datasets.reading.unused import unused_columns
 from pipeline.datasets.reading.wide import items_in
-from pipeline.datasets.sieve import Counts
+from pipeline.datasets.shop import Shop, customers_rows, joined
 from pipeline.datasets.values import is_among
 
 
@@ -25,7 +25,7 @@ def read_shop(
     options: SourceOptions,
     folder: Path,
     is_wide: bool = False,
-) -> RawData:
+) -> Shop:
     """`orders` has a table for each part of a split, or one under None. Paths start at `folder`.
 
     `is_wide` says that the user has named the one table of orders for the items too.
@@ -52,6 +52,8 @@ def read_shop(
         if len(variants := products.variants()):
             parts[None] = parts[None].under_products(variants)
     found = no_items()
+    if products and not from_orders:
+        products.read_listing_dates(options, account)
     if products:
         found = _without_excluded(products.frame(folder, account), options, account)
     if from_orders:
@@ -60,16 +62,14 @@ def read_shop(
     for table in filter(None, [next(iter(orders.values())), items or from_orders]):
         account.unused += unused_columns(table)
     labelled = [x.rows.assign(split=part) if part else x.rows for part, x in parts.items()]
-    rows = pd.concat(labelled, ignore_index=True)
-    _count_removed(rows, pd.concat([x.removed for x in parts.values()]), account)
-    return RawData(
-        rows,
-        found,
+    rows = joined(labelled)
+    _count_removed(customers_rows(rows), pd.concat([x.removed for x in parts.values()]), account)
+    return Shop(
+        events=rows,
+        products=found,
         folder=folder.as_posix() if products else None,
         account=account,
-        guests=pd.concat([x.guests for x in parts.values()], ignore_index=True),
-        undone=pd.concat([x.undone for x in parts.values()], ignore_index=True),
-        items_from_orders=from_orders is not None,
+        is_one_table=from_orders is not None,
     )
 
 
