@@ -1,9 +1,11 @@
+import re
 import subprocess
 import sys
 
 import pytest
 from ruamel.yaml import YAML
 
+from docs.generate import project_files
 from pipeline.messages.errors import UserError
 from pipeline.project import scaffold
 from pipeline.project.config import load_params, parse_params
@@ -46,24 +48,33 @@ def test_a_mistake_names_the_key_and_what_is_valid(given, message):
         parse_params(given)
 
 
-def test_the_template_states_the_defaults():
-    assert load_params(scaffold.TEMPLATE / "defaults.yaml") == parse_params({"protocol": "auto"})
+@pytest.mark.parametrize("protocol", ["auto", "default", "paper", "mmrec"])
+def test_a_new_project_leaves_every_value_to_its_protocol(tmp_path, protocol):
+    scaffold.create(tmp_path)
+    written = YAML(typ="safe").load(tmp_path / "params.yaml") | {"protocol": protocol}
+    assert parse_params(written) == parse_params({"protocol": protocol})
+
+
+def test_a_new_project_explains_each_setting_and_starts_with_the_newcomers(tmp_path):
+    scaffold.create(tmp_path)
+    text = (tmp_path / "params.yaml").read_text()
+    lines = [line for line in text.splitlines() if ": " in line and "{checkpoint: " not in line]
+    assert [line for line in lines if not re.search(r"# \S", line)] == []
+    first = YAML(typ="safe").load(text.partition("\n\n")[0])
+    assert list(first) == ["models", "seeds", "protocol", "dataset"]
+    assert list(first["dataset"])[:3] == ["name", "interactions", "items"]
+    assert re.search(r"\n  epochs: null +#.*\b200\b", text)
 
 
 def test_this_repository_is_a_project_from_the_template():
-    # Without -P, an experiment's copy of this checkout runs its own copy of the code.
-    stages = (scaffold.TEMPLATE / "stages.yaml").read_text().replace("python -P", "python")
-    assert YAML(typ="safe").load(stages) == YAML(typ="safe").load(REPOSITORY / "dvc.yaml")
+    """If it is not, run: python -m docs.generate"""
+    for path, text in project_files().items():
+        assert path.read_text(encoding="utf-8") == text
+    assert "-P" not in (REPOSITORY / "dvc.yaml").read_text()
     for name in ("data-readme", "dvc-config", "dvcignore"):
         assert (REPOSITORY / scaffold.FILES[name]).read_text() == (
             scaffold.TEMPLATE / name
         ).read_text()
-    # Values may differ: an experiment rewrites them.
-    ours, template = (
-        YAML(typ="safe").load(path)
-        for path in (REPOSITORY / "params.yaml", scaffold.TEMPLATE / "defaults.yaml")
-    )
-    assert ours.keys() == template.keys()
 
 
 def test_init_makes_a_committed_project_and_overwrites_nothing(tmp_path):
@@ -89,9 +100,11 @@ def test_an_upgrade_leaves_the_protocol_alone(tmp_path, written, protocol):
     assert load_params(tmp_path / "params.yaml").protocol == protocol
 
 
-def test_check_imports_nothing_heavy(tmp_path):
-    scaffold.create(tmp_path)
-    code = "import sys, pipeline.cli as c; c.stage('check'); print(*sys.modules)"
+def test_init_and_check_import_nothing_heavy(tmp_path):
+    code = (
+        "import pathlib, sys, pipeline.cli as c; c.init(pathlib.Path()); c.stage('check'); "
+        "print(*sys.modules)"
+    )
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
     assert not {"torch", "numba", "transformers", "pandas"} & set(output.split())
 

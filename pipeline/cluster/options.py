@@ -10,8 +10,9 @@ from pipeline.settings import Settings
 
 class ClusterOptions(Settings):
     address: str | None = None
-    """Null for no Ray, `local` for a private Ray on this machine, or a running cluster's."""
+    """null (no Ray), local (a private Ray), auto or HOST:PORT (a running cluster)."""
     cpus_per_task: int = Field(1, ge=1)
+    """The cores that each task gets."""
 
     def pool(self, build: Callable[[], State], wants_gpu: bool = False) -> Pool[State]:
         if self.address is None:

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from pipeline.datasets.columns import INTERACTIONS, ITEMS
 from pipeline.datasets.names import AMAZON_EDITIONS, COPIES, SOURCES
 from pipeline.settings import Settings
+from pipeline.settings.marks import ENCODE, FIRST, FIT, OPEN
 
 COMPRESSED = (".gz", ".bz2", ".xz")
 
@@ -56,32 +57,42 @@ class Settled(Settings):
 
 
 class SourceOptions(Settings):
-    name: str = "demo"
-    interactions: str | None = None
-    items: str | None = None
+    name: Annotated[str, FIRST] = "demo"
+    """demo (synthetic), local for your own tables, or a public dataset such as baby."""
+    interactions: Annotated[str | None, FIRST] = None
+    """For local: a table with user_id and item_id, or another tool's folder."""
+    items: Annotated[str | None, FIRST] = None
+    """For local: a table with item_id, title, description, image, audio."""
     source: str | None = None
-    """The address or folder that holds a public dataset's files, if not its makers' own."""
-    columns: dict[Role, Names] = Field(default_factory=dict)
-    """For both tables. A timestamp may name two: the date, and the time of day. [] is none."""
+    """For public datasets: another address, or a folder with their files."""
+    columns: Annotated[dict[Role, Names], FIRST, ENCODE, FIT] = Field(default_factory=dict)
+    """For local: other column names, as in {user_id: shopper}."""
     header: list[str] | None = None
-    """The column names of an interactions file that has no header row."""
+    """For local: the columns of a file without a header, as in [user, item]."""
     encoding: str | None = None
-    """For both tables."""
-    sheet: Names = Field(default_factory=list)
-    items_columns: dict[Role, Names] = Field(default_factory=dict)
+    """For local: the text encoding of both tables, if it is not UTF-8."""
+    sheet: Annotated[Names, OPEN] = Field(default_factory=list)
+    """For local: the workbook's sheet, or a list of sheets."""
+    items_columns: Annotated[dict[Role, Names], ENCODE, FIT] = Field(default_factory=dict)
+    """Like columns, for the items alone."""
     items_header: list[str] | None = None
+    """Like header, for the items."""
     items_encoding: str | None = None
-    items_sheet: Names = Field(default_factory=list)
-    date_format: str | None = None
-    guests: Names | None = None
-    """The user ids that stand for nobody in particular, in place of the usual ones."""
-    keep_returns: bool = False
-    goal: Names | None = None
-    """The kinds of event that count as a success. By default, those that mean a purchase."""
-    context: Names | None = None
-    """The other kinds that stay in the log. By default, those that are known to show interest."""
-    exclude_items: Names = Field(default_factory=list)
-    """Ids that are no products, such as postage."""
+    """Like encoding, for the items alone."""
+    items_sheet: Annotated[Names, OPEN] = Field(default_factory=list)
+    """Like sheet, for the items."""
+    date_format: Annotated[str | None, FIT] = None
+    """For local: such as '%d/%m/%Y', where 01/02/2024 could be either month."""
+    guests: Annotated[Names | None, FIT] = None
+    """For local: user ids that are nobody's. By default guest, null and the like."""
+    keep_returns: Annotated[bool, OPEN, FIT] = False
+    """For local: true counts returns, and cancelled or unpaid orders, as purchases."""
+    goal: Annotated[Names | None, FIT] = None
+    """For local: the kinds of event that are a success. By default the purchases."""
+    context: Annotated[Names | None, FIT] = None
+    """For local: the other kinds that stay. By default views, baskets and the like."""
+    exclude_items: Annotated[Names, ENCODE, FIT] = Field(default_factory=list)
+    """For local: ids that are no products, such as [POST]."""
 
     @property
     def settled(self) -> Settled:
@@ -103,6 +114,7 @@ class SourceOptions(Settings):
     @field_validator("columns", "items_columns")
     @classmethod
     def _one_column_each(cls, given: dict[Role, list[str]], info: ValidationInfo) -> Any:
+        """A timestamp may name the date and the time of day. [] says that there is no column."""
         for role, names in given.items():
             fewest = 1 if role in INTERACTIONS.required else 0
             most = 2 if role == "timestamp" else 1
@@ -159,45 +171,62 @@ class LaterSourceOptions(SourceOptions):
 
 
 class FilterOptions(Settings):
-    min_interactions: int = Field(5, ge=0)
-    min_rating: float | None = None
-    missing: Literal["drop", "impute"] = "drop"
-    strip_html: bool = True
-    text_fields: list[str] | None = Field(None, min_length=1)
-    """Columns joined into an item's text. By default its description, or else its title."""
-    keep_untaken: bool = False
-    """Keep the items of the items table that nobody has taken, so that models can list them."""
-    keep_repeats: bool = False
-    """Count each time that a user takes an item, and let it be recommended to them again."""
-    drop_nan_substrings: bool = False
+    min_interactions: Annotated[int, FIRST, OPEN, FIT] = Field(5, ge=0)
+    """Users and items with fewer rows are dropped. Under auto, none are."""
+    min_rating: Annotated[float | None, FIT] = None
+    """Rows that are rated lower are dropped. By default only those rated below 0."""
+    missing: Annotated[Literal["drop", "impute"], FIRST, OPEN, FIT] = "drop"
+    """Items without picture or text: drop, or impute as auto does."""
+    strip_html: Annotated[bool, OPEN, ENCODE, FIT] = True
+    """Tags and entities in titles and text are resolved."""
+    text_fields: Annotated[list[str] | None, ENCODE] = Field(None, min_length=1)
+    """Such as [title, description]. By default the description, else the title."""
+    keep_untaken: Annotated[bool, OPEN, FIT] = False
+    """true keeps the items that nobody has taken. Under auto, the data decides."""
+    keep_repeats: Annotated[bool, FIRST, OPEN, FIT] = False
+    """true lets an item be taken, and recommended, again. auto keeps frequent repeats."""
+    drop_nan_substrings: Annotated[bool, OPEN] = False
     """The paper's faulty filter, which also drops "maintenance" and "Nancy"."""
 
 
 class DownloadOptions(Settings):
     workers: int = Field(16, ge=1, le=256)
+    """Connections at once."""
     timeout_seconds: float = Field(20, gt=0)
+    """The longest silence. A whole attempt at a picture may take three times that."""
     retries: int = Field(4, ge=0)
+    """Further attempts after a passing fault."""
     max_image_megabytes: float = Field(50, gt=0)
+    """A larger picture is refused."""
     max_audio_megabytes: float = Field(200, gt=0)
+    """A larger sound is refused."""
     max_file_gigabytes: float = Field(50, gt=0)
+    """A larger dataset file is refused."""
     allow_private_addresses: bool = False
-    """For pictures and sounds: their addresses come from the data, and so are not trusted."""
+    """true lets the data name pictures and sounds on your own network."""
     max_failure_share: float = Field(0.2, ge=0, le=1)
+    """The run stops if more of the pictures fail."""
 
 
 class SplitOptions(Settings):
-    method: Literal["paper", "mmrec", "temporal", "leave_one_out", "cold_items", "given"] = "paper"
-    seed: int = Field(42, ge=0, lt=2**32)
-    validation_share: float = Field(0.1, gt=0, lt=0.5)
+    method: Annotated[
+        Literal["paper", "mmrec", "temporal", "leave_one_out", "cold_items", "given"], OPEN, FIT
+    ] = "paper"
+    """paper, mmrec, temporal, leave_one_out, cold_items or given. auto chooses one."""
+    seed: Annotated[int, FIT] = Field(42, ge=0, lt=2**32)
+    """For the random splits."""
+    validation_share: Annotated[float, FIT] = Field(0.1, gt=0, lt=0.5)
+    """Of the rows for temporal, and of the items for cold_items."""
     test_share: float = Field(0.2, gt=0, lt=0.5)
-    """Both are shares of the rows for `temporal`, and of the items for `cold_items`."""
+    """Like validation_share, for the test part."""
     validation_from: Moment | None = None
+    """For temporal: a date in quotes, such as '2024-10-01', in place of the share."""
     test_from: Moment | None = None
-    """Under `temporal`, each takes the place of its part's share."""
-    windows: int = Field(1, ge=1, le=50)
-    """Into how many periods `temporal` divides the test rows."""
-    catch_up: bool = True
-    """Under `temporal`, fit again on the validation rows too, before the test."""
+    """Like validation_from, for the test part."""
+    windows: Annotated[int, OPEN] = Field(1, ge=1, le=50)
+    """For temporal: how many test periods."""
+    catch_up: Annotated[bool, OPEN] = True
+    """For temporal: fit again with the validation rows, before the test."""
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from pipeline.settings import Settings
+from pipeline.settings.marks import FIT, OPEN
 from pipeline.training.options import MAX_CUTOFF, MetricKey, UserMetric
 
 CatalogueMetric = Literal["coverage", "gini", "long_tail"]
@@ -20,16 +21,20 @@ class AnswerOptions(Settings):
 
 
 class EvaluationOptions(Settings):
-    cutoffs: list[Annotated[int, Field(ge=1, le=MAX_CUTOFF)]] = Field([20], min_length=1)
-    metrics: list[Literal[UserMetric, CatalogueMetric]] = Field(
+    cutoffs: Annotated[list[Annotated[int, Field(ge=1, le=MAX_CUTOFF)]], OPEN] = Field(
+        [20], min_length=1
+    )
+    """The lengths of the lists that are scored."""
+    metrics: Annotated[list[Literal[UserMetric, CatalogueMetric]], OPEN] = Field(
         ["recall", "ndcg", "hr"], min_length=1
     )
-    mask_validation: bool = True
-    """Leave a user's validation items out of their test list."""
-    cold_users: bool = True
-    """Count users who have no training row."""
-    cold_items: bool = True
-    """Let items without a training row be recommended."""
+    """What is measured at each cutoff."""
+    mask_validation: Annotated[bool, OPEN, FIT] = True
+    """A user's validation items are left out of their test list."""
+    cold_users: Annotated[bool, OPEN, FIT] = True
+    """Users without a training row count."""
+    cold_items: Annotated[bool, OPEN, FIT] = True
+    """Items without a training row can be recommended."""
 
     @property
     def keys(self) -> list[str]:

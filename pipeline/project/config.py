@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 from ruamel.yaml import YAML, YAMLError
@@ -19,6 +19,7 @@ from pipeline.messages.errors import UserError
 from pipeline.models import MODELS, model_class
 from pipeline.ratings.options import RatingOptions
 from pipeline.settings import Device, Range, Settings, Space
+from pipeline.settings.marks import ENCODE, FIRST, FIT, OPEN
 from pipeline.settings.modalities import (
     BUILT_IN_MODALITIES,
     MAIN_COLUMNS,
@@ -37,6 +38,9 @@ PARAMS = Path("params.yaml")
 PROTOCOLS = Path(__file__).parent / "protocols"
 # Lists are written at least this long, whatever the cutoffs.
 LIST_LENGTH = 20
+_USUAL_MODELS = [
+    "pop", "trending", "buy_again", "itemknn", "bprmf", "lightgcn", "vbpr", "freedom", "blend",
+]  # fmt: skip
 _USUAL_EXTRACTORS = {
     "image": "resnet50",
     "text": "sbert",
@@ -47,9 +51,12 @@ _USUAL_EXTRACTORS = {
 _RESERVED = {"none", "both", "all", "fused", "joint", "popularity", "spectral", "rank", "then"}
 _RESERVED |= {"ease", "ials", "ridge", "order", "forward", "backward", "recent", "last", "again"}
 
+Protocol = Literal["default", "auto", "paper", "mmrec"]
+
 
 class DatasetOptions(FilterOptions, SourceOptions):
-    attributes: list[str] = Field(default_factory=list)
+    attributes: Annotated[list[str], ENCODE] = Field(default_factory=list)
+    """The columns that extractor.attributes reads, such as [brand, tags, price]."""
 
 
 class ExtractorOptions(Settings):
@@ -58,66 +65,83 @@ class ExtractorOptions(Settings):
     model_config = ConfigDict(extra="allow")
 
     visual: str | list[str] = "resnet50"
+    """The encoder for pictures. A list of encoders, or auto, lets them race."""
     textual: str | list[str] = "sbert"
+    """The encoder for text."""
     audio: str | list[str] = "none"
+    """whisper, wav2vec2 or none."""
     attributes: str | list[str] = "none"
+    """onehot or none."""
     visual_file: str | None = None
+    """For precomputed: a feature store, a .npy matrix or a folder of .npy files."""
     textual_file: str | None = None
+    """Like visual_file, for text."""
     audio_file: str | None = None
+    """Like visual_file, for sound."""
     attributes_file: str | None = None
-    noise_width: int = Field(384, ge=1, le=16_384)
-    shuffle: str = "none"
+    """Like visual_file, for attributes."""
+    noise_width: Annotated[int, ENCODE] = Field(384, ge=1, le=16_384)
+    """How many values the control extractor noise gives."""
+    shuffle: Annotated[str, FIT] = "none"
+    """A control that deals real features to the wrong items: a modality, or all."""
     race_items: int = Field(2000, ge=10, le=8000)
-    precision: Precision | Literal["auto"] = "float32"
-    batch_size: int | None = Field(None, ge=1)
-    normalize: bool | None = None
-    max_tokens: int | None = Field(None, ge=3)
-    picture_size: int | None = Field(None, ge=32)
-    fusion: Fusion = "none"
-    pca: int = Field(128, ge=0)
+    """How many items an encoder encodes before it has won."""
+    precision: Annotated[Precision | Literal["auto"], OPEN, ENCODE] = "float32"
+    """float32, bfloat16, float16, int8, or auto for the quicker of the first two."""
+    batch_size: Annotated[int | None, ENCODE] = Field(None, ge=1)
+    """By default 8 pictures or 1,536 tokens, and on a GPU 64 or 16,384."""
+    normalize: Annotated[bool | None, ENCODE] = None
+    """Scales vectors to unit length. By default, as the extractor says."""
+    max_tokens: Annotated[int | None, ENCODE] = Field(None, ge=3)
+    """By default, the most that the text encoder reads."""
+    picture_size: Annotated[int | None, ENCODE] = Field(None, ge=32)
+    """Shrinks pictures to this many pixels a side, which is faster."""
+    fusion: Annotated[Fusion, FIT] = "none"
+    """Makes one modality of all: none, concatenate, sum, product or mean."""
+    pca: Annotated[int, OPEN, FIT] = Field(128, ge=0)
+    """Models project features reduced to this width, or whole ones for 0."""
 
 
 class TrainingParams(TrainingOptions):
-    trainable_features: bool = False
+    trainable_features: Annotated[bool, OPEN] = False
+    """true trains the features where the references do."""
 
 
 class TuningParams(TuningOptions):
     spaces: dict[str, Space] = Field(default_factory=dict)
-    """By model: a space that replaces the model's own, or the protocol's."""
+    """As in {freedom: {layers: [1, 2], learning_rate: {low: 0.001, high: 0.01}}}."""
 
 
 class Params(Settings):
-    protocol: Literal["default", "auto", "paper", "mmrec"] = "default"
-    dataset: DatasetOptions = DatasetOptions()
-    download: DownloadOptions = DownloadOptions()
-    split: SplitOptions = SplitOptions()
-    modalities: dict[str, Modality] = Field(default_factory=dict)
+    """A new params.yaml has these fields in this order, with their docstrings as comments."""
+
+    models: Annotated[list[str], FIRST] = Field(_USUAL_MODELS, min_length=1)
+    """`receval models` lists them."""
+    seeds: Annotated[int, FIRST, OPEN] = Field(3, ge=1, le=100)
+    """How many seeds are averaged. One gives no verdict."""
+    protocol: Annotated[Protocol, FIRST, ENCODE, FIT] = "default"
+    """auto fills null keys from your own data. default, paper and mmrec have fixed rules."""
+    dataset: Annotated[DatasetOptions, FIRST] = DatasetOptions()
     extractor: ExtractorOptions = ExtractorOptions()
-    extractors: dict[str, ExtractorSpec]
-    models: list[str] = Field(
-        [
-            "pop",
-            "trending",
-            "buy_again",
-            "itemknn",
-            "bprmf",
-            "lightgcn",
-            "vbpr",
-            "freedom",
-            "blend",
-        ],
-        min_length=1,
-    )
-    model_settings: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    seed: int = Field(0, ge=0, lt=2**31)
-    seeds: int = Field(3, ge=1, le=100)
-    device: Device = "auto"
-    training: TrainingParams = TrainingParams()
-    tuning: TuningParams = TuningParams()
+    split: SplitOptions = SplitOptions()
+    modalities: Annotated[dict[str, Modality], ENCODE] = Field(default_factory=dict)
+    """Further ones, as in {back: {kind: image, columns: [back_photo]}}."""
+    extractors: Annotated[dict[str, ExtractorSpec], ENCODE]
+    """A checkpoint is a Hugging Face name or a local folder. For mmfashion, it is your own file."""
+    model_settings: Annotated[dict[str, dict[str, Any]], FIT] = Field(default_factory=dict)
+    """As in {freedom: {layers: 3}}. `receval models NAME` lists them."""
+    seed: Annotated[int, OPEN, FIT] = Field(0, ge=0, lt=2**31)
+    """The first training seed."""
+    device: Annotated[Device, ENCODE, FIT] = "auto"
+    """auto, cpu, cuda or mps."""
+    training: Annotated[TrainingParams, FIT] = TrainingParams()
+    tuning: Annotated[TuningParams, FIT] = TuningParams()
     evaluation: EvaluationOptions = EvaluationOptions()
     answer: AnswerOptions = AnswerOptions()
+    download: Annotated[DownloadOptions, ENCODE] = DownloadOptions()
     ratings: RatingOptions = RatingOptions()
-    cluster: ClusterOptions = ClusterOptions()
+    """The rating track: dvc repro ratings"""
+    cluster: Annotated[ClusterOptions, ENCODE, FIT] = ClusterOptions()
 
     @field_validator("models", "model_settings")
     @classmethod

@@ -6,40 +6,27 @@ from typing import Any
 
 from pipeline.messages.errors import UserError
 from pipeline.project.config import Params, merged, parse_params, read_params
+from pipeline.settings import Settings
+from pipeline.settings.marks import Mark
 
 ParamsSource = str | Path | Mapping[str, Any] | None
 
 
-def _keys(*names: str, **sections: str) -> list[str]:
-    return [*names, *(f"{name}.{key}" for name, keys in sections.items() for key in keys.split())]
+def _marked(mark: Mark, kind: type[Settings] = Params) -> list[str]:
+    """The dotted keys, or whole sections, that carry this mark."""
+    keys = []
+    for name, field in kind.model_fields.items():
+        if mark in field.metadata:
+            keys.append(name)
+        elif isinstance(field.default, Settings):
+            keys += [f"{name}.{key}" for key in _marked(mark, type(field.default))]
+    return keys
 
 
-ENCODING = _keys(
-    "protocol",
-    "extractors",
-    "modalities",
-    "device",
-    "download",
-    "cluster",
-    dataset="columns items_columns text_fields strip_html attributes exclude_items",
-    extractor="noise_width precision batch_size normalize max_tokens picture_size",
-)
-FITTING = _keys(
-    "protocol",
-    "model_settings",
-    "training",
-    "tuning",
-    "seed",
-    "device",
-    "cluster",
-    dataset="columns items_columns date_format guests keep_returns min_interactions min_rating "
-    "missing keep_untaken keep_repeats strip_html goal context exclude_items",
-    split="method seed validation_share",
-    extractor="fusion pca shuffle",
-    evaluation="mask_validation cold_users cold_items",
-)
+ENCODING = _marked(Mark.ENCODE)
+FITTING = _marked(Mark.FIT)
 # A fit that is given no validation rows also takes these.
-DATES = _keys(split="validation_from test_from")
+DATES = ["split.validation_from", "split.test_from"]
 
 
 def is_whole(sections: Mapping[str, Any]) -> bool:

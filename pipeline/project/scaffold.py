@@ -11,13 +11,13 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from pipeline.messages.errors import UserError
+from pipeline.project.params_file import new_params
 from pipeline.store.files import write_text
 
 TEMPLATE = Path(__file__).parent / "template"
 # The templates have other names, or DVC and git would obey them where they lie.
 FILES = {
     "stages.yaml": "dvc.yaml",
-    "defaults.yaml": "params.yaml",
     "gitignore": ".gitignore",
     "dvcignore": ".dvcignore",
     "dvc-config": ".dvc/config",
@@ -28,17 +28,22 @@ FILES = {
 _METRICS = ("ratings.json", "gains.json")
 
 
+def new_files() -> dict[str, str]:
+    """The text of each file of a new project, by its name."""
+    files = {name: (TEMPLATE / x).read_text(encoding="utf-8") for x, name in FILES.items()}
+    return files | {"params.yaml": new_params()}
+
+
 def create(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file. Name a folder for the project.")
-    if taken := [name for name in [*FILES.values(), *_METRICS, ".git"] if (folder / name).exists()]:
+    files = new_files() | dict.fromkeys(_METRICS, "{}\n")
+    if taken := [name for name in [*files, ".git"] if (folder / name).exists()]:
         raise UserError(f"{folder} already has {taken[0]}. Choose a folder without a project.")
-    for template, name in FILES.items():
-        write_text(folder / name, (TEMPLATE / template).read_text(encoding="utf-8"))
-    for name in _METRICS:
-        write_text(folder / name, "{}\n")
+    for name, text in files.items():
+        write_text(folder / name, text)
     _require(git(folder, "init", "--quiet"))
-    _require(git(folder, "add", *FILES.values(), *_METRICS))
+    _require(git(folder, "add", *files))
     known = git(folder, "var", "GIT_COMMITTER_IDENT").returncode == 0
     identity = [] if known else ["-c", "user.name=receval", "-c", "user.email="]
     _require(git(folder, *identity, "commit", "--quiet", "-m", "Start a receval project"))
@@ -48,7 +53,7 @@ def upgrade(folder: Path) -> list[str]:
     """The user's values, comments and stages stay. Gives the files that changed."""
     if not (folder / "dvc.yaml").exists() or not (folder / "params.yaml").exists():
         raise UserError(f"{folder.absolute()} holds no project. Run this in a project's folder.")
-    template = {name: (TEMPLATE / x).read_text(encoding="utf-8") for x, name in FILES.items()}
+    template = new_files()
     old = {x: (folder / x).read_text("utf-8") if (folder / x).exists() else "" for x in template}
     new = {name: old[name] or text for name, text in template.items()}
     # Git cannot keep a file of a folder that is ignored whole.

@@ -11,17 +11,29 @@ from pipeline.settings import Settings
 
 class RatingOptions(Settings):
     algorithms: list[str] = Field(default_factory=list)
+    """Such as [mean, auto, surprise]. `receval algorithms` lists them."""
     budget_seconds: float = Field(300, ge=1)
+    """The search time of each automated algorithm."""
     time_limit_seconds: float | None = Field(None, gt=0)
+    """A longer run fails. By default twice the budget, plus 120."""
     memory_limit_gigabytes: float | None = Field(None, gt=0)
+    """By default three quarters of the machine's."""
     seed: int = Field(4202021, ge=0, lt=2**31)
+    """For the split and the algorithms."""
     split: Literal["random", "temporal"] = "random"
+    """random, or temporal to hold out the latest quarter."""
     folds: int = Field(1, ge=1, le=100)
+    """1 holds out a random quarter, and more cross-validate."""
     rows: Literal["file", "study"] = "file"
+    """file, or study for the order and the rows of the study's own splits."""
     drop_repeats: bool = False
+    """true keeps only the first row of each user and item."""
     features: bool = True
+    """auto uses the items' vectors, once `dvc repro` has made some."""
     more_datasets: list[SourceOptions] = Field(default_factory=list)
+    """As in [ml-1m, {name: yelp, source: yelp}]."""
     interpreters: dict[str, str] = Field(default_factory=dict)
+    """Another Python for an algorithm or group, as in {lenskit: envs/lenskit/bin/python}."""
 
     @field_validator("algorithms")
     @classmethod

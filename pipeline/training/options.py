@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import AfterValidator, Field
 
 from pipeline.settings import Device, Settings, Space
+from pipeline.settings.marks import OPEN
 from pipeline.settings.modalities import MAIN_COLUMNS
 
 Fusion = Literal["none", "concatenate", "sum", "product", "mean"]
@@ -29,18 +30,20 @@ MetricKey = Annotated[str, AfterValidator(_user_metric_at_cutoff)]
 
 
 class TrainingOptions(Settings):
-    epochs: int = Field(200, ge=1)
+    epochs: Annotated[int, OPEN] = Field(200, ge=1)
+    """The most epochs."""
     batch_size: int | None = Field(None, ge=1)
-    patience: int = Field(20, ge=0)
-    """Stop after this many validations in a row without a gain; 0 never stops early."""
-    outlast_popularity: bool = True
-    """Patience waits until the model beats popularity, and while it climbs out of a first dip."""
-    validate_every: int = Field(1, ge=1)
-    metric: MetricKey = "ndcg@20"
+    """By default 1024, or more where there are many rows."""
+    patience: Annotated[int, OPEN] = Field(20, ge=0)
+    """Validations without a gain before stopping, or 0 for never."""
+    outlast_popularity: Annotated[bool, OPEN] = True
+    """Patience waits until a model beats pop, and through a first dip."""
+    validate_every: Annotated[int, OPEN] = Field(1, ge=1)
+    """Epochs between two validations."""
+    metric: Annotated[MetricKey, OPEN] = "ndcg@20"
     """What picks the epoch and the settings, on validation."""
-
-    validation_users: int = Field(25_000, ge=0)
-    """Validation scores a sample of this many users where there are more; 0 scores all."""
+    validation_users: Annotated[int, OPEN] = Field(25_000, ge=0)
+    """Validation scores a sample of this many users, or all for 0."""
 
     def batch(self, rows: int, most_steps: int) -> int:
         return self.batch_size or max(SMALLEST_BATCH, rows // most_steps)
@@ -65,13 +68,16 @@ class ContentOptions(Settings):
 
 
 class TuningOptions(Settings):
-    method: Literal["none", "grid", "optuna"] = "none"
+    method: Annotated[Literal["none", "grid", "optuna"], OPEN] = "none"
+    """none, grid or optuna."""
     trials: int | None = Field(None, ge=1)
+    """The most trials for each model. Without a budget, Optuna runs 20."""
     seconds: float | None = Field(None, gt=0)
-    batch: int = Field(1, ge=1)
-    """How many trials Optuna proposes at once, which a cluster then runs side by side."""
-    quick: bool = True
-    """Without a method, the models that have few settings choose them on validation."""
+    """The most seconds for each model, checked at each validation."""
+    batch: Annotated[int, OPEN] = Field(1, ge=1)
+    """How many Optuna trials are proposed at once, for a cluster to run."""
+    quick: Annotated[bool, OPEN] = True
+    """Without a method, simple models choose a few settings on validation."""
 
 
 class FitOptions(Settings):
