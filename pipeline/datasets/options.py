@@ -17,7 +17,7 @@ COMPRESSED = (".gz", ".bz2", ".xz")
 
 Role = Literal[
     "user_id", "item_id", "rating", "timestamp", "split", "event", "order_id",
-    "title", "description", "image", "audio",
+    "title", "description", "image", "audio", "listed",
 ]  # fmt: skip
 
 # One may stand without brackets, and YAML reads a sheet called 2024 as a number.
