@@ -94,11 +94,10 @@ def init(
     ] = False,
 ) -> None:
     """Make a project, or upgrade one."""
-    from pipeline.project import scaffold
+    from pipeline.project import scaffold, upgrading
 
     if upgrade:
-        changed = scaffold.upgrade(folder or Path())
-        print(f"Updated {', '.join(changed)}." if changed else "The project is up to date.")
+        print(upgrading.upgrade(folder or Path()).as_text())
     elif folder is None:
         raise UserError("Name a folder for the project, as in: receval init my-shop")
     else:

@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 from docs.generate import project_files
 from pipeline.messages.errors import UserError
 from pipeline.project import scaffold
-from pipeline.project.config import load_params, parse_params
+from pipeline.project.config import parse_params
 from tests.projects import REPOSITORY, Project, write_shop
 
 
@@ -85,19 +85,6 @@ def test_init_makes_a_committed_project_and_overwrites_nothing(tmp_path):
     assert {"core.analytics=false", "core.check_update=false"} <= set(settings.split())
     with pytest.raises(UserError, match="already has dvc.yaml"):
         scaffold.create(tmp_path / "new")
-
-
-@pytest.mark.parametrize(
-    ("written", "protocol"),
-    [("", "default"), ("protocol: null\n", "default"), ("protocol: mmrec\n", "mmrec")],
-)
-def test_an_upgrade_leaves_the_protocol_alone(tmp_path, written, protocol):
-    scaffold.create(tmp_path)
-    assert load_params(tmp_path / "params.yaml").protocol == "auto"
-    assert not scaffold.upgrade(tmp_path)
-    (tmp_path / "params.yaml").write_text(f"{written}models: [pop]\n")
-    scaffold.upgrade(tmp_path)
-    assert load_params(tmp_path / "params.yaml").protocol == protocol
 
 
 def test_init_and_check_import_nothing_heavy(tmp_path):

@@ -17,6 +17,7 @@ from pipeline.extractors.precision import quickest_precision
 from pipeline.extractors.request import Request
 from pipeline.messages.errors import UserError
 from pipeline.models import MODELS, model_class
+from pipeline.project.retired import retired_settings
 from pipeline.ratings.options import RatingOptions
 from pipeline.settings import Device, Range, Settings, Space
 from pipeline.settings.marks import ENCODE, FIRST, FIT, OPEN
@@ -336,6 +337,10 @@ def read_params(path: Path = PARAMS) -> dict[str, Any]:
 
 def load_params(path: Path = PARAMS, changes: Mapping[str, Any] | None = None) -> Params:
     given = merged(read_params(path), changes or {})
+    if retired := [setting.name for setting in retired_settings(given)]:
+        raise UserError(
+            f"{path}: this release no longer has {', '.join(retired)}. Run: receval init --upgrade"
+        )
     try:
         return parse_params(given)
     except UserError as error:
