@@ -6,6 +6,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from docs.generate import project_files
+from pipeline.extractors.catalogue import BUILT_IN
 from pipeline.messages.errors import UserError
 from pipeline.project import scaffold
 from pipeline.project.config import parse_params
@@ -23,6 +24,8 @@ from tests.projects import REPOSITORY, Project, write_shop
         ({"dataset": {"name": "local"}}, "needs dataset.interactions"),
         ({"extractor": {"visual": "clpi"}}, "'clpi' is no visual extractor. Valid: resnet50.*clip"),
         ({"extractor": {"visual": "sbert"}}, "'sbert' is no visual extractor"),
+        ({"extractor": {"shuffle": "both"}}, "extractor.shuffle .*visual, textual.*all"),
+        ({"extractors": {"auto": BUILT_IN["clip"]}}, "auto is taken"),
         ({"split": {"method": "random"}}, "split.method: .*'paper'"),
         ({"split": {"windows": 2}}, "windows needs the method temporal"),
         ({"split": {"test_from": "2024-01-05"}}, "test_from needs the method temporal"),

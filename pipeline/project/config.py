@@ -164,7 +164,7 @@ class Params(Settings):
 
     @model_validator(mode="after")
     def _known_extractors(self) -> Self:
-        if taken := set(self.extractors) & {*WITHOUT_ENCODER, *EXTRACTORS.entries()}:
+        if taken := set(self.extractors) & {"auto", *WITHOUT_ENCODER, *EXTRACTORS.entries()}:
             raise ValueError(f"extractors: the name {min(taken)} is taken. Choose another")
         keys = [key for name in self.modalities for key in (name, f"{name}_file")]
         for key, value in (self.extractor.model_extra or {}).items():
@@ -180,7 +180,7 @@ class Params(Settings):
                 raise ValueError(f"extractor.{name} must list different encoders, and not none")
             for chosen in field:
                 self._require_able(name, modality, chosen)
-        if self.extractor.shuffle not in (choices := ["none", *self.every_modality, "both", "all"]):
+        if self.extractor.shuffle not in (choices := ["none", *self.every_modality, "all"]):
             raise ValueError(f"extractor.shuffle must be one of {', '.join(choices)}")
         return self
 
@@ -271,7 +271,7 @@ class Params(Settings):
             )
         kind = known[modality].kind
         given = getattr(self.extractor, modality, _USUAL_EXTRACTORS[kind])
-        if given == "auto" and "auto" not in self.extractors:
+        if given == "auto":
             return AUTO[kind]
         return [given] if isinstance(given, str) else given
 
