@@ -1,12 +1,15 @@
+import re
 import subprocess
 import sys
 
 import pytest
 from ruamel.yaml import YAML
 
+from docs.generate import project_files
+from pipeline.extractors.catalogue import BUILT_IN
 from pipeline.messages.errors import UserError
 from pipeline.project import scaffold
-from pipeline.project.config import load_params, parse_params
+from pipeline.project.config import parse_params
 from tests.projects import REPOSITORY, Project, write_shop
 
 
@@ -21,6 +24,8 @@ from tests.projects import REPOSITORY, Project, write_shop
         ({"dataset": {"name": "local"}}, "needs dataset.interactions"),
         ({"extractor": {"visual": "clpi"}}, "'clpi' is no visual extractor. Valid: resnet50.*clip"),
         ({"extractor": {"visual": "sbert"}}, "'sbert' is no visual extractor"),
+        ({"extractor": {"shuffle": "both"}}, "extractor.shuffle .*visual, textual.*all"),
+        ({"extractors": {"auto": BUILT_IN["clip"]}}, "auto is taken"),
         ({"split": {"method": "random"}}, "split.method: .*'paper'"),
         ({"split": {"windows": 2}}, "windows needs the method temporal"),
         ({"split": {"test_from": "2024-01-05"}}, "test_from needs the method temporal"),
@@ -46,24 +51,33 @@ def test_a_mistake_names_the_key_and_what_is_valid(given, message):
         parse_params(given)
 
 
-def test_the_template_states_the_defaults():
-    assert load_params(scaffold.TEMPLATE / "defaults.yaml") == parse_params({"protocol": "auto"})
+@pytest.mark.parametrize("protocol", ["auto", "default", "paper", "mmrec"])
+def test_a_new_project_leaves_every_value_to_its_protocol(tmp_path, protocol):
+    scaffold.create(tmp_path)
+    written = YAML(typ="safe").load(tmp_path / "params.yaml") | {"protocol": protocol}
+    assert parse_params(written) == parse_params({"protocol": protocol})
+
+
+def test_a_new_project_explains_each_setting_and_starts_with_the_newcomers(tmp_path):
+    scaffold.create(tmp_path)
+    text = (tmp_path / "params.yaml").read_text()
+    lines = [line for line in text.splitlines() if ": " in line and "{checkpoint: " not in line]
+    assert [line for line in lines if not re.search(r"# \S", line)] == []
+    first = YAML(typ="safe").load(text.partition("\n\n")[0])
+    assert list(first) == ["models", "seeds", "protocol", "dataset"]
+    assert list(first["dataset"])[:3] == ["name", "interactions", "items"]
+    assert re.search(r"\n  epochs: null +#.*\b200\b", text)
 
 
 def test_this_repository_is_a_project_from_the_template():
-    # Without -P, an experiment's copy of this checkout runs its own copy of the code.
-    stages = (scaffold.TEMPLATE / "stages.yaml").read_text().replace("python -P", "python")
-    assert YAML(typ="safe").load(stages) == YAML(typ="safe").load(REPOSITORY / "dvc.yaml")
+    """If it is not, run: python -m docs.generate"""
+    for path, text in project_files().items():
+        assert path.read_text(encoding="utf-8") == text
+    assert "-P" not in (REPOSITORY / "dvc.yaml").read_text()
     for name in ("data-readme", "dvc-config", "dvcignore"):
         assert (REPOSITORY / scaffold.FILES[name]).read_text() == (
             scaffold.TEMPLATE / name
         ).read_text()
-    # Values may differ: an experiment rewrites them.
-    ours, template = (
-        YAML(typ="safe").load(path)
-        for path in (REPOSITORY / "params.yaml", scaffold.TEMPLATE / "defaults.yaml")
-    )
-    assert ours.keys() == template.keys()
 
 
 def test_init_makes_a_committed_project_and_overwrites_nothing(tmp_path):
@@ -76,22 +90,11 @@ def test_init_makes_a_committed_project_and_overwrites_nothing(tmp_path):
         scaffold.create(tmp_path / "new")
 
 
-@pytest.mark.parametrize(
-    ("written", "protocol"),
-    [("", "default"), ("protocol: null\n", "default"), ("protocol: mmrec\n", "mmrec")],
-)
-def test_an_upgrade_leaves_the_protocol_alone(tmp_path, written, protocol):
-    scaffold.create(tmp_path)
-    assert load_params(tmp_path / "params.yaml").protocol == "auto"
-    assert not scaffold.upgrade(tmp_path)
-    (tmp_path / "params.yaml").write_text(f"{written}models: [pop]\n")
-    scaffold.upgrade(tmp_path)
-    assert load_params(tmp_path / "params.yaml").protocol == protocol
-
-
-def test_check_imports_nothing_heavy(tmp_path):
-    scaffold.create(tmp_path)
-    code = "import sys, pipeline.cli as c; c.stage('check'); print(*sys.modules)"
+def test_init_and_check_import_nothing_heavy(tmp_path):
+    code = (
+        "import pathlib, sys, pipeline.cli as c; c.init(pathlib.Path()); c.stage('check'); "
+        "print(*sys.modules)"
+    )
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
     assert not {"torch", "numba", "transformers", "pandas"} & set(output.split())
 
