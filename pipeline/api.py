@@ -6,7 +6,7 @@ mapping, and further keywords are sections of that file, such as `training` or `
 
 import logging
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, overload
@@ -37,7 +37,12 @@ from pipeline.models import MODELS
 from pipeline.models.common.base import Model
 from pipeline.project.config import PARAMS, Params, merged, require_modality_name
 from pipeline.project.decisions import applied, decide_rows, measured_filters
-from pipeline.project.overrides import DATES, ENCODING, FITTING, ParamsSource, call_params
+from pipeline.project.overrides import (
+    ParamsSource,
+    encoding_params,
+    fitting_params,
+    splitting_params,
+)
 from pipeline.project.recipes import encoding_of, fixes_items, recipe_of
 from pipeline.saved.provenance import encoder_of, sign
 from pipeline.saved.reading import remembered
@@ -54,13 +59,6 @@ __all__ = ["Recommender", "UserError", "compare", "encode", "evaluate", "fit", "
 load = Recommender.load
 # A model does not know the guests, so their test rows are counted among those that it cannot score.
 _EVERY_USER = SourceOptions(guests=[])
-# Outside `protocol: auto`, no filter applies unless the caller asks for it.
-_NO_FILTERS = {
-    "min_interactions": 0,
-    "missing": "impute",
-    "drop_nan_substrings": False,
-    "keep_untaken": True,
-}
 
 
 def __dir__() -> list[str]:
@@ -87,8 +85,7 @@ def encode(
     is_declared = modality in (*BUILT_IN_MODALITIES, *sections.get("modalities", ()))
     if params is None and PARAMS.exists() and not (is_declared and choice.get(modality) in known):
         params = PARAMS
-    honoured = [f"extractor.{modality}", f"extractor.{modality}_file", *ENCODING]
-    settings = call_params("encode", params, sections | {"extractor": choice}, honoured, {})[0]
+    settings = encoding_params(params, sections | {"extractor": choice}, modality)
     if len(field := settings.field(modality)) > 1:
         raise UserError(f"api.encode runs one encoder. Name one of {', '.join(field)}.")
     encoding = encoding_of(settings, modality)
@@ -129,7 +126,7 @@ def split(
     if keep_repeats is not None:
         keys["keep_repeats"] = keep_repeats
     sections = {"dataset": keys, "split": {"method": method}}
-    given = call_params("split", None, sections, FITTING, {"dataset": _NO_FILTERS})[0].dataset
+    given = splitting_params(sections).dataset
     shop = read_frames(interactions, options=given)
     if "keep_repeats" not in keys and (repeats := int(is_repeat(shop.customers).sum())):
         warnings.warn(
@@ -163,9 +160,7 @@ def fit(
     name = MODELS.name_of(model)
     tables = _by_modality(features, visual=visual, textual=textual)
     sections = merged(sections, {"model_settings": {name: dict(settings or {})}})
-    if validation is not None and sections.get("split"):
-        raise UserError("Give api.fit either validation rows or a split, and not both.")
-    given = _fitting_params(params, sections, tables, has_validation=validation is not None)
+    given = fitting_params(params, sections, tables, has_validation=validation is not None)
     shop = read_frames(interactions, items, given.dataset)
     if validation is not None:
         shop = shop.with_validation(
@@ -250,30 +245,6 @@ def _by_modality(features: Mapping[str, Any] | None, **named: Any) -> dict[str, 
             raise UserError(f"{modality} is given twice: by itself, and in features. Keep one.")
     tables = dict.fromkeys(BUILT_IN_MODALITIES) | named | dict(features)
     return {modality: table for modality, table in tables.items() if table is not None}
-
-
-def _fitting_params(
-    project: ParamsSource,
-    sections: Mapping[str, Any],
-    modalities: Iterable[str],
-    has_validation: bool,
-) -> Params:
-    further = [name for name in modalities if name not in BUILT_IN_MODALITIES]
-    defaults: dict[str, Any] = {"modalities": {name: {"kind": "text"} for name in further}}
-    honoured = FITTING if has_validation else [*FITTING, *DATES]
-    named = call_params("fit", project, sections, honoured, defaults | {"protocol": "auto"})[1]
-    if has_validation:
-        defaults["split"] = {"method": "given"}
-    elif "method" not in named.get("split", {}):
-        defaults["protocol"] = "auto"
-    if named.get("protocol", defaults.get("protocol")) != "auto":
-        defaults["dataset"] = _NO_FILTERS
-    given = call_params("fit", project, sections, honoured, defaults)[0]
-    if has_validation:
-        return given.model_copy(
-            update={"split": SplitOptions(method="given", seed=given.split.seed)}
-        )
-    return given
 
 
 def _decided(params: Params, shop: Shop, has_vectors: bool) -> Params:

@@ -2,7 +2,7 @@
 
 import json
 
-from pipeline.project.scaffold import git
+from pipeline.project.tools import git
 from tests.projects import write_kinds, write_shop
 from tests.walks import walk_the_shop
 from tests.wheels import Installed, Wheel

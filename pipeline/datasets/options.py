@@ -98,6 +98,12 @@ class SourceOptions(Settings):
     def settled(self) -> Settled:
         return Settled()
 
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The keys that say how to read a table, and not where it lies."""
+        places = {"name", "interactions", "items", "source"}
+        return self.part(SourceOptions).model_dump(exclude=places, exclude_defaults=True)
+
     def table(self, prefix: str) -> TableOptions:
         """The interactions' settings, or with the prefix `items_` the items'."""
         roles = (ITEMS if prefix else INTERACTIONS).roles
@@ -273,13 +279,3 @@ class SplitOptions(Settings):
 
 def is_url(location: str) -> bool:
     return re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", location) is not None
-
-
-READING_FILTERS = {"min_rating", "strip_html"}
-
-
-def reading_keys(source: SourceOptions, filters: FilterOptions) -> dict[str, Any]:
-    """The keys that say how to read a table, and not where it lies."""
-    places = {"name", "interactions", "items", "source"}
-    layout = source.part(SourceOptions).model_dump(exclude=places, exclude_defaults=True)
-    return layout | filters.model_dump(include=READING_FILTERS)

@@ -29,7 +29,6 @@ from pipeline.settings.modalities import (
 )
 from pipeline.training.options import (
     ContentOptions,
-    FitOptions,
     Fusion,
     TrainingOptions,
     TuningOptions,
@@ -37,11 +36,6 @@ from pipeline.training.options import (
 
 PARAMS = Path("params.yaml")
 PROTOCOLS = Path(__file__).parent / "protocols"
-# Lists are written at least this long, whatever the cutoffs.
-LIST_LENGTH = 20
-_USUAL_MODELS = [
-    "pop", "trending", "buy_again", "itemknn", "bprmf", "lightgcn", "vbpr", "freedom", "blend",
-]  # fmt: skip
 _USUAL_EXTRACTORS = {
     "image": "resnet50",
     "text": "sbert",
@@ -49,7 +43,7 @@ _USUAL_EXTRACTORS = {
     "attributes": "onehot",
 }
 # They mean something else in `extractor.shuffle`, or among a model's parts.
-_RESERVED = {"none", "both", "all", "fused", "joint", "popularity", "spectral", "rank", "then"}
+_RESERVED = {"none", "all", "fused", "joint", "popularity", "spectral", "rank", "then"}
 _RESERVED |= {"ease", "ials", "ridge", "order", "forward", "backward", "recent", "last", "again"}
 
 Protocol = Literal["default", "auto", "paper", "mmrec"]
@@ -295,23 +289,6 @@ class Params(Settings):
         changes = options.model_dump(include=shared, exclude_none=True)
         spec = self.extractors[name].model_copy(update=changes)
         return request.model_copy(update=how | {"spec": spec})
-
-    def fitting(self, model: str) -> FitOptions:
-        cutoffs = [LIST_LENGTH, int(self.training.metric.split("@")[1]), *self.evaluation.cutoffs]
-        return FitOptions(
-            settings=self.model_settings.get(model, {}),
-            tuning=self.tuning.part(TuningOptions),
-            search_space=self.tuning.spaces.get(model),
-            training=self.training.part(TrainingOptions),
-            seeds=list(range(self.seed, self.seed + self.seeds)),
-            device=self.device,
-            list_length=max(cutoffs),
-            catches_up=self.split.catches_up,
-            windows=self.split.windows,
-            repeats=self.dataset.keep_repeats,
-            only_unseen_items=self.split.method == "cold_items",
-            **self.evaluation.model_dump(include={"mask_validation", "cold_users", "cold_items"}),
-        )
 
 
 def require_modality_name(name: object, is_new: bool = False) -> None:

@@ -1,6 +1,6 @@
 """The settings of one call of the API: each is honoured or refused."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ from pipeline.messages.errors import UserError
 from pipeline.project.config import Params, merged, parse_params, read_params
 from pipeline.settings import Settings
 from pipeline.settings.marks import Mark
+from pipeline.settings.modalities import BUILT_IN_MODALITIES
 
 ParamsSource = str | Path | Mapping[str, Any] | None
 
@@ -23,28 +24,53 @@ def _marked(mark: Mark, kind: type[Settings] = Params) -> list[str]:
     return keys
 
 
-ENCODING = _marked(Mark.ENCODE)
-FITTING = _marked(Mark.FIT)
+_ENCODING = _marked(Mark.ENCODE)
+_FITTING = _marked(Mark.FIT)
 # A fit that is given no validation rows also takes these.
-DATES = ["split.validation_from", "split.test_from"]
+_DATES = ["split.validation_from", "split.test_from"]
+# Outside `protocol: auto`, no filter applies unless the caller asks for it.
+_NO_FILTERS = {
+    "min_interactions": 0,
+    "missing": "impute",
+    "drop_nan_substrings": False,
+    "keep_untaken": True,
+}
 
 
-def is_whole(sections: Mapping[str, Any]) -> bool:
-    """Whether these keywords are a project's params.yaml, spread out."""
-    return {"dataset", "extractor", "extractors", "models"} <= sections.keys()
+def encoding_params(project: ParamsSource, sections: Mapping[str, Any], modality: str) -> Params:
+    honoured = [f"extractor.{modality}", f"extractor.{modality}_file", *_ENCODING]
+    return parse_params(_named_keys("encode", project, sections, honoured))
 
 
-def call_params(
-    function: str,
+def splitting_params(sections: Mapping[str, Any]) -> Params:
+    named = _named_keys("split", None, sections, _FITTING)
+    return parse_params(merged({"dataset": _NO_FILTERS}, named))
+
+
+def fitting_params(
     project: ParamsSource,
     sections: Mapping[str, Any],
-    honoured: Sequence[str],
-    defaults: Mapping[str, Any],
-) -> tuple[Params, dict[str, Any]]:
-    """`sections` lie over a project's params, of which only the `honoured` keys count.
+    modalities: Iterable[str],
+    has_validation: bool,
+) -> Params:
+    if has_validation and sections.get("split"):
+        raise UserError("Give api.fit either validation rows or a split, and not both.")
+    named = _named_keys("fit", project, sections, _FITTING if has_validation else _FITTING + _DATES)
+    if has_validation:
+        named["split"] = {"method": "given"}
+    if "method" not in named.get("split", {}):
+        named.setdefault("protocol", "auto")
+    further = [name for name in modalities if name not in BUILT_IN_MODALITIES]
+    defaults: dict[str, Any] = {"modalities": {name: {"kind": "text"} for name in further}}
+    if named.get("protocol") != "auto":
+        defaults["dataset"] = _NO_FILTERS
+    return parse_params(merged(defaults, named))
 
-    Gives the result, and the keys that the user has set.
-    """
+
+def _named_keys(
+    function: str, project: ParamsSource, sections: Mapping[str, Any], honoured: Sequence[str]
+) -> dict[str, Any]:
+    """`sections` lie over a project's params, of which only the `honoured` keys count."""
     whole = read_params(Path(project)) if isinstance(project, str | Path) else project or {}
 
     def is_honoured(key: tuple[str, ...]) -> bool:
@@ -66,7 +92,7 @@ def call_params(
             given = merged(given, value)
     if given.get("protocol") == "auto" and written.get(("dataset", "name"), "local") != "local":
         given["protocol"] = "default"  # As in that project's own runs.
-    return parse_params(merged(defaults, given)), given
+    return given
 
 
 def _leaves(tree: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:

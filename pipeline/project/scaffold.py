@@ -1,7 +1,6 @@
 """Make a DVC project from the installed package's template, and hold a project to its stages."""
 
 import subprocess
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +8,9 @@ from ruamel.yaml import YAML
 
 from pipeline.messages.errors import UserError
 from pipeline.project.params_file import new_params
-from pipeline.project.tools import dvc_command, environment, git, has_baseline
+from pipeline.project.tools import git
 from pipeline.project.yaml_text import parsed
 from pipeline.store.files import write_text
-
-__all__ = ["create", "dvc_command", "environment", "git", "has_baseline", "require_current_stages"]
 
 TEMPLATE = Path(__file__).parent / "template"
 # The templates have other names, or DVC and git would obey them where they lie.
@@ -80,24 +77,6 @@ def body_of(stage: Any) -> Any:
 def entry_path(entry: Any) -> str:
     """An entry of a stage's list is a path, or a path with options such as `cache`."""
     return str(next(iter(entry)) if isinstance(entry, dict) else entry)
-
-
-def has_stage(command: str) -> bool:
-    return _stages_say(f" stage {command}")
-
-
-def _stages_say(text: str) -> bool:
-    file = Path("dvc.yaml")
-    return not file.exists() or text in file.read_text(encoding="utf-8")
-
-
-def require_stages(modalities: Iterable[str], windows: int) -> None:
-    """An earlier release's dvc.yaml would pass over a modality that it does not know."""
-    if windows > 1 and not _stages_say("earlier_windows"):
-        raise UserError("dvc.yaml does not know split.windows. Run: receval init --upgrade")
-    for name in modalities:
-        if not has_stage(f"extract {name}") and not has_stage("extract ${key}"):
-            raise UserError(f"dvc.yaml has no stage for {name}. Run: receval init --upgrade")
 
 
 def _require(result: subprocess.CompletedProcess[str]) -> None:

@@ -12,7 +12,7 @@ from tabulate import tabulate
 from pipeline.project import paths
 from pipeline.project.config import PARAMS, load_params
 from pipeline.project.results import WORKSPACE
-from pipeline.project.scaffold import git
+from pipeline.project.tools import git
 from pipeline.report.names import content_name, listed
 
 Row = dict[str, Any]

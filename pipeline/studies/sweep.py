@@ -24,9 +24,9 @@ from pipeline.messages.errors import UserError
 from pipeline.project.config import PARAMS, load_params
 from pipeline.project.decisions import Resolution
 from pipeline.project.results import read_run
-from pipeline.project.scaffold import dvc_command, environment, git
 from pipeline.project.stages.check import checked_plans
 from pipeline.project.stages.resolving import resolve
+from pipeline.project.tools import dvc_command, environment, git
 from pipeline.project.warm import OWNER
 from pipeline.report.page import write_report
 from pipeline.report.study import Run

@@ -1,13 +1,12 @@
 """The settings that all models share."""
 
 import re
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, Field
 
-from pipeline.settings import Device, Settings, Space
+from pipeline.settings import Settings
 from pipeline.settings.marks import OPEN
-from pipeline.settings.modalities import MAIN_COLUMNS
 
 Fusion = Literal["none", "concatenate", "sum", "product", "mean"]
 SMALLEST_BATCH = 1024
@@ -61,10 +60,10 @@ class ContentOptions(Settings):
     fusion: Fusion = "none"
     pca: int | None = Field(None, ge=1)
     shuffle: str = "none"
-    """A modality, `both` for visual and textual, or `all`."""
+    """A modality, or `all`."""
 
     def shuffles(self, modality: str) -> bool:
-        return self.shuffle in (modality, "all", "both" if modality in MAIN_COLUMNS else "all")
+        return self.shuffle in (modality, "all")
 
 
 class TuningOptions(Settings):
@@ -78,25 +77,3 @@ class TuningOptions(Settings):
     """How many Optuna trials are proposed at once, for a cluster to run."""
     quick: Annotated[bool, OPEN] = True
     """Without a method, simple models choose a few settings on validation."""
-
-
-class FitOptions(Settings):
-    """All that decides one model's fits, besides the data and its content."""
-
-    settings: dict[str, Any] = Field(default_factory=dict)
-    tuning: TuningOptions = TuningOptions()
-    search_space: Space | None = None
-    """Null for the model's own."""
-    training: TrainingOptions = TrainingOptions()
-    seeds: list[int] = Field(default_factory=lambda: [0])
-    device: Device = "auto"
-    list_length: int = 20
-    mask_validation: bool = True
-    cold_users: bool = True
-    cold_items: bool = True
-    only_unseen_items: bool = False
-    """Held-out items are ranked among themselves."""
-    catches_up: bool = False
-    """After its choices, a model is fitted again with the validation rows."""
-    windows: int = 1
-    repeats: bool = False

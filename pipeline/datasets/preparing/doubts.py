@@ -22,16 +22,17 @@ _MOST_FEES = 20
 _REMEDY = "If that is the wrong column, name the right one in dataset.columns."
 
 
-def doubts(raw: Shop) -> Iterator[str]:
-    rows = raw.customers
+def doubts(shop: Shop) -> Iterator[str]:
+    rows = shop.customers
     counts = {role: rows[f"{role}_id"].value_counts() for role in ("user", "item")}
-    if len(raw.products) and not is_among(raw.products["item_id"], rows["item_id"]).any():
+    if len(shop.products) and not is_among(shop.products["item_id"], rows["item_id"]).any():
+        listed = shop.products.set_index("item_id")
         yield (
             "Warning: the two tables share no item. The interactions have "
-            f"{_some(counts['item'])}, and the items have {_some(raw.products.set_index('item_id'))}. "
+            f"{_some(counts['item'])}, and the items have {_some(listed)}. "
             "Name the columns that match in dataset.columns and dataset.items_columns."
         )
-    yield from _fees(counts["item"].index.to_series(), raw.products)
+    yield from _fees(counts["item"].index.to_series(), shop.products)
     undated = int(rows["timestamp"].isna().sum()) if "timestamp" in rows else 0
     if undated and has_few_undated(undated, len(rows)):
         yield (

@@ -8,11 +8,11 @@ from tabulate import tabulate
 from pipeline.evaluation.probe.probe import MOST_ITEMS
 from pipeline.messages.errors import UserError
 from pipeline.project.config import load_params
-from pipeline.project.scaffold import dvc_command, environment
 from pipeline.project.stages import racing
 from pipeline.project.stages.planning import extract_plan
 from pipeline.project.stages.plans import RacePlan
 from pipeline.project.stages.resolving import resolve
+from pipeline.project.tools import dvc_command, environment
 from pipeline.report.answer import change
 from pipeline.report.summary import dataset_label
 

@@ -4,7 +4,7 @@ import logging
 
 from pipeline.project import paths
 from pipeline.project.results import read_run
-from pipeline.project.scaffold import has_baseline
+from pipeline.project.tools import has_baseline
 from pipeline.report.page import write_report
 from pipeline.store.files import user_path
 
