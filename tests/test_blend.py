@@ -1,3 +1,4 @@
+import sys
 import time
 
 import numpy as np
@@ -208,11 +209,23 @@ def test_other_test_rows_change_no_choice(tmp_path, monkeypatch, ticking_clock):
     assert results[0][1] != results[1][1]
 
 
-def test_on_large_data_blend_drops_the_costly_experts_that_add_little(monkeypatch):
-    whole = job("blend", "textual").fit({"lean": False}, 0)
-    monkeypatch.setattr("pipeline.models.blend.MANY_SCORES", 0)
-    lean = job("blend", "textual").fit({"lean": False}, 0)
-    assert lean.config.terms.keys() < whole.config.terms.keys()
-    assert lean.validation > 0.95 * whole.validation
-    again = job("blend", "textual").fit(lean.config.model_dump(), 0)
-    assert again.config.terms == lean.config.terms
+@pytest.mark.parametrize("switch", ["lean", "clock", "order", "closed_forms", "rough_users"])
+def test_blend_has_no_switches(switch):
+    with pytest.raises(UserError, match=switch):
+        job("blend").fit({switch: True}, 0)
+
+
+def test_auto_leaves_blend_out_without_the_time_to_invert(ticking_clock, monkeypatch):
+    monkeypatch.setattr(auto, "_EASE_OPERATIONS_PER_SECOND", 1)
+    tried = {trial.settings["model"] for trial in job("auto").fit({"seconds": 2}, 0).trials}
+    assert "itemknn" in tried and not tried & {"blend", "ease"}
+
+
+@pytest.mark.parametrize("separator", [".", ":"])
+def test_a_member_of_auto_is_never_imported_by_its_address(separator, tmp_path, monkeypatch):
+    (tmp_path / "stranger.py").write_text("from pipeline.models.pop import Popularity\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    members = {f"stranger{separator}Popularity": {"settings": {}, "epochs": 0}}
+    with pytest.raises(UserError, match="members"):
+        job("auto").fit({"members": members}, 0)
+    assert "stranger" not in sys.modules

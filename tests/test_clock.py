@@ -1,5 +1,7 @@
 """Kinds of event, repeats and the clock, on synthetic shops with planted habits."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,9 +11,11 @@ from pipeline import api
 from pipeline.datasets.options import SplitOptions
 from pipeline.datasets.preparing.splitting import split
 from pipeline.datasets.sieve import goal_rows
+from pipeline.messages.errors import UserError
+from pipeline.models.blend import Blend
 from pipeline.models.common.blending import lean
 from pipeline.models.common.blending.clock import Clocked
-from pipeline.models.common.scorers import LowRank, SameForAll, WeightedSum
+from pipeline.models.common.scorers import LowRank, SameForAll, SparseWeights, WeightedSum
 from tests import planted
 from tests.projects import Project
 
@@ -53,19 +57,38 @@ def parts():
 
 @pytest.fixture(scope="module")
 def fitted(parts):
-    def fit(name, **settings):
-        given = {"validation": parts["validation"], "settings": settings}
-        return api.fit(parts["train"], name, **given, **AGAIN)
-
     names = ("blend", "buy_again", "trending", "pop")
-    return {name: fit(name) for name in names} | {"no clock": fit("blend", clock=False)}
+    return {x: api.fit(parts["train"], x, validation=parts["validation"], **AGAIN) for x in names}
 
 
 def test_the_clock_beats_the_baselines_which_beat_plain_counts(fitted, parts):
     scores = {name: api.evaluate(x, parts["test"])["ndcg@20"] for name, x in fitted.items()}
     assert scores["blend"] > scores["buy_again"] > scores["trending"] > scores["pop"]
-    assert scores["blend"] > scores["no clock"]
     assert fitted["trending"].settings["half_life_days"] <= 30
+
+
+def test_blend_does_better_with_the_clock_than_without(fitted, parts, monkeypatch):
+    def untimed_fit(blend, validation, deadline):
+        blend.data = replace(blend.data, foretells=False)
+        return fit(blend, validation, deadline)
+
+    fit = Blend.fit
+    monkeypatch.setattr(Blend, "fit", untimed_fit)
+    untimed = api.fit(parts["train"], "blend", validation=parts["validation"], **AGAIN)
+    assert untimed.settings["clock"] is None and "again" in " ".join(untimed.settings["terms"])
+    without_clock = api.evaluate(untimed, parts["test"])["ndcg@20"]
+    assert api.evaluate(fitted["blend"], parts["test"])["ndcg@20"] > without_clock
+
+
+def test_the_fitted_clock_rebuilds_the_same_blend(fitted, parts):
+    model = fitted["blend"]
+    given = {"validation": parts["validation"], "settings": model.settings}
+    assert api.fit(parts["train"], "blend", **given, **AGAIN).recommend().equals(model.recommend())
+
+
+def test_a_half_life_is_positive(parts):
+    with pytest.raises(UserError, match="half_life_days"):
+        api.fit(parts["train"], "buy_again", settings={"half_life_days": 0})
 
 
 def test_one_model_lists_what_is_new_and_a_cart_never_holds_itself(fitted):
@@ -185,14 +208,12 @@ def test_a_shortlist_gives_nearly_the_full_lists_and_fills_them_under_a_filter(m
         np.testing.assert_allclose(a.scores[:, 0], b.scores[:, 0], rtol=1e-4)
 
 
-def test_a_lean_blend_has_fewer_experts_and_the_old_settings_have_all(parts, tmp_path):
-    rows = parts["train"]
-    first = {"closed_forms": False, "order": False, "rough_users": 25_000}
-    sizes = {}
-    for name, settings in {"lean": {}, "whole": {"lean": False}, "first": first}.items():
-        model = api.fit(rows, "blend", settings=settings)
-        model.save(tmp_path / name)
-        assert api.load(tmp_path / name).recommend().equals(model.recommend())
-        sizes[name] = len(model.settings["terms"]), (tmp_path / name).stat().st_size
-    assert sizes["lean"][0] < sizes["whole"][0] == 17 and sizes["first"][0] == 4
-    assert sizes["lean"][1] < 0.6 * sizes["whole"][1]
+def test_blend_keeps_few_experts_and_only_the_digits_that_its_file_holds(parts, tmp_path):
+    model = api.fit(parts["train"], "blend")
+    model.save(tmp_path / "m")
+    assert api.load(tmp_path / "m").recommend().equals(model.recommend())
+    offered = 17
+    assert len(model.settings["terms"]) < offered
+    weights = [x.weights.data for x in model.scorer.experts if isinstance(x, SparseWeights)]
+    values = torch.tensor(np.concatenate(weights))
+    assert torch.equal(values, values.bfloat16().float())

@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from pipeline.messages.errors import UserError
-from pipeline.models import model_class
+from pipeline.models import MODELS, model_class
 from pipeline.models.blend import BlendConfig
 from pipeline.models.common.base import SearchingModel, Trainer
 from pipeline.models.common.blending.experts import EASE_ITEMS
@@ -52,6 +52,16 @@ class AutoConfig(Settings):
     """The chosen models. Searched unless given."""
     terms: dict[str, Term] | None = None
     """Their weights and exponents, where there are several."""
+
+    @field_validator("members")
+    @classmethod
+    def _only_named_models(cls, members: dict[str, Member]) -> dict[str, Member]:
+        """Settings may come from a saved file, which must not choose what is imported."""
+        for name in members:
+            if not MODELS.is_named(name):
+                valid = ", ".join(MODELS.entries())
+                raise ValueError(f"{name!r} is not the name of a model. Valid names: {valid}")
+        return members
 
     def summary(self, keys: set[str] | None = None) -> str:
         return " + ".join(self.members or [])
@@ -103,9 +113,8 @@ class _Search:
         self._reserve = 0.02 * self._config.seconds + 20 * self._validation_seconds
         if self._left > 0:
             self._try("itemknn", {}, share=1)
-        if self._left > _BLEND_COST_IN_VALIDATIONS * self._validation_seconds:
-            has_time = self._has_time_to_invert(min(self._data.items, EASE_ITEMS))
-            self._try("blend", {"closed_forms": has_time}, share=0.7)
+        if self._has_time_for_blend():
+            self._try("blend", {}, share=0.7)
             self._reserve += min(self._trials[-1].seconds, 0.15 * self._config.seconds)
         if self._has_time_to_invert(self._data.items):
             self._try("ease", {}, share=1)
@@ -123,6 +132,11 @@ class _Search:
     @property
     def _left(self) -> float:
         return self._end - self._reserve - time.perf_counter()
+
+    def _has_time_for_blend(self) -> bool:
+        if self._left <= _BLEND_COST_IN_VALIDATIONS * self._validation_seconds:
+            return False
+        return self._has_time_to_invert(min(self._data.items, EASE_ITEMS))
 
     def _has_time_to_invert(self, items: int) -> bool:
         return self._left > 10 * items**3 / _EASE_OPERATIONS_PER_SECOND

@@ -13,24 +13,16 @@ from pipeline.models.common.base import Blended, BlendedModel
 from pipeline.models.common.blending import lean
 from pipeline.models.common.blending.clock import Clocked, Signals
 from pipeline.models.common.blending.experts import EASE_ITEMS, Experts
-from pipeline.models.common.blending.mixture import (
-    MOST_USERS,
-    ByFold,
-    Candidates,
-    Mixer,
-    Pruning,
-    Term,
-)
+from pipeline.models.common.blending.mixture import ByFold, Mixer, Term
 from pipeline.models.common.blending.panel import Builder, Expert, Panel, by_modality
 from pipeline.models.common.blending.timing import Timing
 from pipeline.models.common.data import TrainingData
-from pipeline.models.common.scorers import LowRank, Scorer, WeightedSum
+from pipeline.models.common.scorers import Scorer, WeightedSum
 from pipeline.settings import Settings
 
 NEIGHBOUR_COUNTS = (10, 5, 20)
-# Beyond so many users x items, ranking is the main cost, and low-rank experts must earn theirs.
-MANY_SCORES = 2e9
-AFFORDABLE_LOSS = 0.01
+# So many validation users choose the graphs, and give the weights their first round.
+ROUGH_USERS = 4000
 
 
 class Clock(Settings):
@@ -48,18 +40,10 @@ class BlendConfig(Settings):
     """Every modality's share of that graph, in place of `visual_weight`. Fitted unless given."""
     terms: dict[str, Term] | None = None
     """Each expert's weight and exponents. Fitted unless given."""
-    closed_forms: bool = True
-    """Whether EASE, iALS and each modality's ridge regression are among the experts."""
-    order: bool = True
-    """Whether there are experts for what follows what, where events have times."""
-    rough_users: int = Field(4000, ge=1)
-    """On how many validation users the graphs are chosen, and the weights get their first round."""
     row_entries: int | None = Field(None, ge=1)
     """Entries kept in a row of an items x items matrix: by default 500, or fewer on large data."""
-    clock: Clock | bool | None = None
-    """Whether a split by time adds a second stage that knows the clock. By default, as `order`."""
-    lean: bool | None = None
-    """Whether it keeps only the experts and digits that count. By default, as `closed_forms`."""
+    clock: Clock | None = None
+    """The second stage, which a split by time adds. It is fitted together with `terms`."""
 
 
 class Blend(BlendedModel):
@@ -70,30 +54,24 @@ class Blend(BlendedModel):
 
     @classmethod
     def bytes_needed(cls, config: BlendConfig, data: TrainingData) -> int:
-        needed = data.items * (150 * _row_entries(config, data) + 8000) + 100 * data.matrix.nnz
-        if config.closed_forms:
-            needed += 12 * min(data.items, EASE_ITEMS) ** 2 + 4000 * (data.users + 3 * data.items)
-        return needed
+        for_sparse = data.items * (150 * _row_entries(config, data) + 8000) + 100 * data.matrix.nnz
+        for_ease = 12 * min(data.items, EASE_ITEMS) ** 2
+        for_factors = 4000 * (data.users + 3 * data.items)
+        return for_sparse + for_ease + for_factors
 
     def fit(self, validation: sparse.csr_array, deadline: float) -> Blended:
         self._experts = Experts(self.data, _row_entries(self.config, self.data))
         self._panels: dict[int, Panel] = {}
         if self.config.terms is not None:
+            self._has_clock = self.config.clock is not None
             return Blended(self.config, self._rebuilt(self.config.terms, deadline))
-        config = self.config
-        has_clock = config.order if config.clock is None else bool(config.clock)
-        self.config = config.model_copy(
-            update={
-                "clock": has_clock and self.data.foretells,
-                "lean": config.closed_forms if config.lean is None else config.lean,
-            }
-        )
+        self._has_clock = self.data.foretells
         # With a clock, the first stage only has to find what is new to a user.
-        rows = _new_to_users(validation, self.data) if self.config.clock else validation
+        rows = _new_to_users(validation, self.data) if self._has_clock else validation
         config = self._choose_graphs(rows, deadline)
         builders = self._builders(config)
         first = self._mix(config, builders, rows, deadline)
-        return self._with_clock(first, builders, validation) if config.clock else first
+        return self._with_clock(first, builders, validation) if self._has_clock else first
 
     def _rebuilt(self, terms: dict[str, Term], deadline: float) -> Scorer:
         """From settings that hold all that was fitted."""
@@ -103,10 +81,10 @@ class Blend(BlendedModel):
         if not any(term.weight for term in terms.values()) or terms.keys() - set(names):
             raise UserError(f"blend's terms must give weight to some of: {'; '.join(names)}")
         experts = {x.name: build() for x, build in builders.items() if x.name in terms}
-        taste = self._finished(self._mixer(experts, deadline).scorer(terms))
-        if not isinstance(config.clock, Clock):
+        taste = lean.rounded(self._mixer(experts, deadline).scorer(terms))
+        if config.clock is None:
             return taste
-        tastes = {"taste": taste}
+        tastes: dict[str, Scorer] = {"taste": taste}
         if "content" in config.clock.weights:
             tastes |= self._content_taste(builders)
         return Clocked.of(tastes, config.clock.weights, Signals(self.data.log, config.clock.span))
@@ -118,13 +96,12 @@ class Blend(BlendedModel):
         if shares.keys() != set(content.modalities):
             raise UserError(f"blend's shares must name exactly: {', '.join(content.modalities)}")
         panel = self._panel(config.neighbours or NEIGHBOUR_COUNTS[0])
-        is_large = config.lean and self.data.items >= lean.MANY_ITEMS
+        is_large = self.data.items >= lean.MANY_ITEMS
         builders = panel.sparse | panel.spectral(shares, sweeps=3 if is_large else 8)
-        if config.closed_forms:
-            builders |= panel.closed_forms
-        if config.order and self.data.has_times:
-            builders |= panel.of_order(with_ridges=config.closed_forms)
-        if self.data.repeats and not config.clock:
+        builders |= panel.closed_forms
+        if self.data.has_times:
+            builders |= panel.of_order()
+        if self.data.repeats and not self._has_clock:
             builders |= panel.again()
         return builders
 
@@ -137,39 +114,19 @@ class Blend(BlendedModel):
     ) -> Blended:
         experts = {expert.name: build() for expert, build in builders.items()}
         mixer = self._mixer(experts, deadline)
-        prune = self._pruning(experts)
-        terms, candidates = mixer.fit(validation, config.terms or {}, rounds=1 if prune else 2)
-        of_all = candidates
-        if prune:
-            terms = prune(terms, candidates)
-            if config.lean:
-                kept = mixer.only(terms, rough_users=MOST_USERS)
-                terms, candidates = kept.fit(validation, terms, rounds=1)
-            else:
-                terms, candidates = mixer.only(terms).fit(validation, terms)
-            # Which experts stay is a choice too, so each fold makes its own among all of them.
-            padded = dict.fromkeys(experts, Term(weight=0)) | terms
-            of_all = mixer.candidates(validation, padded, deadline)
+        terms, rough = mixer.fit(validation, config.terms or {}, rounds=1, most_users=ROUGH_USERS)
+        terms = lean.fewer(terms, rough)
+        terms, candidates = mixer.only(terms).fit(validation, terms, rounds=1)
+        # Which experts stay is a choice too, so each fold makes its own among all of them.
+        padded = dict.fromkeys(experts, Term(weight=0)) | terms
+        of_all = mixer.candidates(validation, padded, deadline)
         groups = by_modality(builders, self.data.content.modalities)
         return Blended(
-            config=config.model_copy(update={"terms": terms}),
-            scorer=self._finished(mixer.scorer(terms)),
+            config=config.model_copy(update={"terms": terms, "clock": None}),
+            scorer=lean.rounded(mixer.scorer(terms)),
             contributions=candidates.contributions(terms, groups),
-            judged=mixer.crossed(of_all, {}, prune=prune),
+            judged=mixer.crossed(of_all, {}, prune=lean.fewer),
         )
-
-    def _pruning(self, experts: dict[str, Scorer]) -> Pruning | None:
-        if self.config.lean:
-            return lean.fewer
-        if not self.config.closed_forms or self.data.users * self.data.items <= MANY_SCORES:
-            return None
-        costly = [name for name, x in experts.items() if isinstance(x, LowRank)]
-
-        def worth_their_cost(terms: dict[str, Term], candidates: Candidates) -> dict[str, Term]:
-            gone = candidates.dispensable(terms, costly, AFFORDABLE_LOSS)
-            return {name: term for name, term in terms.items() if name not in gone}
-
-        return worth_their_cost
 
     def _with_clock(
         self, first: Blended, builders: dict[Expert, Builder], validation: sparse.csr_array
@@ -198,10 +155,7 @@ class Blend(BlendedModel):
         if not ridges:
             return {}
         factors = torch.ones(len(ridges), self.data.items)
-        return {"content": self._finished(WeightedSum(ridges, [0.0] * len(ridges), factors))}
-
-    def _finished(self, mixture: WeightedSum) -> Scorer:
-        return lean.rounded(mixture) if self.config.lean else mixture
+        return {"content": lean.rounded(WeightedSum(ridges, [0.0] * len(ridges), factors))}
 
     def _panel(self, neighbours: int) -> Panel:
         if neighbours not in self._panels:
@@ -213,9 +167,8 @@ class Blend(BlendedModel):
             experts,
             self.data,
             deadline,
-            rough_users=self.config.rough_users,
-            masked=self.data.matrix if self.config.clock else None,
-            finish=lean.shortlisted if self.config.lean else lambda mixture: mixture,
+            masked=self.data.matrix if self._has_clock else None,
+            finish=lean.shortlisted,
         )
 
     def _choose_graphs(self, validation: sparse.csr_array, deadline: float) -> BlendConfig:
@@ -233,7 +186,7 @@ class Blend(BlendedModel):
         for k in counts:
             builders = self._panel(k).sparse
             mixer = self._mixer({x.name: build() for x, build in builders.items()}, halfway)
-            terms, candidates = mixer.fit(validation, {}, rounds=1)
+            terms, candidates = mixer.fit(validation, {}, rounds=1, most_users=ROUGH_USERS)
             found: dict[str, object] = {"neighbours": k, "terms": terms}
             if is_open and len(content.modalities) > 1:
                 shares = candidates.shares(terms, by_modality(builders, content.modalities))

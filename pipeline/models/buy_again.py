@@ -25,6 +25,7 @@ class Again(Scorer):
     popular: Tensor
     """Below 1."""
     half_life_days: float = 0
+    """0 where nothing fades: the fitted log had no times, or the saved file has no half-life."""
 
     @classmethod
     def of(cls, events: Events, half_life_days: float) -> "Again":
@@ -58,8 +59,7 @@ class Again(Scorer):
 
 
 class BuyAgainConfig(Settings):
-    half_life_days: float = Field(60, ge=0)
-    """With 0, nothing fades."""
+    half_life_days: float = Field(60, gt=0)
 
 
 class BuyAgain(DirectModel):

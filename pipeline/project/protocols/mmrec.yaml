@@ -19,8 +19,6 @@ evaluation:
   cold_users: false
   cold_items: true
 model_settings:
-  blend: {closed_forms: false, order: false, rough_users: 25000}
-  buy_again: {half_life_days: 0}
   bprmf: {learning_rate: 1.0e-3, penalty: frobenius, init: xavier_normal}
   lightgcn: {learning_rate: 1.0e-3, penalty: frobenius, init: xavier_uniform}
   vbpr: {learning_rate: 1.0e-3, penalty: frobenius}

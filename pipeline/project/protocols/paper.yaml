@@ -22,8 +22,6 @@ evaluation:
   cold_items: false
 model_settings:
   itemknn: {use_ratings: true}
-  blend: {closed_forms: false, order: false, rough_users: 25000}
-  buy_again: {half_life_days: 0}
   bprmf: {sampler: user}
   vbpr: {sampler: user}
   lightgcn: {sampler: user, init: normal}

@@ -118,19 +118,6 @@ class Candidates:
             found.append(Contribution(label, 100 * share, whole - self._ndcg(total - part)))
         return found
 
-    def dispensable(self, terms: Mapping[str, Term], names: list[str], loss: float) -> list[str]:
-        """As many of these experts as can go together for this share of the nDCG."""
-        parts = dict(zip(terms, self.parts(_as_parameters(terms)), strict=True))
-        total = torch.stack([*parts.values()]).sum(0)
-        gone = list[str]()
-        least = (1 - loss) * self._ndcg(total)
-        while left := {x: self._ndcg(total - parts[x]) for x in names if x not in gone}:
-            if left[name := max(left, key=left.__getitem__)] < least:
-                break
-            total = total - parts[name]
-            gone.append(name)
-        return gone
-
     def _ndcg(self, scores: Tensor) -> float:
         top = top_k(scores, min(CUTOFF, self.hits.shape[1]))[0].clamp(min=0)
         discounts = 1 / torch.log2(torch.arange(top.shape[1]) + 2)
@@ -147,18 +134,15 @@ class Mixer:
         experts: Mapping[str, Scorer],
         data: TrainingData,
         deadline: float = math.inf,
-        rough_users: int = MOST_USERS,
         masked: sparse.csr_array | None = None,
         finish: Callable[[WeightedSum], WeightedSum] = lambda mixture: mixture,
     ) -> None:
         """Near the deadline, fitting looks at fewer users and takes fewer steps.
 
-        A first round, which only has to get near, looks at no more than `rough_users`.
         `masked` is what no candidate may be, if that is more than the data's own.
         """
         self._masked = data.masked if masked is None else masked
         self._finish = finish
-        self._rough_users = rough_users
         self._experts = dict(experts)
         self._data = data
         self._deadline = deadline
@@ -184,22 +168,24 @@ class Mixer:
         )
         return self._finish(mixture)
 
-    def only(self, names: Collection[str], rough_users: int | None = None) -> "Mixer":
+    def only(self, names: Collection[str]) -> "Mixer":
         fewer = copy.copy(self)
         fewer._experts = {name: x for name, x in self._experts.items() if name in names}
-        fewer._rough_users = rough_users or self._rough_users
         return fewer
 
     def fit(
-        self, validation: sparse.csr_array, start: Mapping[str, Term], rounds: int = 2
+        self,
+        validation: sparse.csr_array,
+        start: Mapping[str, Term],
+        rounds: int = 2,
+        most_users: int = MOST_USERS,
     ) -> tuple[dict[str, Term], Candidates]:
         """Each round picks candidates with the terms so far, and refits on them."""
         terms = {name: start.get(name, Term()) for name in self._experts}
         for rounds_left in range(rounds, 0, -1):
             now = time.perf_counter()
             allowance = (self._deadline - now) / rounds_left
-            most = self._rough_users if rounds_left == rounds else MOST_USERS
-            candidates = self.candidates(validation, terms, now + 0.3 * allowance, most)
+            candidates = self.candidates(validation, terms, now + 0.3 * allowance, most_users)
             if len(candidates.hits):
                 terms = _maximise_ndcg(candidates, terms, None, now + 0.6 * allowance)
         return terms, candidates
@@ -230,11 +216,11 @@ class Mixer:
         validation: sparse.csr_array,
         terms: Mapping[str, Term],
         deadline: float = math.inf,
-        most: int = MOST_USERS,
+        most_users: int = MOST_USERS,
     ) -> Candidates:
         data = self._data
         sizes = np.diff(validation.indptr)
-        users = sample(sizes.nonzero()[0], min(most, int(_MOST_SCORES / data.items) + 1))
+        users = sample(sizes.nonzero()[0], min(most_users, int(_MOST_SCORES / data.items) + 1))
         ideal = np.cumsum(1 / np.log2(np.arange(CUTOFF) + 2))[np.minimum(sizes, CUTOFF) - 1]
         mixture = self.scorer(terms)
         found = []

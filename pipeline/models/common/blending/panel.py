@@ -66,7 +66,7 @@ class Panel:
             for rank in RANKS
         }
 
-    def of_order(self, with_ridges: bool) -> dict[Expert, Builder]:
+    def of_order(self) -> dict[Expert, Builder]:
         """Experts that know no order join as they would score the end of a history."""
         order = Order(self._data)
         whole: dict[Expert, Builder] = {
@@ -78,8 +78,7 @@ class Panel:
             ends[Expert("{}, then order", m)] = cache(partial(order.before, graph))
             ends[Expert("order, then {}", m)] = cache(partial(order.after, graph))
         ends |= {x: build for x, build in self.sparse.items() if x.kind in ("co-occurrence", "{}")}
-        if with_ridges:
-            ends |= {x: build for x, build in self.closed_forms.items() if x.modality}
+        ends |= {x: build for x, build in self.closed_forms.items() if x.modality}
         found = {
             replace(expert, decay=decay): partial(with_decay, build, decay)
             for expert, build in (whole | ends).items()
