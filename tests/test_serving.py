@@ -190,8 +190,9 @@ def test_ids_stay_text_in_exports(rows, tmp_path):
 
 
 def test_a_later_model_format_is_refused(rows, tmp_path, monkeypatch):
+    later = arrays.FORMAT_VERSION + 1
     with monkeypatch.context() as patch:
-        patch.setattr(arrays, "FORMAT_VERSION", 3)
+        patch.setattr(arrays, "FORMAT_VERSION", later)
         api.fit(rows, "pop").save(tmp_path / "m")
-    with pytest.raises(UserError, match="format version 3"):
+    with pytest.raises(UserError, match=f"format version {later}"):
         api.load(tmp_path / "m")

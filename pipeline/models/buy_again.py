@@ -19,7 +19,7 @@ BEST_SELLERS_DAYS = 7
 
 
 @dataclass(frozen=True)
-class Again(Scorer):
+class Again(Scorer, saved_as="Again"):
     counts: sparse.csr_array
     """users x items, with an empty last row for those who came later."""
     popular: Tensor

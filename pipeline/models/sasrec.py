@@ -75,7 +75,7 @@ def states(x: Tensor, packed: Packed, w: Weights, heads: int, dropout: float) ->
 
 
 @dataclass(frozen=True)
-class NextItem(Scorer):
+class NextItem(Scorer, saved_as="NextItem"):
     items: Tensor
     weights: dict[str, Tensor]
     heads: int

@@ -16,7 +16,7 @@ HALF_LIVES = [0.25, 1, 3, 7, 14, 30, 60, 120, 365, 3650]
 
 
 @dataclass(frozen=True)
-class BestSellers(SameForAll):
+class BestSellers(SameForAll, saved_as="BestSellers"):
     half_life_days: float
 
     @classmethod

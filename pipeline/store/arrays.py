@@ -1,12 +1,13 @@
 """Trees of objects, arrays, tables and plain values, saved without pickle.
 
 A file is in the safetensors format. The tree is JSON that names its arrays by number. In version 1
-it lies in the header, which ends at 100 MB. In version 2 it is an array itself, as each table is.
+it lies in the header, which ends at 100 MB. Later it is an array itself, as each table is.
+Version 3 names a module only for a plug-in's class, and a model in it holds its recipe.
 """
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -22,11 +23,11 @@ from scipy import sparse
 
 from pipeline.messages.errors import UserError
 from pipeline.store.files import atomic
-from pipeline.store.savable import Savable
+from pipeline.store.savable import Savable, descendants, name_in_file, plugin_module
 
 __all__ = ["FORMAT_VERSION", "Savable", "load_tree", "save_tree"]
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _BEFORE_CHECKSUM = rb"sha256\": \""
 _BLANK = b"0" * 64
 _FEW_VALUES = 1000
@@ -133,8 +134,7 @@ class _Writer:
             return {"ids": self._table(pd.DataFrame({"id": value.astype("str")}))}
         if isinstance(value, Savable):
             keys = [x.name for x in fields(value)] if is_dataclass(value) else vars(value)
-            label = {"class": type(value).__name__, "module": type(value).__module__}
-            return label | self.encode({key: getattr(value, key) for key in keys})
+            return _label(type(value)) | self.encode({key: getattr(value, key) for key in keys})
         if isinstance(value, dict) and all(isinstance(key, str) for key in value):
             return {"fields": {key: self.encode(part) for key, part in value.items()}}
         if isinstance(value, list | tuple):
@@ -189,7 +189,7 @@ class _Reader:
             case {"ids": name}:
                 return pd.Index(self._table(name)["id"], dtype="str").rename(None)
             case {"class": name}:
-                made = self._empty(name, value.get("module"))
+                made = object.__new__(self._class(name, plugin_module(value.get("module"))))
                 for key, part in value["fields"].items():
                     object.__setattr__(made, key, self.decode(part))
                 return made
@@ -201,16 +201,33 @@ class _Reader:
         file = pq.ParquetFile(pa.BufferReader(self._arrays[name].tobytes()))
         return file.read().to_pandas(ignore_metadata=True)
 
-    def _empty(self, name: str, module: str | None) -> Any:
-        if not any(x.__name__ == name and x.__module__ == module for x in _family(Savable)):
+    def _class(self, name: str, module: str | None) -> type[Savable]:
+        """`module` is a plug-in's, or None for a class of ours."""
+        if module not in _classes_by_module(name):
             self._prepare()
-        if not (found := [x for x in _family(Savable) if x.__name__ == name]):
-            raise UserError(
-                f"{self._path} needs the class {name}, and a saved file never imports code. Load "
-                "it from the project that defines that class, or import its module first."
-            )
-        # A notebook may have defined it again. Files that name no module hold the first.
-        return object.__new__(([x for x in found if x.__module__ == module] or found[:1])[-1])
+        found = _classes_by_module(name)
+        if module in found:
+            return found[module]
+        # A plug-in may have moved, and the oldest files name no module. Ours never stands in.
+        for other_module, kind in found.items():
+            if other_module is not None:
+                return kind
+        raise UserError(
+            f"{self._path} needs the class {name}, and a saved file never imports code. Load "
+            "it from the project that defines that class, or import its module first."
+        )
+
+
+def _label(kind: type[Savable]) -> dict[str, str]:
+    label = {"class": name_in_file(kind)}
+    if module := plugin_module(kind.__module__):
+        label["module"] = module
+    return label
+
+
+def _classes_by_module(name: str) -> dict[str | None, type[Savable]]:
+    """Where a notebook has defined one again, the latest counts."""
+    return {plugin_module(x.__module__): x for x in descendants() if name_in_file(x) == name}
 
 
 def _checksum(content: bytes) -> tuple[int, str]:
@@ -219,9 +236,3 @@ def _checksum(content: bytes) -> tuple[int, str]:
     checksum = hashlib.sha256(content[:place] + _BLANK)
     checksum.update(memoryview(content)[place + len(_BLANK) :])
     return place, checksum.hexdigest()
-
-
-def _family(base: type[Any]) -> Iterator[type]:
-    for child in base.__subclasses__():
-        yield child
-        yield from _family(child)

@@ -46,7 +46,7 @@ def ease_weights(g: Tensor, regularization: float) -> Tensor:
 
 
 @dataclass(frozen=True)
-class KernelMap(Savable):
+class KernelMap(Savable, saved_as="KernelMap"):
     """To Φ, whose ΦΦᵀ approximates exp(2(c - 1)) + 1 for the centred cosine c (Nyström)."""
 
     mean: Tensor

@@ -37,7 +37,7 @@ class NewcomerRidge:
 
 
 @dataclass(frozen=True)
-class WithNewItems(Scorer):
+class WithNewItems(Scorer, saved_as="WithNewItems"):
     """The new items come last. A regression on content scores them."""
 
     base: Scorer

@@ -184,7 +184,7 @@ class LinearScorer(Scorer):
 
 
 @dataclass(frozen=True)
-class Embeddings(Scorer):
+class Embeddings(Scorer, saved_as="Embeddings"):
     users: Tensor
     items: Tensor
 
@@ -220,7 +220,7 @@ class Embeddings(Scorer):
 
 
 @dataclass(frozen=True)
-class SparseWeights(LinearScorer):
+class SparseWeights(LinearScorer, saved_as="SparseWeights"):
     """R W, for a sparse items x items matrix W."""
 
     weights: sparse.csr_array
@@ -249,7 +249,7 @@ class SparseWeights(LinearScorer):
 
 
 @dataclass(frozen=True)
-class DenseWeights(LinearScorer):
+class DenseWeights(LinearScorer, saved_as="DenseWeights"):
     """R W, for a dense W."""
 
     weights: Tensor
@@ -259,7 +259,7 @@ class DenseWeights(LinearScorer):
 
 
 @dataclass(frozen=True)
-class SameForAll(Scorer):
+class SameForAll(Scorer, saved_as="SameForAll"):
     item_scores: Tensor
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
@@ -273,7 +273,7 @@ class SameForAll(Scorer):
 
 
 @dataclass(frozen=True)
-class RandomScores(Scorer):
+class RandomScores(Scorer, saved_as="RandomScores"):
     seed: int
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
@@ -282,7 +282,7 @@ class RandomScores(Scorer):
 
 
 @dataclass(frozen=True)
-class LowRank(LinearScorer):
+class LowRank(LinearScorer, saved_as="LowRank"):
     """R A B."""
 
     left: Tensor
@@ -315,7 +315,7 @@ class LowRank(LinearScorer):
 
 
 @dataclass(frozen=True)
-class WeightedSum(Scorer):
+class WeightedSum(Scorer, saved_as="WeightedSum"):
     """Σ_k (1 + d_u)^user_exponents[k] · item_factors[k] ⊙ experts[k]."""
 
     experts: list[Scorer]

@@ -100,7 +100,7 @@ class Signals:
 
 
 @dataclass(frozen=True)
-class Clocked(Scorer):
+class Clocked(Scorer, saved_as="Clocked"):
     tastes: dict[str, Scorer]
     """Linear scores of a history: Blend's first stage as `taste`, and perhaps `content`."""
     weights: dict[str, float]

@@ -87,7 +87,7 @@ def shortlisted(mixture: WeightedSum) -> WeightedSum:
 
 
 @dataclass(frozen=True)
-class Shortlisted(WeightedSum):
+class Shortlisted(WeightedSum, saved_as="Shortlisted"):
     """The same scores. A list is the best of those items that a rough score puts first."""
 
     def _rank_block(

@@ -258,7 +258,7 @@ class Mixer:
 
 
 @dataclass(frozen=True)
-class ByFold(Scorer):
+class ByFold(Scorer, saved_as="ByFold"):
     """Known users are dealt to the scorers in turn."""
 
     scorers: list[Scorer]
