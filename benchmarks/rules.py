@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
-from benchmarks.lean import synthetic
 from pipeline import api
 
 ITEMS = 100_000
@@ -21,6 +20,16 @@ RULES: dict[str, dict[str, Any]] = {
     "offset": {"offset": 20},
 }
 RULES["all"] = {key: x for rules in RULES.values() for key, x in rules.items()}
+
+
+def purchases(users: int, rows: int) -> pd.DataFrame:
+    """Each user mostly stays within one of 50 groups."""
+    random = np.random.default_rng(0)
+    user = random.integers(users, size=rows)
+    item = (ITEMS * random.random(rows) ** 2).astype(int)
+    item = np.where(random.random(rows) < 0.7, item // 50 * 50 + user % 50, item)
+    item[:ITEMS] = np.arange(ITEMS)
+    return pd.DataFrame({"user_id": user, "item_id": item})
 
 
 def products() -> pd.DataFrame:
@@ -37,7 +46,7 @@ def products() -> pd.DataFrame:
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    rows, _ = synthetic(users=5000, items=ITEMS, rows=200_000)
+    rows = purchases(users=5000, rows=200_000)
     model = api.fit(rows, "blend", items=products())
     times: dict[str, list[float]] = {name: [] for name in RULES}
     for user in model.catalogue.users[:300]:

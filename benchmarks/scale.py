@@ -2,7 +2,6 @@
 
 import io
 import os
-from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from benchmarks.releases import Release
+from benchmarks.projects import make_project, time_stage
 from pipeline.store.files import read_json
 from tests.checkpoints import Checkpoints
 
@@ -44,15 +43,16 @@ def write_shop(folder: Path, users: int, items: int, rows: int) -> None:
     )
 
 
-def staged(release: Release, size: str, **params: object) -> Path:
+def staged(folder: Path, size: str, **params: object) -> Path:
     """Its encoders are tiny and random: the real ones' cost is in benchmarks.extraction."""
-    shop = release.scratch.parent / f"shop-{size}"
+    shop = folder.parent / f"shop-{size}"
     if not shop.exists():
         shop.mkdir(parents=True)
         write_shop(shop, *SIZES[size])
     tables = {"interactions": str(shop / "rows.csv"), "items": str(shop / "items.csv")}
     tiny = Checkpoints(shop / "weights")
     defaults = {
+        "protocol": "default",
         "dataset": {"name": "local", "min_interactions": 0, **tables},
         "extractors": {name: {"checkpoint": tiny[name]} for name in ("resnet50", "sbert")},
         "split": {"method": "mmrec"},
@@ -60,10 +60,10 @@ def staged(release: Release, size: str, **params: object) -> Path:
         "seeds": 1,
         "training": {"epochs": 2},
     }
-    return release.project(size, **defaults | params)
+    return make_project(folder, **defaults | params)
 
 
-def growth(now: Release) -> list[dict[str, object]]:
+def growth(scratch: Path) -> list[dict[str, object]]:
     table: dict[str, dict[str, object]] = {}
 
     def note(label: str, seconds: float, megabytes: float | None = None) -> None:
@@ -72,7 +72,7 @@ def growth(now: Release) -> list[dict[str, object]]:
         print(row, flush=True)
 
     for size in SIZES:
-        folder = staged(now, size)
+        folder = staged(scratch / size, size)
         for stage in [
             *BEFORE_TRAINING,
             "probe",
@@ -81,20 +81,20 @@ def growth(now: Release) -> list[dict[str, object]]:
             "evaluate",
             "report",
         ]:
-            note(stage, *now.stage(folder, stage))
+            note(stage, *time_stage(folder, stage))
         costs = read_json(folder / "costs.json")["models"]
         note("an epoch of lightgcn", costs["lightgcn"]["seconds_per_epoch"])
     return list(table.values())
 
 
-def with_ray(now: Release) -> list[dict[str, object]]:
+def with_ray(scratch: Path) -> list[dict[str, object]]:
     rows = {
         stage: {"stage": stage} for stage in ("extract visual", "extract textual", "train freedom")
     }
     for label, address in (("no Ray, s", None), ("Ray, s", "local")):
-        release = replace(now, scratch=now.scratch.parent / f"cluster-{address}")
-        folder = staged(release, "baby", models=["freedom"], seeds=2, cluster={"address": address})
-        with patch.dict(os.environ, RECEVAL_CACHE=str(release.scratch / "cache")):
+        folder = scratch / f"cluster-{address}"
+        staged(folder, "baby", models=["freedom"], seeds=2, cluster={"address": address})
+        with patch.dict(os.environ, RECEVAL_CACHE=str(scratch / f"cache-{address}")):
             for stage in [*BEFORE_TRAINING, "train freedom"]:
-                rows.get(stage, {})[label] = release.stage(folder, stage)[0]
+                rows.get(stage, {})[label] = time_stage(folder, stage).seconds
     return list(rows.values())

@@ -15,7 +15,6 @@ from tabulate import tabulate
 
 from benchmarks import epochs, extraction, peers, ranking, scale
 from benchmarks.baby import arguments
-from benchmarks.releases import REPOSITORY, Release
 from pipeline.models import model_class
 from pipeline.training.options import ContentOptions
 from tests.twins import TWINS
@@ -53,16 +52,15 @@ def main() -> None:
     movies = options.movies.resolve()
     with TemporaryDirectory() as temporary:
         scratch = options.keep.resolve() if options.keep else Path(temporary)
-        now = Release("now", REPOSITORY, scratch / "now")
         parts: dict[str, Callable] = {
             "peers": lambda: peers.race(baby),
             "twins": lambda: twins(baby),
             "encoders": lambda: extraction.rates(movies / "items.csv"),
-            "ray": lambda: scale.with_ray(now),
-            "scale": lambda: scale.growth(now),
+            "ray": lambda: scale.with_ray(scratch),
+            "scale": lambda: scale.growth(scratch),
         }
         for name in options.only or parts:
-            with patch.dict(os.environ, RECEVAL_CACHE=str(now.scratch / "cache")):
+            with patch.dict(os.environ, RECEVAL_CACHE=str(scratch / "cache")):
                 rows = [*parts[name]()]
             print(f"\n{tabulate(rows, 'keys', 'pipe', floatfmt='.4g')}", flush=True)
 
