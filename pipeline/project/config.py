@@ -36,6 +36,9 @@ from pipeline.training.options import (
 
 PARAMS = Path("params.yaml")
 PROTOCOLS = Path(__file__).parent / "protocols"
+_USUAL_MODELS = [
+    "pop", "trending", "buy_again", "itemknn", "bprmf", "lightgcn", "vbpr", "freedom", "blend",
+]  # fmt: skip
 _USUAL_EXTRACTORS = {
     "image": "resnet50",
     "text": "sbert",
