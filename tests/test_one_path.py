@@ -1,6 +1,7 @@
 """What is scored is what is saved, whichever way it was asked for. All shops are synthetic."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,8 @@ from tests.shops import Shop, agreement, lines, orders
 
 DAY = 86_400
 START = 1_700_000_000
-MODELS = ["pop", "trending", "buy_again", "itemknn", "content_ridge", "bprmf", "vbpr", "blend"]
+SIMPLE = ["pop", "trending", "buy_again", "itemknn", "bprmf"]
+WITH_CONTENT = ["content_ridge", "blend", "vbpr"]
 
 
 def turning_shop(random, users=80, items=90):
@@ -57,7 +59,9 @@ def ndcg(model, test):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_the_stated_score_is_that_of_a_refit_on_the_tables_as_they_stood(seed, tmp_path, monkeypatch):
+def test_the_stated_score_is_that_of_a_refit_on_the_tables_as_they_stood(
+    seed, tmp_path, monkeypatch
+):
     random = np.random.default_rng(seed)
     log, products = turning_shop(random)
     if seed % 2:
@@ -66,7 +70,7 @@ def test_the_stated_score_is_that_of_a_refit_on_the_tables_as_they_stood(seed, t
     else:
         products = products.drop(index=random.choice(len(products), 3))
     params = {
-        "models": [MODELS[seed], MODELS[-1 - seed // 2]][: 1 + (seed < 5)],
+        "models": [SIMPLE[seed % 5], WITH_CONTENT[seed % 3]],
         "seeds": 1,
         "training": {"epochs": 3},
         "extractor": {"textual": "tfidf"},
@@ -82,6 +86,8 @@ def test_the_stated_score_is_that_of_a_refit_on_the_tables_as_they_stood(seed, t
     for option in shop.json("answer.json")["options"]:
         shop.receval("refit", "--yes", "--model", option["name"])
         assert ndcg(shop.model(), test) == pytest.approx(option["test"], abs=1e-3), option["name"]
+    shop.receval("refit")
+    assert ndcg(shop.model(), test) == pytest.approx(option["test"], abs=1e-3)
 
 
 def test_a_product_is_known_from_its_listing_or_its_first_event(tmp_path, monkeypatch):
@@ -195,8 +201,6 @@ def test_a_refit_encodes_nothing_for_a_model_without_content(tmp_path, monkeypat
 
 
 def test_a_file_cannot_make_a_refit_import_code(tmp_path, monkeypatch):
-    from dataclasses import replace
-
     log = orders(1000, users=50)
     shop = Shop(tmp_path, monkeypatch, log)
     replace(api.fit(log, "pop"), name="this.s").save(shop.folder / "model.safetensors")

@@ -21,7 +21,7 @@ from more_itertools import unique_everseen
 from pipeline.datasets.masking import masked_message
 from pipeline.kernels.limits import available_bytes
 from pipeline.messages.errors import UserError
-from pipeline.project.config import PARAMS, load_params
+from pipeline.project.config import PARAMS, Params, load_params
 from pipeline.project.decisions import Resolution
 from pipeline.project.results import read_run
 from pipeline.project.stages.check import checked_plans
@@ -123,7 +123,7 @@ def _written(field: list[str]) -> str:
 def _absent_modalities(settings: Cell) -> list[str]:
     """The keys of those that `protocol: auto` skips. They need no control."""
     try:
-        return [*_resolved(_overrides(settings)).skipped_extractors]
+        return [*_resolved(_overrides(settings))[1].skipped_extractors]
     except UserError:  # The cell fails with this error when it runs, and the others go on.
         return []
 
@@ -147,12 +147,14 @@ def _overrides(settings: Cell) -> list[str]:
     ]
 
 
-def _resolved(overrides: list[str]) -> Resolution:
+def _resolved(overrides: list[str]) -> tuple[Params, Resolution]:
+    """The params as they would be written, and as they would be settled."""
     with tempfile.TemporaryDirectory() as folder:
         changed = Path(shutil.copy(PARAMS, folder))
         try:
             apply_overrides(changed, overrides)
-            return resolve(load_params(changed))
+            written = load_params(changed)
+            return written, resolve(written)
         except (DvcException, UserError) as error:
             raise UserError(
                 f"{error} {error.__cause__ or ''}".replace(f"{folder}/", "").strip()
@@ -161,11 +163,12 @@ def _resolved(overrides: list[str]) -> Resolution:
 
 def _name(cell: Cell, overrides: list[str]) -> str:
     """It ends in a digest of the commit and of all plans: settings, code and local data."""
-    resolution = _resolved(overrides)
+    written, resolution = _resolved(overrides)
     for key, reason in resolution.skipped_extractors.items():
         if key in cell:  # The run would be reported under an encoder that it did not use.
             raise UserError(reason)
-    identity = digest([git(Path(), "rev-parse", "HEAD").stdout, checked_plans(resolution)])
+    commit = git(Path(), "rev-parse", "HEAD").stdout
+    identity = digest([commit, checked_plans(written, resolution)])
     words = re.findall(r"[A-Za-z0-9_]+", " ".join(_public(cell).values()))
     return f"{'-'.join(['sweep', *words])[:80]}-{identity[:8]}"
 

@@ -39,6 +39,7 @@ class _Earlier(NamedTuple):
 
     name: str
     log: Events
+    products: pd.Index
     on_sale: pd.Index
     admitted: Catalogue
     """They stay in the model, even where its filters would remove them."""
@@ -59,13 +60,14 @@ def refit(file: Path, choice: str | None, asks: bool = True) -> Recommender:
     recipe = saved_recipe(model, params if is_whole(model) else resolve(params, shop).params)
     reading = recipe.reading | remembered(params.dataset, shop.account)
     recipe = recipe.model_copy(update={"reading": reading})
-    earlier = _before_run(file, recipe) if is_of_run else _of_saved(model)
-    merge = Merge(earlier.log, shop, recipe.filters.min_rating, recipe.filters.keep_repeats)
+    earlier = _of_run(recipe) if is_of_run else _of_saved(model)
     if asks:
-        _require_whole(earlier, merge, shop)
+        _require_whole(earlier, shop, recipe)
+    if asks and not renews and (replaced := _of_same_shop(file, earlier.log)):
+        _require_whole(_of_saved(replaced), shop, recipe)
     workshop = Workshop(cluster=params.cluster, download=params.download)
     renewed = fit(shop, recipe, workshop=workshop).model
-    renewed = _with_newer(renewed, earlier, merge, shop, params)
+    renewed = _with_newer(renewed, earlier, shop, params)
     _tell_what_is_left(renewed)
     if renews:
         _tell_of_newer_run(recipe, file)
@@ -73,27 +75,39 @@ def refit(file: Path, choice: str | None, asks: bool = True) -> Recommender:
 
 
 def _of_saved(model: Recommender) -> _Earlier:
-    on_sale = model.shelf.ids.difference(model.shelf.withdrawn)
-    return _Earlier("the saved model", model.log, on_sale, admitted=model.catalogue)
+    return _Earlier(
+        name="the saved model",
+        log=model.log,
+        products=model.catalogue.items.union(model.left_out.items),
+        on_sale=model.shelf.ids.difference(model.shelf.withdrawn),
+        admitted=model.catalogue,
+    )
 
 
-def _before_run(file: Path, recipe: Recipe) -> _Earlier:
-    """The model that would be replaced, unless it is another shop's. Otherwise the run's tables."""
+def _of_run(recipe: Recipe) -> _Earlier:
     shop = read_shop(paths.RAW)
-    nobody = Catalogue(no_ids(), no_ids())
+    return _Earlier(
+        name="the last run",
+        log=log_of(shop, recipe.filters.min_rating),
+        products=shop.items,
+        on_sale=pd.Index(shop.products["item_id"]).difference(shop.off_sale),
+        admitted=Catalogue(no_ids(), no_ids()),
+    )
+
+
+def _of_same_shop(file: Path, log: Events) -> Recommender | None:
+    """The model that is about to be replaced, if it shares any row with this log."""
     try:
         saved = Recommender.load(file)
     except UserError:  # There is none, or it is damaged.
-        pass
-    else:
-        merge = Merge(saved.log, shop, saved.filters.min_rating, saved.repeats)
-        if merge.lacking < len(saved.log):
-            return _of_saved(saved)._replace(admitted=nobody)
-    on_sale = pd.Index(shop.products["item_id"]).difference(shop.off_sale)
-    return _Earlier("the last run", log_of(shop, recipe.filters.min_rating), on_sale, nobody)
+        return None
+    own = saved.log.among(log.catalogue).table
+    keys = own.columns.intersection(log.table.columns).intersection(["user", "item", "timestamp"])
+    return saved if len(own[keys].merge(log.table[keys].drop_duplicates())) else None
 
 
-def _require_whole(earlier: _Earlier, merge: Merge, shop: Shop) -> None:
+def _require_whole(earlier: _Earlier, shop: Shop, recipe: Recipe) -> None:
+    merge = Merge(earlier.log, shop, recipe.filters.min_rating, recipe.filters.keep_repeats)
     losses = {"rows": (merge.lacking, len(earlier.log))}
     if shop.says_what_is_on_sale:
         absent = earlier.on_sale.difference(pd.Index(shop.products["item_id"]))
@@ -106,18 +120,17 @@ def _require_whole(earlier: _Earlier, merge: Merge, shop: Shop) -> None:
             )
 
 
-def _with_newer(
-    model: Recommender, earlier: _Earlier, merge: Merge, shop: Shop, params: Params
-) -> Recommender:
+def _with_newer(model: Recommender, earlier: _Earlier, shop: Shop, params: Params) -> Recommender:
     """What the filters removed although an update has taken it in, or would."""
-    newer = earlier.admitted.joined(merge.added.named)
-    if model.content:
-        products = pd.Index(shop.products["item_id"]).difference(earlier.on_sale)
-        newer = newer.joined(Catalogue(no_ids(), products.difference(earlier.log.catalogue.items)))
-    left_out = model.left_out
+    # Without content, no item can be added.
+    left_out = model.left_out if model.content else replace(model.left_out, items=no_ids())
+    if not len(left_out.users) and not len(left_out.items):
+        return model
+    added = Merge(earlier.log, shop, model.filters.min_rating, model.repeats).added
+    new_products = Catalogue(no_ids(), shop.items.difference(earlier.products))
+    newer = earlier.admitted.joined(added.named).joined(new_products)
     wanted = Catalogue(
-        users=left_out.users.intersection(newer.users),
-        items=left_out.items.intersection(newer.items) if model.content else no_ids(),
+        left_out.users.intersection(newer.users), left_out.items.intersection(newer.items)
     )
     if not len(wanted.users) and not len(wanted.items):
         return model
