@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run test lint
+.PHONY: run test quick lint
 
 # The report is forced, so that a run with nothing to redo still ends with its answer.
 run: .venv/installed
@@ -10,6 +10,9 @@ run: .venv/installed
 
 test: .venv/installed-dev
 	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+quick: .venv/installed-dev
+	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "not slow"
 
 lint: .venv/installed-dev
 	.venv/bin/ruff check .

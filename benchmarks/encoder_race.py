@@ -16,12 +16,10 @@ import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
-from pipeline.datasets.dataset import Dataset
-from pipeline.datasets.options import SplitOptions
-from pipeline.datasets.preparing.splitting import split
+from pipeline import api
 from pipeline.evaluation.race import Encoded, Race, Runner
 from pipeline.project.stages import racing
-from pipeline.project.stages.inputs import read_dataset
+from pipeline.project.stages.inputs import read_part
 from pipeline.project.stages.plans import RacePlan
 
 Field = Callable[[], list[Runner]]
@@ -33,27 +31,29 @@ def given(file: Path) -> Runner:
     vectors = np.load(file).astype(np.float32)
 
     def encode(ids: pd.Index) -> Encoded:
-        return Encoded(vectors[ids.astype(int)], len(ids), seconds=0, seconds_for_all=0)
+        return Encoded(vectors[ids.astype(int)], len(ids), seconds_for_all=0)
 
     return Runner("given", file.stem, encode)
 
 
 def draws(plan: RacePlan, field: Field, items: int) -> Iterator[dict[str, object]]:
     """Each draw keeps another four fifths of the rows, which changes the most taken items."""
-    dataset = read_dataset(("train", "validation"))
-    modalities = list(dict.fromkeys(x.request.modality for x in plan.runners))
-    groups = racing.same_content(dataset.catalogue.items, modalities)
-    judge = Race(dataset, plan.metric, plan.tolerance, groups)
-    everyone = judge.heat(field(), len(dataset.catalogue.items))
+    train = read_part("train")
+    validation = read_part("validation")
+    rows = pd.concat([train, validation])[["user_id", "item_id"]]
+    catalogue = pd.Index(rows["item_id"].unique())
+    groups = racing.same_content(catalogue, dict.fromkeys(x.request.modality for x in plan.runners))
+    judge = Race(train, validation, plan.metric, groups, plan.seed, plan.tolerance)
+    everyone = judge.heat(field(), len(catalogue))
     print(tabulate([{"encoder": x.label, **x.gain.finding} for x in everyone], "keys", "pipe"))
     for runner in everyone:
         judge.probe.show(runner.label, runner.encoded.vectors)
-    rows = dataset.rows("train", "validation").drop(columns="split", errors="ignore")
     for seed in range(DRAWS):
-        drawn = Dataset.of(split(rows, SplitOptions(seed=seed)), dataset.catalogue)
+        drawn = api.split(rows, seed=seed)
+        race = Race(drawn["train"], drawn["validation"], plan.metric, groups, seed, plan.tolerance)
         runners = field()
         start = time.process_time()
-        winners = Race(drawn, plan.metric, plan.tolerance, groups, seed).run(runners, [], items)
+        winners = race.run(runners, [], items)
         seconds = time.process_time() - start
         beside = ()
         for modality, winner in winners.items():
@@ -76,14 +76,14 @@ def draws(plan: RacePlan, field: Field, items: int) -> Iterator[dict[str, object
 
 def cost(plan: RacePlan) -> dict[str, float]:
     """With an empty cache. What the losers would cost in full is extrapolated from their sample."""
-    runners = [racing.runner(x) for x in plan.runners]
     with TemporaryDirectory() as folder, patch.dict(os.environ, RECEVAL_CACHE=folder):
         start = time.process_time()
-        race = racing.start(plan, {runner.modality for runner in runners})
-        winners = race.run(runners, [], plan.items).values()
+        runners = racing.race(plan)[1]
         seconds = time.process_time() - start
+        winners = [x for x in runners if x.outcome == "won"]
+        everything = len(read_part("items"))
     print(tabulate([(x.label, x.outcome, *x.encoded[1:]) for x in runners]))
-    beyond = seconds - sum(x.encoded.seconds for x in runners if x in winners)
+    beyond = seconds - sum(x.encoded.seconds_for_all * x.encoded.items / everything for x in winners)
     in_full = sum(x.encoded.seconds_for_all for x in runners if x not in winners)
     return {"beyond the winner, s": beyond, "losers in full, s": in_full, "share": beyond / in_full}
 

@@ -6,42 +6,57 @@ It reads the split and the textual features of a project in which `dvc repro` ha
 import argparse
 import contextlib
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from pipeline.datasets.dataset import PARTS, Dataset
+from pipeline.evaluation.evidence import Ranks
+from pipeline.evaluation.measuring import for_test, measure
 from pipeline.evaluation.probe.probe import Probe
 from pipeline.evaluation.significance import Scores, difference
+from pipeline.extractors.encoding import Encoding
+from pipeline.models import MODELS
+from pipeline.project import paths
 from pipeline.project.config import Params, load_params
-from pipeline.project.stages.inputs import read_dataset
-from pipeline.training.experiment import Experiment
-from pipeline.training.metrics import HeldOut
+from pipeline.project.recipes import recipe_of
+from pipeline.project.stages.inputs import read_known, read_part
+from pipeline.project.stages.resolving import resolve
+from pipeline.store.features import FeatureStore
+from pipeline.training.vectors import Vectors
+from pipeline.training.workshop import Workshop
 
 SHUFFLED_SHARES = (0.25, 0.5, 1)
 Scorer = Callable[[np.ndarray], Scores]
 
 
-def on_test(dataset: Dataset, params: Params, model: str) -> Scorer:
-    held_out = HeldOut(dataset.catalogue.held_out(dataset.rows("test")))
+def on_test(items: pd.Index, params: Params, model: str) -> Scorer:
+    split = read_known()
+    test = read_part("test")
+    users = pd.Index(test["user_id"].unique())
+    encodings = {"textual": Encoding.given("textual")}
+    recipe = recipe_of(params, model).model_copy(update={"encodings": encodings})
+    seeds = range(params.seed, params.seed + params.seeds)
+    seeded = [model] if MODELS.load(model).uses_seed else []
 
     def scores(features: np.ndarray) -> Scores:
-        own = replace(dataset, features={"textual": features})
-        fits = list(Experiment(own, params.fitting(model), params.content).fit(model))
-        ranks = [held_out.ranks(x.model.rank(held_out.users, 20).items) for x in fits]
-        return Scores.of(held_out, np.stack(ranks), "ndcg@20", fits[0].job.kind.uses_seed)
+        vectors = {"textual": Vectors(pd.DataFrame(features, items))}
+        fits = [x.tested for x in measure(split, recipe, seeds, vectors, Workshop())]
+        lists = [for_test(x.lister, recipe, users).recommend(users, 20) for x in fits]
+        return Ranks.of(test, {model: lists}, seeded).scores(model, "ndcg@20")
 
     return scores
 
 
-def by_probe(dataset: Dataset, params: Params) -> Scorer:
-    probe, names = Probe(dataset, "ndcg@20"), map(str, range(1000))
+def by_probe(items: pd.Index, params: Params) -> Scorer:
+    probe = Probe(pd.concat([read_part("train"), read_part("validation")]), "ndcg@20")
+    names = map(str, range(1000))
     question = "new_items" if params.split.method == "cold_items" else "known_items"
 
     def scores(features: np.ndarray) -> Scores:
-        probe.show(name := next(names), features[dataset.catalogue.items.get_indexer(probe.items)])
+        name = next(names)
+        probe.show(name, features[items.get_indexer(probe.items)])
         found = probe.scores(question, (name,))
         probe.forget(name)
         return found
@@ -60,6 +75,17 @@ def count(pairs: Iterable[tuple[Scores, Scores]], *verdicts: str) -> str:
     return f"{sum(found)} of {len(found)}"
 
 
+def alarms(scores: Scorer, x: np.ndarray, draws: int, shuffles: int) -> dict[str, str]:
+    random = np.random.default_rng(0)
+    real = scores(x)
+    noise = [scores(random.standard_normal(x.shape, np.float32)) for _ in range(draws)]
+    row = {"false alarms": count(combinations(noise, 2), "better", "worse")}
+    for share in SHUFFLED_SHARES:
+        worse = (scores(partly_shuffled(x, share, random)) for _ in range(shuffles))
+        row[f"found with {share:.0%} shuffled"] = count(((y, real) for y in worse), "better")
+    return row
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("project", type=Path)
@@ -68,17 +94,13 @@ def main() -> None:
     parser.add_argument("--shuffles", type=int, default=3, help="for each share")
     options = parser.parse_args()
     with contextlib.chdir(options.project):
-        params, dataset = load_params(), read_dataset(PARTS, ["textual"])
-    x = dataset.features["textual"]
-    for model in options.models:
-        scores = by_probe(dataset, params) if model == "probe" else on_test(dataset, params, model)
-        random, real = np.random.default_rng(0), scores(x)
-        noise = [scores(random.standard_normal(x.shape, np.float32)) for _ in range(options.draws)]
-        row = {"false alarms": count(combinations(noise, 2), "better", "worse")}
-        for share in SHUFFLED_SHARES:
-            worse = (scores(partly_shuffled(x, share, random)) for _ in range(options.shuffles))
-            row[f"found with {share:.0%} shuffled"] = count(((y, real) for y in worse), "better")
-        print(params.split.method, model, row, flush=True)
+        params = resolve(load_params()).params
+        store = FeatureStore(paths.features("textual"))
+        items = store.ids
+        for model in options.models:
+            scores = by_probe(items, params) if model == "probe" else on_test(items, params, model)
+            row = alarms(scores, store.vectors(items), options.draws, options.shuffles)
+            print(params.split.method, model, row, flush=True)
 
 
 if __name__ == "__main__":

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import torch
 
+from pipeline.datasets.preparing.splitting import VALIDATION
 from pipeline.kernels.adam import Adam
 from pipeline.kernels.backend import keep_freed_memory
-from pipeline.project.stages.inputs import read_dataset
-from pipeline.training.experiment import Experiment
+from pipeline.project.stages.inputs import read_known
+from pipeline.training.fitting import fit
 from pipeline.training.loop import run_epoch
+from pipeline.training.recipe import Recipe
 from tests.twins.sequential import SASRecTwin
 
 BATCH, TWIN_STEPS = 1024, 10
@@ -22,7 +24,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("project", type=Path)
     with contextlib.chdir(parser.parse_args().project):
-        job = Experiment(read_dataset(("train", "validation"))).job("sasrec")
+        job = fit(read_known().before(VALIDATION), Recipe(model="sasrec", epochs=1)).job
     model = job.kind(job.kind.config_class()(), job.data)
     twin, batches = SASRecTwin(model), list(model.batches(BATCH))
     optimizer, size = torch.optim.Adam(twin.p.values()), len(twin.pieces) // len(batches)

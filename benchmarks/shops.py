@@ -1,6 +1,6 @@
 """Blend and the baselines on a project's log, for returning customers, and the time of an update.
 
-It reads the split and the features of a project in which `dvc repro split content` has run.
+It reads the test rows and the models of a project in which `dvc repro` has run.
 """
 
 import argparse
@@ -9,22 +9,20 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from tabulate import tabulate
 
 from pipeline import api
-from pipeline.datasets.dataset import PARTS, Dataset
 from pipeline.datasets.events import DAY, without
-from pipeline.project.config import load_params
-from pipeline.project.stages.inputs import read_dataset
-from pipeline.project.stages.resolving import resolve
-from pipeline.training.experiment import Experiment
+from pipeline.project import paths
+from pipeline.project.stages.inputs import read_part
 from pipeline.training.metrics import HeldOut
 
 
-def scores(model: api.Recommender, dataset: Dataset) -> dict[str, float]:
+def scores(model: api.Recommender, test: pd.DataFrame) -> dict[str, float]:
     """nDCG@20 on all test rows, on those that are new to their user, and on items never sold."""
-    answers = model.catalogue.held_out(dataset.rows("test"))
+    answers = model.catalogue.held_out(test)
     entries = answers.tocoo()
     degrees = np.pad(model.events.ones.sum(0), (0, answers.shape[1] - model.events.shape[1]))
     is_returning = (np.diff(model.history.indptr) > 0)[entries.row]
@@ -45,9 +43,9 @@ def scores(model: api.Recommender, dataset: Dataset) -> dict[str, float]:
     }
 
 
-def update_seconds(model: api.Recommender, dataset: Dataset) -> float:
+def update_seconds(model: api.Recommender, test: pd.DataFrame) -> float:
     """For the first day of the test rows, until the first list."""
-    rows = dataset.rows("test").filter(["user_id", "item_id", "timestamp"])
+    rows = test.filter(["user_id", "item_id", "timestamp"])
     day = rows[rows["timestamp"] < rows["timestamp"].min() + DAY]
     start = time.perf_counter()
     updated = model.update(day[day["item_id"].isin(model.catalogue.items)])
@@ -60,19 +58,14 @@ def main() -> None:
     parser.add_argument("project", type=Path)
     parser.add_argument("--models", nargs="+", default=["trending", "buy_again", "blend"])
     options = parser.parse_args()
-    with contextlib.chdir(options.project):
-        params = resolve(load_params()).params
-        dataset = read_dataset(PARTS, params.used_modalities)
     table = []
-    for name in options.models:
-        experiment = Experiment(dataset, params.fitting(name), params.content)
-        fitted = next(experiment.fit(name))
-        start = time.perf_counter()
-        model = experiment.for_test(fitted.model, name)
-        seconds = {"refit s": time.perf_counter() - start}
-        seconds["update s"] = update_seconds(model, dataset)
-        row = {"model": name, "validation": fitted.fit.validation}
-        table.append(row | scores(model, dataset) | seconds)
+    with contextlib.chdir(options.project):
+        test = read_part("test")
+        for name in options.models:
+            model = api.load(paths.model(name))
+            table.append(
+                {"model": name, **scores(model, test), "update s": update_seconds(model, test)}
+            )
     print(tabulate(table, "keys", "pipe", floatfmt=".2f"))
 
 

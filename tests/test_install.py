@@ -2,12 +2,15 @@
 
 import json
 
+import pytest
+
 from pipeline.project.tools import git
 from tests.projects import write_kinds, write_shop
 from tests.walks import walk_the_shop
 from tests.wheels import Installed, Wheel
 
 
+@pytest.mark.slow
 def test_install_run_upgrade_push_and_pull(tmp_path, checkpoints):
     wheel = Wheel(tmp_path)
     walk_the_shop(wheel.project("my-shop"), checkpoints)

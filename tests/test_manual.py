@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from typer.main import get_command
 
 from docs.generate import pages
@@ -23,7 +24,7 @@ def test_the_help_lists_every_command_under_a_job():
 
 
 def test_every_link_leads_somewhere():
-    for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")]:
+    for page in [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/**/*.md")]:
         for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text("utf-8")):
             target = page.parent / file if file else page
             assert target.exists(), (page, file)
@@ -33,6 +34,7 @@ def test_every_link_leads_somewhere():
                 assert anchor in anchors, (page, file, anchor)
 
 
+@pytest.mark.slow
 def test_the_researchers_walk_from_a_wheel(tmp_path, checkpoints):
     project = Wheel(tmp_path).project(
         "my-study",

@@ -31,11 +31,11 @@ _PLACEHOLDER_SHARE = 0.1
 
 def race(plan: RacePlan) -> tuple[Race, list[Runner], dict[str, str]]:
     """With its runners, and the winner's name for each modality in which any could run."""
-    runners = [_runner(x, may_fail=x.request.modality in plan.may_fail) for x in plan.runners]
+    runners = [runner(x, may_fail=x.request.modality in plan.may_fail) for x in plan.runners]
     modalities = dict.fromkeys(x.modality for x in runners)
     contest = _start(modalities, plan.metric, plan.seed, plan.tolerance)
     try:
-        winners = contest.run(runners, [*map(_runner, plan.settled)], plan.items, plan.has_heats)
+        winners = contest.run(runners, [*map(runner, plan.settled)], plan.items, plan.has_heats)
     except TooSmallError as error:
         raise UserError(f"{error} Name one encoder for each modality.") from None
     return contest, runners, {m: x.name if x else "none" for m, x in winners.items()}
@@ -72,7 +72,7 @@ def _start(modalities: Iterable[str], metric: str, seed: int, tolerance: float =
     return Race(train, validation, metric, same_content(items, modalities), seed, tolerance)
 
 
-def _runner(plan: ExtractPlan, may_fail: bool = False) -> Runner:
+def runner(plan: ExtractPlan, may_fail: bool = False) -> Runner:
     return Runner(plan.request.modality, plan.request.name, partial(_encode, plan), may_fail)
 
 
