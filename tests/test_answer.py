@@ -9,10 +9,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from pipeline import api
-from pipeline.cli import app
-from pipeline.datasets.catalogue import Catalogue
-from pipeline.datasets.dataset import Dataset
+from pipeline import api, cli
 from pipeline.evaluation.evidence import Ranks
 from pipeline.evaluation.probe.probe import Probe
 from pipeline.messages.errors import UserError
@@ -79,7 +76,7 @@ def test_the_answer_the_report_compare_and_the_api_agree(project, monkeypatch):
     chosen, expected = answer["choice"]["name"], answer["models"]["itemknn"]
     assert board.set_index("model")["against the choice"]["itemknn"] == expected["verdict"]
     for sides in ([chosen, "itemknn"], [f"workspace:{chosen}", "workspace:itemknn"]):
-        output = CliRunner().invoke(app, ["compare", *sides, "--json"], catch_exceptions=False)
+        output = CliRunner().invoke(cli.app, ["compare", *sides, "--json"], catch_exceptions=False)
         assert expected.items() <= json.loads(output.stdout)["models"]["itemknn"].items()
     a, b, c = (api.load(f"data/runs/{x}/model.safetensors") for x in (chosen, "itemknn", "bprmf"))
     test = project.table("data/split/test.parquet")
@@ -113,9 +110,8 @@ def test_api_compare_takes_a_fit_for_each_seed():
         api.compare("pop", neighbours, parts["test"])
 
 
-def probe(test_rows=ROWS[:0], **options):
-    catalogue = Catalogue.of(ROWS)
-    made = Probe(Dataset.of({"train": ROWS, "test": test_rows}, catalogue), "ndcg@20", **options)
+def probe(**options):
+    made = Probe(ROWS, "ndcg@20", **options)
     for name, x in {"real": REAL, "again": REAL[:, ::-1], "constant": 0 * REAL + 1}.items():
         made.show(name, x[made.items.astype(int)])
     return made
@@ -128,11 +124,19 @@ def test_a_copy_of_a_modality_adds_nothing():
     assert "better" not in {x.verdict for x in made.worth("constant")}
 
 
-def test_the_probe_reads_no_test_row_and_a_sample_holds_the_most_taken_items():
-    first, second = (probe(x, most_items=100) for x in (ROWS[:0], ROWS.assign(user_id="u0")))
-    assert first.worth("real") == second.worth("real")
+def test_the_probe_reads_no_test_row(project, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(project.folder, tmp_path / "p"))
+    ROWS.assign(user_id="u0").to_parquet("data/split/test.parquet")
+    paths.PROBE.unlink()
+    cli.stage("probe")
+    assert json.loads(paths.PROBE.read_text()) == project.json("data/probe.json")
+
+
+def test_a_sample_for_the_probe_holds_the_most_taken_items():
+    items = probe(most_items=100).items
     counts = ROWS["item_id"].value_counts()
-    assert len(first.items) == 100 and counts[first.items].min() >= counts.drop(first.items).max()
+    assert len(items) == 100
+    assert counts[items].min() >= counts.drop(items).max()
 
 
 def test_every_model_is_validated_on_the_same_sample_of_users(project, tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 from pipeline import api
 from pipeline.messages.errors import UserError
 from pipeline.models.bprmf import BPRMF
-from pipeline.training.experiment import Experiment
+from pipeline.models.pop import Popularity
 from tests.projects import Project, write_shop
 
 KINDS = np.eye(4)[np.arange(48) % 4] + 0.05 * np.random.default_rng(0).random((48, 4))
@@ -143,11 +143,15 @@ def test_an_item_that_nobody_has_taken_can_be_recommended(tmp_path, monkeypatch,
     assert "005" in set(project.table("data/runs/content_knn/recommendations.parquet")["item_id"])
 
 
-def test_a_model_is_shown_its_rows_oldest_first(rows, monkeypatch):
-    jobs, build = [], Experiment.job
-    monkeypatch.setattr(Experiment, "job", lambda *x, **y: jobs.append(build(*x, **y)) or jobs[-1])
-    catalogue = api.fit(rows, "pop").catalogue
-    events, expected = jobs[-1].data.events, rows.sort_values("timestamp")
+def test_a_model_is_shown_its_rows_oldest_first(rows):
+    class Watcher(Popularity):
+        def fit(self):
+            shown.append(self.data.events)
+            return super().fit()
+
+    shown = []
+    catalogue = api.fit(rows, Watcher).catalogue
+    events, expected = shown[-1], rows.sort_values("timestamp")
     assert catalogue.items[events["item"]].tolist() == expected["item_id"].tolist()
     assert events["timestamp"].tolist() == expected["timestamp"].tolist()
 

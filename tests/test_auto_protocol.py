@@ -6,12 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline import api
+from pipeline import api, cli
 from pipeline.datasets.sources import local
 from pipeline.messages.errors import UserError
-from pipeline.project.commands import use
-from pipeline.project.commands.refit import refit
-from pipeline.project.commands.update import update
 from pipeline.project.config import load_params, parse_params
 from pipeline.project.stages.check import checked_plans
 from pipeline.project.stages.resolving import resolve
@@ -41,6 +38,10 @@ def untimed(rows):
     return rows.drop(columns="timestamp")
 
 
+def undated(count):
+    return orders().assign(timestamp=lambda x: x["timestamp"].mask(x.index < count))
+
+
 def one_user_after_another():
     rows = orders().sort_values(["user_id", "timestamp"])
     return rows.assign(timestamp=NEW_YEAR + np.arange(len(rows)))
@@ -58,14 +59,16 @@ def products(count=30, **columns):
 def resolved(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def resolved(rows, items=None, dataset=None, **params):
+    def resolved(rows, items=None, dataset=None, plans=False, **params):
         rows.to_csv("orders.csv", index=False)
         source = {"name": "local", "interactions": "orders.csv", **(dataset or {})}
         if items is not None:
             items.to_csv("items.csv", index=False)
             source["items"] = "items.csv"
         usual = {"protocol": "auto", "models": ["pop"], "dataset": source}
-        return resolve(parse_params(usual | params))
+        written = parse_params(usual | params)
+        resolution = resolve(written)
+        return checked_plans(written, resolution) if plans else resolution
 
     return resolved
 
@@ -79,16 +82,14 @@ def reasons(resolution):
     [
         (orders(), "temporal", "the 80 rows from 2024-01-09 on are for test. 40 of their 40 users"),
         (untimed(orders()), "paper", "None of the 400 rows has a time"),
-        (
-            orders().assign(timestamp=lambda x: x["timestamp"].mask(x.index < 3)),
-            "paper",
-            "3 of the 400 rows have no time",
-        ),
+        (undated(40), "temporal", "80 rows from 2024-01-09"),
+        (undated(41), "paper", "41 of the 400 rows"),
         (orders().assign(timestamp=NEW_YEAR), "paper", "distinct times: 1 in 400 rows"),
         (one_user_after_another(), "leave_one_out", "only 0 of the 4 validation users"),
         (untimed(orders()[:100]), "mmrec", "20 of the 40 users have under three rows"),
         (labelled("train", "train", "validation", "test"), "given", "200 train, 100 validation"),
-        (labelled("train", "test"), "temporal", "The split column has no validation rows"),
+        (labelled("train", "test"), "given", "200 train, 0 validation, 200 test"),
+        (labelled("train", "validation"), "temporal", "no test rows"),
     ],
 )
 def test_the_split_fits_the_log(resolved, rows, method, reason):
@@ -173,10 +174,10 @@ def test_what_needs_no_column_is_never_skipped(resolved):
 
 def test_mistakes_are_still_refused(resolved):
     with pytest.raises(UserError, match="every listed model needs item features: vbpr"):
-        checked_plans(resolved(orders(), models=["vbpr"]))
+        resolved(orders(), models=["vbpr"], plans=True)
     mistyped = {"blurb": {"kind": "text", "columns": ["titel"]}}
     with pytest.raises(UserError, match="modalities.blurb.columns: the items have no titel"):
-        checked_plans(resolved(orders(), products(title="mug"), modalities=mistyped))
+        resolved(orders(), products(title="mug"), modalities=mistyped, plans=True)
     with pytest.raises(UserError, match="names none of the log's 30 items"):
         resolved(orders(), products(title="mug").assign(item_id=range(30)))
 
@@ -184,9 +185,9 @@ def test_mistakes_are_still_refused(resolved):
 def test_on_other_data_it_is_the_default(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     own = {"extractors": {"vit": {"checkpoint": "x/y"}}, "tuning": {"spaces": {"pop": {}}}}
-    auto, default = (resolve(parse_params(own | {"protocol": x})) for x in ("auto", "default"))
-    assert auto.params == default.params
-    assert checked_plans(auto) == checked_plans(default)
+    auto, default = (parse_params(own | {"protocol": x}) for x in ("auto", "default"))
+    assert resolve(auto).params == resolve(default).params
+    assert checked_plans(auto, resolve(auto)) == checked_plans(default, resolve(default))
     with pytest.raises(UserError, match="keep_repeats needs a split by time"):
         resolve(parse_params({"protocol": "auto", "dataset": {"keep_repeats": True}}))
 
@@ -206,7 +207,7 @@ def test_the_log_is_read_again_only_after_a_change(resolved, monkeypatch):
 def test_the_rating_track_keeps_its_plan(resolved):
     given = {"ratings": {"algorithms": ["auto"]}, "extractor": {"visual": "none"}}
     auto, default = (
-        checked_plans(resolved(orders(repeats=3), products(34, title="mug"), protocol=x, **given))
+        resolved(orders(repeats=3), products(34, title="mug"), protocol=x, plans=True, **given)
         for x in ("auto", "default")
     )
     assert auto["ratings"]["settings"] == default["ratings"]["settings"]
@@ -224,7 +225,7 @@ def test_the_rating_track_runs_where_its_own_filters_leave_no_item(tmp_path, mon
     assert "5-core" in page
 
 
-def test_a_log_without_content_runs_and_reruns_what_changed(tmp_path, monkeypatch):
+def test_a_log_without_content_runs_and_reruns_what_changed(tmp_path, monkeypatch, capsys):
     orders(repeats=3).to_csv(tmp_path / "orders.csv", index=False)
     dataset = {"name": "local", "interactions": str(tmp_path / "orders.csv")}
     models = ["pop", "vbpr", "buy_again"]
@@ -241,7 +242,9 @@ def test_a_log_without_content_runs_and_reruns_what_changed(tmp_path, monkeypatc
         "extractor.textual": "none",
         "models": "[pop, buy_again]",
     }
-    assert update(refit(use.open_model("buy_again"))).as_text().startswith("Added 0 rows")
+    cli.refit(model="buy_again")
+    cli.update()
+    assert "Added 0 rows" in capsys.readouterr().out
 
     shop.set(split={"method": "temporal"}, dataset={"keep_repeats": True})
     assert shop.repro(monkeypatch) == {"evaluate", "report"}

@@ -8,9 +8,6 @@ import pytest
 import torch
 
 from pipeline import api
-from pipeline.datasets.options import SplitOptions
-from pipeline.datasets.preparing.splitting import split
-from pipeline.datasets.sieve import goal_rows
 from pipeline.messages.errors import UserError
 from pipeline.models.blend import Blend
 from pipeline.models.common.blending import lean
@@ -132,16 +129,20 @@ def test_an_update_moves_the_clock(fitted, parts):
     assert fitted["blend"].update(habit).recommend("u1", 1)["item_id"].item() == "i7"
 
 
+def as_lists(rows):
+    return rows[["user_id", "item_id", "timestamp"]].to_numpy().tolist()
+
+
 @pytest.mark.parametrize("method", ["temporal", "leave_one_out", "paper", "cold_items"])
 def test_no_view_is_scored_or_gives_a_success_away(method):
     rows = browsers()
-    rows["is_goal"] = rows["event"] == "purchase"
-    rows = rows[~(rows["is_goal"] & rows.duplicated(["user_id", "item_id", "event"]))]
-    found = split(rows, SplitOptions(method=method))
-    plain = split(goal_rows(rows), SplitOptions(method=method))
-    assert all(goal_rows(found[name]).equals(plain[name]) for name in found)
-    context = found["train"][~found["train"]["is_goal"]]
-    held_out = goal_rows(pd.concat([found["validation"], found["test"]]))
+    found = api.split(rows, method, keep_repeats=False)
+    plain = api.split(rows.query("event == 'purchase'"), method, keep_repeats=False)
+    for name, part in found.items():
+        assert as_lists(part.query("event == 'purchase'")) == as_lists(plain[name])
+    context = found["train"].query("event != 'purchase'")
+    held_out = pd.concat([found["validation"], found["test"]])
+    assert set(held_out["event"]) == {"purchase"}
     assert len(context) > 1000
     if method == "temporal":
         assert context["timestamp"].max() < held_out["timestamp"].min()

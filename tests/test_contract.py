@@ -20,6 +20,7 @@ from pipeline.saved.recommender import Recommender
 from pipeline.training.job import Job
 from pipeline.training.loop import run_epoch
 from pipeline.training.options import TrainingOptions
+from pipeline.training.recipe import Recipe
 from pipeline.training.tuning import grid_points
 from pipeline.training.validation import Validation
 from tests import planted
@@ -129,9 +130,8 @@ def test_a_reloaded_model_gives_the_same_lists(name, tmp_path):
     data = planted.scattered()
     ids = Catalogue(*(pd.Index([f"{n:03}" for n in range(size)]) for size in data.matrix.shape))
     log = Events.of_matrix(data.matrix, ids)
-    model = Recommender(
-        name=name, settings={}, epochs=3, scorer=fitted(name, data), catalogue=ids, log=log
-    )
+    recipe = Recipe(model=name).model_dump(mode="json")
+    model = Recommender(name=name, recipe=recipe, scorer=fitted(name, data), catalogue=ids, log=log)
     model.save(tmp_path / "model")
     loaded = Recommender.load(tmp_path / "model")
     assert loaded.recommend().equals(model.recommend())

@@ -40,10 +40,10 @@ def load(folder, name, files):
     [("yelp", ("state", "PA")), ("netflix", ("year", "2003")), ("foodcom", ("sugar", "13.0"))],
 )
 def test_a_copy_is_read(tmp_path, name, side):
-    raw = load(tmp_path, name, FILES[name])
-    rows = raw.interactions[["user_id", "item_id", "rating", "timestamp"]]
+    shop = load(tmp_path, name, FILES[name])
+    rows = shop.events[["user_id", "item_id", "rating", "timestamp"]]
     assert rows.to_numpy().tolist() == [["u", "b", 4, 86_400]]
-    assert list(raw.items.loc[:, ["item_id", "title", side[0]]].iloc[0]) == [
+    assert list(shop.products.loc[:, ["item_id", "title", side[0]]].iloc[0]) == [
         "b",
         "Café, Bar",
         side[1],
@@ -66,7 +66,7 @@ def test_netflix_is_sampled_alike_each_time(tmp_path, monkeypatch):
     monkeypatch.setattr(copies, "NETFLIX_SAMPLE", 5)
     lines = "1:\n" + "".join(f"{user},3,2005-09-06\n" for user in range(50))
     files = FILES["netflix"] | {"combined_data_2.txt": lines}
-    first, second = (load(tmp_path, "netflix", files).interactions for _ in range(2))
+    first, second = (load(tmp_path, "netflix", files).events for _ in range(2))
     assert len(first) == 5 and first.equals(second)
 
 

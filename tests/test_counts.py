@@ -7,10 +7,11 @@ import pytest
 
 from pipeline.cli import check as preview
 from pipeline.datasets.options import FilterOptions, SourceOptions
-from pipeline.datasets.preparing.filtering import catalogue_of, prepare
+from pipeline.datasets.preparing.filtering import screened, with_working_pictures
 from pipeline.datasets.accounts import up_to_catalogue
 from pipeline.datasets.sources import local
 from tests.checkpoints import picture
+from tests.prepared import Prepared
 from tests.projects import Project
 from tests.test_exports import CASES, MESSAGES, read, shop
 
@@ -112,23 +113,24 @@ def test_every_way_out_of_the_items_table_is_counted(tmp_path):
 
 @pytest.mark.parametrize("case", sorted({x.name for x in CASES.iterdir()} - set(MESSAGES)))
 def test_each_export_has_six_customers_and_six_products_from_the_first_line(case):
-    sieve, items = read(CASES / case)
-    users, count, _ = printed(sieve.as_text(), "read", "left")[0]
+    found = read(CASES / case)
+    users, count, _ = printed(found.printed, "read", "left")[0]
     assert (users, count) == (7 if case == "guests" else 6, 6)
-    assert not sieve.item_changes or up_to_catalogue(sieve.item_changes)[-1]["items"] == len(items)
+    changes = up_to_catalogue(found.item_changes)
+    assert not changes or changes[-1]["items"] == len(found.items)
 
 
 def test_blank_cells_placeholders_headers_and_totals_are_no_ids(tmp_path):
     orders = "user,item\na,1\nb,2\n,1\nnull,2\na,\nb,N/A\nuser,item\nTotal,9\n"
-    assert printed(shop(tmp_path, orders)[0].as_text(), "read", "left")[0] == [2, 2, 8]
+    assert printed(shop(tmp_path, orders).printed, "read", "left")[0] == [2, 2, 8]
 
 
 def test_the_parts_of_a_given_split_count_an_id_once(tmp_path):
     (tmp_path / "train.tsv").write_text("a\t1\nguest\t2\nguest\t3\n")
     (tmp_path / "val.tsv").write_text("b\t1\n")
     (tmp_path / "test.tsv").write_text("a\t2\nguest\t1\nguest\t3\n")
-    raw = local.load(SourceOptions(name="local", interactions=str(tmp_path)))
-    assert raw.account.removed == [{"step": "guests (guest)", "users": 1, "items": 1, "rows": 4}]
+    found = local.load(SourceOptions(name="local", interactions=str(tmp_path)))
+    assert found.account.removed == [{"step": "guests (guest)", "users": 1, "items": 1, "rows": 4}]
 
 
 @pytest.mark.parametrize("keep_returns", [False, True])

@@ -158,11 +158,11 @@ def load_folder(folder, reviews, metadata):
 
 def test_reads_the_real_files(shared, tmp_path):
     metadata, reviews = sorted((shared / "amazon/digital_music/raw").glob("*.gz"))
-    raw = load_folder(tmp_path, reviews.read_bytes(), metadata.read_bytes())
-    assert (len(raw.interactions), raw.interactions["user_id"].nunique()) == (2988, 1606)
-    assert len(raw.items) == 178
-    assert raw.items.iloc[0][["item_id", "title"]].tolist() == ["5555991584", "Memory of Trees"]
-    assert hashlib.sha256(reviews.read_bytes()).hexdigest() in raw.account.notes[0]
+    shop = load_folder(tmp_path, reviews.read_bytes(), metadata.read_bytes())
+    assert (len(shop.events), shop.events["user_id"].nunique()) == (2988, 1606)
+    assert len(shop.products) == 178
+    assert shop.products.iloc[0][["item_id", "title"]].tolist() == ["5555991584", "Memory of Trees"]
+    assert hashlib.sha256(reviews.read_bytes()).hexdigest() in shop.account.notes[0]
 
 
 REVIEW = gzip.compress(b'{"reviewerID": "u", "asin": "007", "overall": 5.0}\n')
@@ -176,8 +176,8 @@ def test_metadata_is_never_executed(tmp_path):
 
 
 def test_metadata_cannot_name_a_local_file(tmp_path):
-    raw = load_folder(tmp_path, REVIEW, gzip.compress(b"{'asin': '007', 'imUrl': 'photo.png'}"))
-    assert raw.items["image"].tolist() == [""]
+    shop = load_folder(tmp_path, REVIEW, gzip.compress(b"{'asin': '007', 'imUrl': 'photo.png'}"))
+    assert shop.products["image"].tolist() == [""]
 
 
 def test_a_cut_archive_is_named(tmp_path):

@@ -6,8 +6,6 @@ import pytest
 from scipy import sparse
 
 from pipeline import api
-from pipeline.datasets.options import SplitOptions
-from pipeline.datasets.preparing.splitting import split
 from pipeline.evaluation.slices import slices
 from pipeline.extractors.noise import noise
 from pipeline.messages.errors import UserError
@@ -80,14 +78,14 @@ def test_the_temporal_split_cuts_everyone_at_the_same_moments():
     rows = pd.DataFrame(
         {"user_id": list("ababababab"), "item_id": list("0123456789"), "timestamp": times}
     )
-    parts = split(rows, SplitOptions(method="temporal"))
+    parts = api.split(rows, "temporal")
     assert [part["timestamp"].tolist() for part in parts.values()] == [
         [1, 2, 3, 4, 5, 6, 6],
         [7],
         [9, 8],
     ]
     with pytest.raises(UserError, match="10 rows have no timestamp"):
-        split(rows.drop(columns="timestamp"), SplitOptions(method="temporal"))
+        api.split(rows.drop(columns="timestamp"), "temporal")
 
 
 def test_slices():

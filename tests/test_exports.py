@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 
 from pipeline import api
-from pipeline.datasets.options import FilterOptions, SourceOptions
-from pipeline.datasets.preparing.filtering import prepare
+from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.sources import local
 from pipeline.messages.errors import UserError
+from tests.prepared import Prepared
 
 CASES = Path(__file__).parent / "cases"
 PAIRS = {(f"c{user + 1}", f"p{(user + n) % 6 + 1}") for user in range(6) for n in range(4)}
@@ -38,17 +38,8 @@ LEFT_OUT = {
 def read(folder, **settings):
     orders = next(iter([*folder.glob("orders.*"), *folder.glob("shop.*")]))
     items = next(map(str, [*folder.glob("products.*"), *folder.glob("shop.*")]), None)
-    raw = local.load(SourceOptions(name="local", interactions=str(orders), items=items, **settings))
-    sieve, items = prepare(raw, FilterOptions(min_interactions=0))
-    return sieve, items.set_index("item_id")
-
-
-def pairs(sieve):
-    return set(zip(sieve.rows["user_id"], sieve.rows["item_id"], strict=True))
-
-
-def removed(sieve):
-    return {step["step"]: step["rows"] for step in sieve.removed if step["rows"]}
+    source = SourceOptions(name="local", interactions=str(orders), items=items, **settings)
+    return Prepared(local.load(source))
 
 
 def resaved(text, separator):
@@ -79,22 +70,22 @@ def test_a_case_gives_its_right_value_or_its_message(tmp_path, case, way):
         with pytest.raises(UserError, match=MESSAGES[case]):
             read(folder, **{"columns": {"item_id": "Artcle"}} if case == "mapping-typo" else {})
         return
-    sieve, items = read(folder)
-    assert removed(sieve) == LEFT_OUT.get(case, {})
+    found = read(folder)
+    assert found.removed == LEFT_OUT.get(case, {})
     if case == "shopify":
         number = {title: f"p{n}" for n, title in enumerate(TITLES, 1)}
-        sieve.rows["item_id"] = sieve.rows["item_id"].map(items["title"]).map(number)
-        sieve.rows["user_id"] = sieve.rows["user_id"].str.removesuffix("@mail.example")
-        assert items["text"]["oak-tray"] == "A oak tray."
-    assert pairs(sieve) == PAIRS and len(sieve.rows) == 24
+        found.rows["item_id"] = found.rows["item_id"].map(found.items["title"]).map(number)
+        found.rows["user_id"] = found.rows["user_id"].str.removesuffix("@mail.example")
+        assert found.items["text"]["oak-tray"] == "A oak tray."
+    assert found.pairs == PAIRS and len(found.rows) == 24
     if case in ("one-workbook", "half-emoji", "woocommerce", "open-quote"):
         expected = [TITLES[0], '"Best linen towel', *TITLES[2:]] if "quote" in case else TITLES
-        assert items["title"].tolist() == expected and all(map(str.encode, items["text"]))
+        assert found.items["title"].tolist() == expected and all(map(str.encode, found.items["text"]))
     if case in ("shopify", "woocommerce"):
-        assert items["image"].str.fullmatch(r"https://shop.example/[\w-]+-1.jpg").all()
+        assert found.items["image"].str.fullmatch(r"https://shop.example/[\w-]+-1.jpg").all()
     first = {"date-and-time": 9.5, "compact-dates": 0, "shopify": 8.5}.get(case)
-    assert first is None or sieve.rows["timestamp"].iloc[0] == FIRST_DAY + 3600 * first
-    assert case != "newest-first" or sieve.rows["timestamp"].max() < 1736843400
+    assert first is None or found.rows["timestamp"].iloc[0] == FIRST_DAY + 3600 * first
+    assert case != "newest-first" or found.rows["timestamp"].max() < 1736843400
 
 
 def shop(folder, orders, products=None, **settings):
@@ -107,7 +98,7 @@ def shop(folder, orders, products=None, **settings):
 def test_sheets_can_be_named_and_joined():
     folder = CASES / "sheet-per-year"
     names = openpyxl.load_workbook(folder / "orders.xlsx").sheetnames
-    assert pairs(read(folder, sheet=names)[0]) == PAIRS > pairs(read(folder, sheet=names[1])[0])
+    assert read(folder, sheet=names).pairs == PAIRS > read(folder, sheet=names[1]).pairs
     with pytest.raises(UserError, match="no sheet 1999"):
         read(folder, sheet=1999)
 
@@ -117,9 +108,9 @@ def test_two_columns_that_could_be_meant_need_a_setting_unless_they_agree(tmp_pa
     with pytest.raises(UserError, match=r"both User ID \('t1'\) and Customer ID.*dataset.columns"):
         shop(tmp_path, orders)
     chosen = {"columns": {"user_id": "Customer ID"}}
-    assert pairs(shop(tmp_path, orders, **chosen)[0]) == {("a", "1"), ("b", "2")}
+    assert shop(tmp_path, orders, **chosen).pairs == {("a", "1"), ("b", "2")}
     found = shop(tmp_path, orders, "SKU,Name\nx,Mug\ny,Jar\n", **chosen)
-    assert pairs(found[0]) == {("a", "x"), ("b", "y")}
+    assert found.pairs == {("a", "x"), ("b", "y")}
 
 
 def test_each_table_has_its_own_settings_and_they_beat_a_files_name(tmp_path):
@@ -129,9 +120,9 @@ def test_each_table_has_its_own_settings_and_they_beat_a_files_name(tmp_path):
     own = {"items_encoding": "cp850", "items_header": ["a", "b"]}
     columns = {"columns": {"user_id": "Who", "item_id": "What"}}
     columns["items_columns"] = {"item_id": "b", "title": "a"}
-    raw = local.load(SourceOptions(name="local", encoding="utf-16", **files, **own, **columns))
-    assert raw.interactions.to_numpy().tolist() == [["Zoë", "1"]]
-    assert raw.items.to_numpy().tolist() == [["1", "Café"]]
+    found = local.load(SourceOptions(name="local", encoding="utf-16", **files, **own, **columns))
+    assert found.events.to_numpy().tolist() == [["Zoë", "1"]]
+    assert found.products.to_numpy().tolist() == [["1", "Café"]]
 
 
 @pytest.mark.parametrize(
@@ -150,14 +141,14 @@ def test_each_table_has_its_own_settings_and_they_beat_a_files_name(tmp_path):
     ],
 )
 def test_rows_that_are_no_purchases_are_counted(tmp_path, orders, expected):
-    sieve = shop(tmp_path, orders)[0]
-    assert (pairs(sieve), removed(sieve)) == ({("a", "1"), ("b", "2")}, expected)
+    found = shop(tmp_path, orders)
+    assert (found.pairs, found.removed) == ({("a", "1"), ("b", "2")}, expected)
 
 
 def test_0_is_a_user_in_renumbered_data_and_a_guest_among_customer_numbers(tmp_path):
     def users(first, own_rows, **settings):
         rows = [f"{first + n},{n}" for n in range(9)] + [f"0,{n}" for n in range(own_rows)]
-        return set(shop(tmp_path, "\n".join(["user,item", *rows]), **settings)[0].rows["user_id"])
+        return set(shop(tmp_path, "\n".join(["user,item", *rows]), **settings).rows["user_id"])
 
     assert "0" in users(1, 2) and "0" not in users(5001, 2)
     with pytest.raises(UserError, match="user 0 has 9 rows.*dataset.guests"):
@@ -169,7 +160,7 @@ def test_a_quote_cannot_swallow_rows(tmp_path):
     products = 'sku,title\n1,"Best mug\n2,Jar\n3,Tray 12"\n'
     with pytest.raises(UserError, match="row 2: a quotation mark opens, and swallows 2 rows"):
         shop(tmp_path, "user,item\na,1\n", products)
-    titles = shop(tmp_path, "user,item\na,1\na,2\na,3\n", products.replace(",", "\t"))[1]["title"]
+    titles = shop(tmp_path, "user,item\na,1\na,2\na,3\n", products.replace(",", "\t")).items["title"]
     assert titles.tolist() == ['"Best mug', "Jar", 'Tray 12"']
 
 
@@ -187,14 +178,14 @@ def test_a_quote_cannot_swallow_rows(tmp_path):
     ],
 )
 def test_time_keeps_its_parts_and_its_precision(tmp_path, columns, cells, seconds):
-    found = shop(tmp_path, f"user,item,{columns}\na,1,{cells}\n")[0].rows["timestamp"].item()
+    found = shop(tmp_path, f"user,item,{columns}\na,1,{cells}\n").rows["timestamp"].item()
     assert found - FIRST_DAY == pytest.approx(seconds, abs=3e-7)
 
 
 def test_the_same_repeat_stays_however_the_file_is_sorted(tmp_path):
     rows = ["a,1,2,9", "a,1,3,7", "a,1,5,7", "a,1,4,"]
     for order in (rows, rows[::-1]):
-        kept = shop(tmp_path, "\n".join(["user,item,rating,timestamp", *order]))[0].rows
+        kept = shop(tmp_path, "\n".join(["user,item,rating,timestamp", *order])).rows
         assert kept.to_numpy().tolist() == [["a", "1", 5, 7]]
 
 
@@ -205,12 +196,12 @@ def test_woocommerces_variations_stand_under_their_product(tmp_path):
 13,variable,,Jar,,c.jpg
 14,variation,jar-l,Jar - L,id:13,
 """
-    sieve, items = shop(tmp_path, "Customer ID,SKU\na,mug-s\nb,jar-l\nb,mug\n", products)
-    assert pairs(sieve) == {("a", "mug"), ("b", "id:13"), ("b", "mug")}
-    assert items["title"].tolist() == ["Jar", "Mug"]
-    assert [Path(x).name for x in items["image"]] == ["c.jpg", "a.jpg"]
-    by_number = shop(tmp_path, "Customer ID,Product ID\na,12\nb,13\n", products)[0]
-    assert pairs(by_number) == {("a", "11"), ("b", "13")}
+    found = shop(tmp_path, "Customer ID,SKU\na,mug-s\nb,jar-l\nb,mug\n", products)
+    assert found.pairs == {("a", "mug"), ("b", "id:13"), ("b", "mug")}
+    assert found.items["title"].tolist() == ["Jar", "Mug"]
+    assert [Path(x).name for x in found.items["image"]] == ["c.jpg", "a.jpg"]
+    by_number = shop(tmp_path, "Customer ID,Product ID\na,12\nb,13\n", products)
+    assert by_number.pairs == {("a", "11"), ("b", "13")}
 
 
 def test_shopifys_later_lines_and_lines_without_a_sku(tmp_path):
@@ -220,8 +211,8 @@ def test_shopifys_later_lines_and_lines_without_a_sku(tmp_path):
 #2,b@mail.example,pending,2024-12-21 09:00:00 +0100,Enamel mug - S,p1-S
 #2,,,,Oak tray - S,p3-S
 """
-    sieve = shop(tmp_path, orders, (CASES / "shopify/products.csv").read_text())[0]
-    assert pairs(sieve) == {("a@mail.example", "enamel-mug"), ("a@mail.example", "oak-tray")}
+    found = shop(tmp_path, orders, (CASES / "shopify/products.csv").read_text())
+    assert found.pairs == {("a@mail.example", "enamel-mug"), ("a@mail.example", "oak-tray")}
 
 
 @pytest.mark.parametrize(
@@ -235,7 +226,7 @@ def test_shopifys_later_lines_and_lines_without_a_sku(tmp_path):
 )
 def test_ids_that_cannot_be_what_they_were_taken_for_are_called_out(tmp_path, user, item, warning):
     rows = pd.DataFrame({"n": range(1, 25)}).eval(f"user = {user}\nitem = {item}")
-    warnings = [x for x in shop(tmp_path, rows.to_csv(index=False))[0].notes if "Warning" in x]
+    warnings = [x for x in shop(tmp_path, rows.to_csv(index=False)).notes if "Warning" in x]
     assert [warning in x for x in warnings] == [True] * bool(warning)
 
 
@@ -253,7 +244,7 @@ def test_an_id_is_the_same_as_text_integer_or_whole_float(tmp_path):
         assert model.recommend(form(3)).equals(model.recommend("3"))
         assert model.recommend_for_items([form(big)])["item_id"].str.isdecimal().all()
     rows.astype(float).to_parquet(tmp_path / "orders.parquet")
-    assert pairs(read(tmp_path)[0]) == {(str(u), str(i)) for u, i in rows.to_numpy()}
+    assert read(tmp_path).pairs == {(str(u), str(i)) for u, i in rows.to_numpy()}
     with pytest.raises(UserError, match="has been rounded"):
         api.fit(rows.astype("float32"), "pop")
 

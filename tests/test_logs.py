@@ -9,10 +9,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from pipeline.datasets.options import FilterOptions, SourceOptions
-from pipeline.datasets.preparing.filtering import prepare
-from pipeline.datasets.accounts import counts, goal_rows
+from pipeline.datasets.options import SourceOptions
+from pipeline.datasets.accounts import counts
 from pipeline.datasets.sources import local
+from pipeline.datasets.shop import successes
+from tests.prepared import Prepared
 
 LOGS = Path(__file__).parent / "logs"
 MARCH = pd.Timestamp("2024-03-01").timestamp(), pd.Timestamp("2024-04-01").timestamp()
@@ -53,8 +54,9 @@ def test_a_log_gives_its_right_values(tmp_path, log, way):
     for file in folder.glob("*.?sv"):
         resave(file, **WAYS[way])
     expected = json.loads((folder / "expect.json").read_text())
-    sieve, items = prepare(load(folder), FilterOptions(min_interactions=0))
-    rows = goal_rows(sieve.rows)
+    found = Prepared(load(folder))
+    rows = successes(found.rows)
+    items = found.items
     assert counts("", rows) == {"step": "", **{x: expected[x] for x in ("users", "items", "rows")}}
     assert ("timestamp" in rows) == expected["has_times"]
     if expected["has_times"]:

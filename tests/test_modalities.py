@@ -18,7 +18,6 @@ from pipeline.project.config import parse_params
 from pipeline.project.results import read_run
 from pipeline.report.study import Study
 from pipeline.store import sounds
-from pipeline.training.experiment import Experiment
 from tests.checkpoints import picture, require_hub, sound
 from tests.planted import FIVE, WITH_CONTENT
 from tests.projects import Project, add_columns, write_shop, write_sounds
@@ -189,7 +188,8 @@ def test_only_the_fifth_modality_holds_the_answer(tmp_path, monkeypatch, capsys)
         extractor=noise | {"attributes": "onehot", "text": "tfidf"},
         models=["content_knn", "blend"],
     )
-    monkeypatch.setattr(Experiment, "smaller_sets", lambda *_: [])  # Eleven more fits of each.
+    # They would take eleven more fits of each.
+    monkeypatch.setattr("pipeline.project.stages.train.smaller_sets", lambda _: [])
     runs = []
     for shuffle in ("none", "text"):
         project.set(extractor={"shuffle": shuffle})

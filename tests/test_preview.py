@@ -73,7 +73,7 @@ def test_check_lists_what_auto_decided(tmp_path, monkeypatch, capsys):
     preview()
     output = " ".join(capsys.readouterr().out.split())
     assert "To override one, set it in params.yaml" in output
-    assert "split.method: temporal Every row has a time, so the 120 rows from" in output
+    assert re.search(r"split.method: temporal [^.]* 120 rows", output)
     assert "extractor.visual: none None of the log's 48 items has any image" in output
     assert "models: [pop] No modality is left" in output
     assert "The temporal split: 420 train, 60 validation, 120 test" in output

@@ -6,21 +6,19 @@ import json
 import pandas as pd
 import pytest
 
-from pipeline import api, cli
-from pipeline.datasets.options import FilterOptions, SourceOptions
-from pipeline.datasets.preparing.filtering import prepare, prepared_guests
+from pipeline import api
+from pipeline.datasets.options import SourceOptions
+from pipeline.datasets.repeats import is_repeat
 from pipeline.datasets.reading.frames import read_frames, read_interactions
-from pipeline.datasets.accounts import from_read_to_left, is_repeat, up_to_catalogue
+from pipeline.datasets.accounts import from_read_to_left, up_to_catalogue
 from pipeline.datasets.sources import local
 from pipeline.messages.errors import UserError
-from pipeline.project import paths
 from pipeline.saved.reading import read_tables, remembered, source_options
-from pipeline.store.tables import read_table
 from tests.projects import Project
-from tests.test_exports import pairs, removed, shop
+from tests.test_exports import shop
+from tests.prepared import Prepared
 from tests.test_logs import LOGS, load
 
-LOOSE = FilterOptions(min_interactions=0)
 TITLES = ["Enamel mug", "Linen towel", "Oak tray", "Glass jar", "Wool throw", "Tin kettle"]
 
 
@@ -50,19 +48,19 @@ def warnings(notes):
     ],
 )
 def test_kinds_are_found_and_judged(column, goal, context, others):
-    raw = read_frames(events(goal, context, *others, column=column))
-    found = raw.interactions[["event", "is_goal"]].to_numpy().tolist()
+    read = read_frames(events(goal, context, *others, column=column))
+    found = read.customers[["event", "is_goal"]].to_numpy().tolist()
     assert found == [[goal.lower(), True], [context.lower(), False]]
-    assert sum(step["rows"] for step in raw.account.removed) == len(others)
-    assert f"{goal.lower()!r} (1) is a success" in raw.account.notes[0]
+    assert sum(step["rows"] for step in read.account.removed) == len(others)
+    assert f"{goal.lower()!r} (1) is a success" in read.account.notes[0]
 
 
 def test_a_kind_that_is_not_understood_asks_and_each_remedy_works():
     table = events("osto", "osto", "katselu", "katselu")
     with pytest.raises(UserError, match="row 2: event .*not understood.*'osto'.*dataset.goal"):
         read_frames(table)
-    raw = read_frames(table, options=SourceOptions(goal="Osto"))
-    assert len(raw.interactions) == 2 and "dataset.context" in warnings(raw.account.notes)
+    read = read_frames(table, options=SourceOptions(goal="Osto"))
+    assert len(read.customers) == 2 and "dataset.context" in warnings(read.account.notes)
     both = read_interactions(table, "log", SourceOptions(goal="osto", context="katselu"))
     assert both["is_goal"].tolist() == [True, True, False, False]
     assert read_interactions(both, "test").equals(both)
@@ -74,12 +72,12 @@ def test_a_log_without_purchases_asks_for_its_goal():
     with pytest.raises(UserError, match="no kind of event in event means a purchase.*dataset.goal"):
         read_frames(events("view", "like"))
     with pytest.raises(UserError, match="No row counts as a success"):
-        prepare(read_frames(events("view"), options=SourceOptions(goal="lkie")), LOOSE)
+        Prepared(read_frames(events("view"), options=SourceOptions(goal="lkie")))
 
 
 def test_impressions_that_were_not_clicked_are_removed(tmp_path):
-    sieve = shop(tmp_path, "user,item,clicked\na,1,1\na,2,0\nb,2,1\n")[0]
-    assert removed(sieve) == {"impressions that were not clicked": 1}
+    found = shop(tmp_path, "user,item,clicked\na,1,1\na,2,0\nb,2,1\n")
+    assert found.removed == {"impressions that were not clicked": 1}
 
 
 def test_a_purchase_is_no_repeat_of_its_view():
@@ -90,7 +88,7 @@ def test_a_purchase_is_no_repeat_of_its_view():
     assert is_repeat(rows, at_one_moment=True).tolist() == [False, True, *[False] * 4]
 
 
-def test_guests_are_kept_apart_and_the_accounts_add_up(tmp_path, monkeypatch):
+def test_guests_are_rows_without_a_user_and_the_accounts_add_up(tmp_path, monkeypatch):
     lines = grid(
         "Invoice,Customer,SKU,Description,Qty,Date", "{u},c{u},p{i},{title},1,2024-03-{day}"
     )
@@ -99,25 +97,22 @@ def test_guests_are_kept_apart_and_the_accounts_add_up(tmp_path, monkeypatch):
         "\n".join([lines, *(f"{x},2024-03-30" for x in extra)])
     )
     dataset = {"name": "local", "interactions": str(file)}
-    assert "dataset.exclude_items: ['POST']" in warnings(
-        prepare(local.load(SourceOptions(**dataset)), LOOSE)[0].notes
-    )
-    raw = local.load(SourceOptions(**dataset, exclude_items="POST"))
-    sieve, items = prepare(raw, LOOSE)
-    assert raw.items_from_orders and items["title"].tolist() == TITLES
-    assert raw.guests["item_id"].tolist() == ["p1", "p9"]
-    assert from_read_to_left(sieve.removed, {"users": 6, "items": 6, "rows": 24})[0]["rows"] == 28
-    assert up_to_catalogue(sieve.item_changes)[-1]["items"] == 6
+    notes = Prepared(local.load(SourceOptions(**dataset))).notes
+    assert "dataset.exclude_items: ['POST']" in warnings(notes)
+    read = local.load(SourceOptions(**dataset, exclude_items="POST"))
+    found = Prepared(read)
+    assert read.is_one_table and found.items["title"].tolist() == [*TITLES, "Rare thing"]
+    guests = read.standing[read.standing["user_id"].isna()]
+    assert guests[["item_id", "order_id"]].to_numpy().tolist() == [["p1", "7"], ["p9", "7"]]
+    assert from_read_to_left(found.steps, {"users": 6, "items": 6, "rows": 24})[0]["rows"] == 28
+    assert up_to_catalogue(found.item_changes)[-1]["items"] == 7
 
     extractor = {"visual": "none", "textual": "tfidf"}
     dataset |= {"exclude_items": ["POST"], "min_interactions": 0}
     project = Project(tmp_path / "p", dataset=dataset, extractor=extractor, models=["pop"])
-    monkeypatch.chdir(project.folder)
-    for stage in ("check", "download", "prepare"):
-        cli.stage(stage)
-    stored = read_table(paths.PREPARED / "guests.parquet")
-    assert stored.to_numpy().tolist() == prepared_guests(raw, items).to_numpy().tolist()
-    assert stored[["item_id", "order_id"]].to_numpy().tolist() == [["p1", "7"]]
+    project.run_stages(monkeypatch, until="split")
+    assert len(project.table("data/prepared/interactions.parquet")) == 24
+    assert project.table("data/split/items.parquet")["item_id"].tolist() == [*found.items.index]
 
 
 def test_a_later_export_is_read_as_the_first_was(tmp_path):
@@ -125,26 +120,26 @@ def test_a_later_export_is_read_as_the_first_was(tmp_path):
     first = grid(header, "{day}/03/2024,buy,,v{u},p{i}").replace(",,v0", ",m,v0")
     (file := tmp_path / "log.csv").write_text(first)
     source = SourceOptions(name="local", interactions=str(file))
-    reading = json.loads(json.dumps(remembered(source, LOOSE, local.load(source).account)))
+    reading = json.loads(json.dumps(remembered(source, local.load(source).account)))
     file.write_text(f"{header}\n01/04/2024,view,m,v0,p1\n")
     expected = [["v0", "p1", pd.Timestamp("2024-04-01").timestamp(), "view", False]]
-    assert local.load(source_options(reading, source)).interactions.to_numpy().tolist() == expected
+    assert local.load(source_options(reading, source)).customers.to_numpy().tolist() == expected
     assert (
-        read_tables(reading, pd.read_csv(file), None).interactions.to_numpy().tolist() == expected
+        read_tables(reading, pd.read_csv(file), None).customers.to_numpy().tolist() == expected
     )
     file.write_text("customer,sku\nc,p1\n")
-    assert len(local.load(source_options(reading, source)).interactions) == 1
+    assert len(local.load(source_options(reading, source)).customers) == 1
 
 
 def test_a_foreign_shop_is_read_by_its_content(tmp_path):
     orders = grid("Asiakas;Tuote;Päivä;Syntynyt", "A10{u};T-{i};{day}.03.2024;01.01.198{u}")
     text = "Käsintehty ja kestävä tuote, joka sopii jokaiseen kotiin ja mökille"
     products = [f"T-{n};{title};{text} {n}.;kuvat/{n}.jpg" for n, title in enumerate(TITLES)]
-    sieve, items = shop(tmp_path, orders, "\n".join(["Koodi;Nimi;Kuvaus;Kuva", *products]))
-    assert len(pairs(sieve)) == 24 and "Asiakas was taken" in warnings(sieve.notes)
-    assert sieve.rows["timestamp"].iloc[1] == pd.Timestamp("2024-03-02").timestamp()
-    assert items["title"].tolist() == TITLES and items["text"].str.startswith(text).all()
-    assert items["image"].str.endswith(".jpg").all()
+    found = shop(tmp_path, orders, "\n".join(["Koodi;Nimi;Kuvaus;Kuva", *products]))
+    assert len(found.pairs) == 24 and "Asiakas was taken" in warnings(found.notes)
+    assert found.rows["timestamp"].iloc[1] == pd.Timestamp("2024-03-02").timestamp()
+    assert found.items["title"].tolist() == TITLES and found.items["text"].str.startswith(text).all()
+    assert found.items["image"].str.endswith(".jpg").all()
 
 
 def test_two_dates_that_fit_ask_and_the_other_is_then_listed(tmp_path):
@@ -158,9 +153,9 @@ def test_two_dates_that_fit_ask_and_the_other_is_then_listed(tmp_path):
 
 def test_a_good_name_loses_to_better_content(tmp_path):
     orders = grid("order_id,customer_id,customer_unique_id,sku", "o{n},x{n},c{u},p{i}")
-    assert shop(tmp_path, orders)[0].rows["user_id"].nunique() == 6
+    assert shop(tmp_path, orders).rows["user_id"].nunique() == 6
     numbered = "\n".join(f"o{n // 3},c{n // 3},{n % 3 + 1},p{n % 5}" for n in range(24))
-    found = shop(tmp_path, f"order_id,user_id,item_id,article\n{numbered}")[0]
+    found = shop(tmp_path, f"order_id,user_id,item_id,article\n{numbered}")
     assert found.rows["item_id"].nunique() == 5
     with pytest.raises(UserError, match="item_id only counts each order's lines"):
         shop(tmp_path, f"order_id,user_id,item_id,x\n{numbered}")
@@ -168,7 +163,7 @@ def test_a_good_name_loses_to_better_content(tmp_path):
 
 def test_ids_that_join_two_columns_go_by_name_or_ask(tmp_path):
     products = "SKU,ID,Name\n1,2,Mug\n2,1,Jar\n"
-    assert shop(tmp_path, "user,Product ID\na,1\n", products)[1]["title"].tolist() == ["Jar"]
+    assert shop(tmp_path, "user,Product ID\na,1\n", products).items["title"].tolist() == ["Jar"]
     with pytest.raises(UserError, match="could join SKU or ID.*dataset.items_columns"):
         shop(tmp_path, "user,item\na,1\n", products)
 
@@ -190,17 +185,17 @@ def test_a_short_year_may_come_first():
 
 
 def test_the_last_day_of_9999_is_no_time():
-    raw = read_frames(events("buy", "buy").assign(timestamp=["2024-03-01", "9999-12-31"]))
-    assert raw.interactions["timestamp"].isna().tolist() == [False, True]
-    assert "9999-12-31" in warnings(raw.account.notes)
+    read = read_frames(events("buy", "buy").assign(timestamp=["2024-03-01", "9999-12-31"]))
+    assert read.customers["timestamp"].isna().tolist() == [False, True]
+    assert "9999-12-31" in warnings(read.account.notes)
 
 
 def test_a_large_loss_warns_with_its_remedy(tmp_path):
-    sieve = shop(
+    found = shop(
         tmp_path, "user,item,Bestellstatus\na,1,Abgeschlossen\nb,2,Storniert\nc,1,Entwurf\n"
-    )[0]
-    assert removed(sieve) == {"returns and cancelled orders": 1, "unpaid and draft orders": 1}
-    assert "dataset.keep_returns" in warnings(sieve.notes)
+    )
+    assert found.removed == {"returns and cancelled orders": 1, "unpaid and draft orders": 1}
+    assert "dataset.keep_returns" in warnings(found.notes)
 
 
 def test_a_translated_export_joins_its_variants(tmp_path):
@@ -209,15 +204,15 @@ def test_a_translated_export_joins_its_variants(tmp_path):
 12,variation,tasse-s,Tasse - S,,,tasse
 13,simple,glas,Glas,,Ein Glas_x000D_\\naus Glas,
 """
-    sieve, items = shop(tmp_path, "Kunde,Artikelnummer\na,tasse-s\nb,glas\n", products)
-    assert pairs(sieve) == {("a", "tasse"), ("b", "glas")}
-    assert items["text"].tolist() == ["Ein Glas\naus Glas", "Eine Tasse"]
+    found = shop(tmp_path, "Kunde,Artikelnummer\na,tasse-s\nb,glas\n", products)
+    assert found.pairs == {("a", "tasse"), ("b", "glas")}
+    assert found.items["text"].tolist() == ["Ein Glas\naus Glas", "Eine Tasse"]
 
 
 def test_an_option_may_hold_a_dash(tmp_path):
     orders = "Name,Email,Lineitem name,Lineitem sku\n#1,a@mail.example,Tray - oak - 2 - 3 cm,\n"
     products = "Handle,Title,Variant SKU\ntray,Tray,\noak,Tray - oak,\n"
-    assert pairs(shop(tmp_path, orders, products)[0]) == {("a@mail.example", "oak")}
+    assert shop(tmp_path, orders, products).pairs == {("a@mail.example", "oak")}
 
 
 def test_an_orders_lines_in_numbered_columns(tmp_path):
@@ -227,35 +222,35 @@ def test_an_orders_lines_in_numbered_columns(tmp_path):
 """
     products = (LOGS / "woo-order-cell/products.csv").read_text()
     for table in (None, products):
-        sieve = shop(tmp_path, orders, table)[0]
-        assert pairs(sieve) == {("7", "11"), ("7", "12")}
-        assert removed(sieve) == {"unpaid and draft orders": 1}
+        found = shop(tmp_path, orders, table)
+        assert found.pairs == {("7", "11"), ("7", "12")}
+        assert found.removed == {"unpaid and draft orders": 1}
 
 
 def test_the_titles_of_reviews_are_not_the_items(tmp_path):
-    raw = read_frames(pd.read_csv(io.StringIO(grid("user,item,title", "c{u},p{i},Loved it {n}"))))
-    assert raw.items.empty and not raw.items_from_orders
+    read = read_frames(pd.read_csv(io.StringIO(grid("user,item,title", "c{u},p{i},Loved it {n}"))))
+    assert read.products.empty and not read.is_one_table
 
 
 def test_a_wide_table_gives_its_titles_to_the_catalogue():
     file = str(LOGS / "one-wide-table/sales.csv")
     for items in (None, file):
         found, _ = local.load_catalogue(SourceOptions(name="local", interactions=file, items=items))
-        assert found.equals(load(LOGS / "one-wide-table").items) and found["title"][0] == "Oak tray"
+        assert found.equals(load(LOGS / "one-wide-table").products) and found["title"][0] == "Oak tray"
 
 
 def test_online_retail(shared):
     file = shared / "shops" / "online-retail.csv.xz"
-    raw = local.load(SourceOptions(name="local", interactions=str(file)))
-    assert (len(raw.interactions), len(raw.guests)) == (397_924, 133_361)
-    assert raw.items.set_index("item_id")["title"]["POST"] == "POSTAGE"
+    read = local.load(SourceOptions(name="local", interactions=str(file)))
+    assert (len(read.customers), read.standing["user_id"].isna().sum()) == (397_924, 133_361)
+    assert read.products.set_index("item_id")["title"]["POST"] == "POSTAGE"
 
 
 def test_variants_join_their_product_in_a_wide_table_too(tmp_path):
     orders = "user,sku,item_group_id,Product name\na,m-s,m,Mug S\nb,m-l,m,Mug L\nb,j,,Jar\n"
-    sieve, items = shop(tmp_path, orders)
-    assert pairs(sieve) == {("a", "m"), ("b", "m"), ("b", "j")}
-    assert items["title"].tolist() == ["Jar", "Mug L"]
+    found = shop(tmp_path, orders)
+    assert found.pairs == {("a", "m"), ("b", "m"), ("b", "j")}
+    assert found.items["title"].tolist() == ["Jar", "Mug L"]
 
 
 def test_the_parts_of_a_split_read_back_the_same():

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from pipeline.cli import app
 from pipeline.datasets.options import DownloadOptions, FilterOptions, SourceOptions
-from pipeline.datasets.preparing.filtering import prepare
+from pipeline.datasets.preparing.filtering import filtered
 from pipeline.datasets.sources.base import open_source
 from pipeline.messages.errors import UserError
 from pipeline.store.features import FeatureStore
@@ -56,13 +56,13 @@ def load(name="local", **given):
     ],
 )
 def test_real_samples_as_local_data(shared, interactions, items, first, title):
-    raw = load(interactions=shared / interactions, **{"items": shared / items} if items else {})
-    assert raw.interactions.iloc[0].tolist() == first
-    assert raw.items["title"][0].startswith(title)
+    shop = load(interactions=shared / interactions, **{"items": shared / items} if items else {})
+    assert shop.events.iloc[0].tolist() == first
+    assert shop.products["title"][0].startswith(title)
     if "amazon" in interactions:
         assert (
-            raw.items["image"].str.fullmatch(r"(https?://\S+)?").all()
-            and (raw.items["image"] != "").any()
+            shop.products["image"].str.fullmatch(r"(https?://\S+)?").all()
+            and (shop.products["image"] != "").any()
         )
 
 
@@ -71,16 +71,16 @@ def test_real_samples_as_local_data(shared, interactions, items, first, title):
     [("baby/mmrec", [118_551, 20_559, 21_682]), ("office/authors_split", [21_196, 5_449, 8_868])],
 )
 def test_real_folders_with_their_splits(shared, folder, sizes):
-    rows = load(interactions=shared / "amazon" / folder).interactions
+    rows = load(interactions=shared / "amazon" / folder).events
     assert rows["split"].value_counts()[["train", "validation", "test"]].tolist() == sizes
 
 
 def test_appliances_has_no_five_core(shared):
-    raw = load(interactions=shared / "ratings/amazon2018/Appliances_5.json.gz")
+    shop = load(interactions=shared / "ratings/amazon2018/Appliances_5.json.gz")
     with pytest.raises(
         UserError, match=r"'5-core' removed all 183 rows.*pairs \(2,094\).*min_interactions"
     ):
-        prepare(raw, FilterOptions())
+        filtered(shop, FilterOptions())
 
 
 @pytest.mark.parametrize(
@@ -127,9 +127,9 @@ def test_later_amazon_editions(server, name, files):
     server.files = {
         f"/{file}": gzip.compress(json.dumps(row).encode()) for file, row in files.items()
     }
-    raw = load(name, source=server.url)
-    assert raw.interactions.to_numpy().tolist() == [["u", "007", 4, 1600000000]]
-    assert raw.items[["item_id", "description", "image"]].to_numpy().tolist() == [
+    shop = load(name, source=server.url)
+    assert shop.events.to_numpy().tolist() == [["u", "007", 4, 1600000000]]
+    assert shop.products[["item_id", "description", "image"]].to_numpy().tolist() == [
         ["007", "a\x1fb", "http://shop.example/1"]
     ]
 
@@ -153,9 +153,9 @@ def test_movielens_downloads(server, name, files):
         for file, text in files.items():
             archive.writestr(f"{name}/{file}", text)
     server.files[f"/{name}.zip"] = content.getvalue()
-    raw = load(name, source=server.url)
-    assert raw.interactions.to_numpy().tolist() == [["1", "2", 4, 9]]
-    assert raw.items["title"].tolist() == ["Amélie: A"]
+    shop = load(name, source=server.url)
+    assert shop.events.to_numpy().tolist() == [["1", "2", 4, 9]]
+    assert shop.products["title"].tolist() == ["Amélie: A"]
 
 
 def test_an_unknown_folder_is_explained(tmp_path):

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.datasets.catalogue import Catalogue
-from pipeline.datasets.options import FilterOptions, SplitOptions
-from pipeline.datasets.preparing.filtering import core_mask, prepare
-from pipeline.datasets.preparing.splitting import hold_out, split
+from pipeline import api
+from pipeline.datasets.preparing.filtering import core_mask
 from pipeline.datasets.shop import Shop
 from pipeline.messages.errors import UserError
+from tests.prepared import Prepared
 
 pairs = st.lists(st.tuples(st.integers(0, 7), st.integers(0, 14)), min_size=40, unique=True)
 
@@ -21,7 +21,7 @@ def frame(rows):
 
 
 def test_the_protocols_vector():
-    parts = split(frame(zip("BABCABBABADBABD", range(15), strict=True)), SplitOptions())
+    parts = api.split(frame(zip("BABCABBABADBABD", range(15), strict=True)), "paper")
     assert {name: part.index.tolist() for name, part in parts.items()} == {
         "train": [1, 5, 6, 7, 8, 9, 13],
         "validation": [2, 12, 14],
@@ -35,7 +35,7 @@ def test_reproduces_the_authors_files_row_for_row(shared, category):
         path = shared / "amazon" / category / "authors_split" / f"{name}.tsv.gz"
         return pd.read_csv(path, sep="\t", names=["user_id", "item_id", "rating"], dtype=str)
 
-    parts = split(read("reviews"), SplitOptions())
+    parts = api.split(read("reviews"), "paper")
     for ours, theirs in (("train", "train"), ("validation", "val"), ("test", "test")):
         assert parts[ours].to_numpy().tolist() == read(theirs).to_numpy().tolist()
 
@@ -43,7 +43,7 @@ def test_reproduces_the_authors_files_row_for_row(shared, category):
 @pytest.mark.parametrize("method", ["paper", "mmrec"])
 @given(pairs)
 def test_parts_are_a_partition_in_table_order(method, rows):
-    parts = split(frame(rows), SplitOptions(method=method)).values()
+    parts = api.split(frame(rows), method).values()
     assert sorted(row for part in parts for row in part.index) == list(range(len(rows)))
     assert all(part.index.is_monotonic_increasing for part in parts)
 
@@ -51,7 +51,7 @@ def test_parts_are_a_partition_in_table_order(method, rows):
 def test_mmrec_split_has_mmrecs_counts_for_every_user(shared):
     theirs = pd.read_csv(shared / "amazon/baby/mmrec/baby.inter.gz", sep="\t", dtype=str)
     theirs.columns = ["user_id", "item_id", "label"]
-    for label, part in enumerate(split(theirs, SplitOptions(method="mmrec")).values()):
+    for label, part in enumerate(api.split(theirs, "mmrec").values()):
         expected = theirs[theirs["label"] == str(label)]
         assert part.groupby("user_id").size().equals(expected.groupby("user_id").size())
 
@@ -59,10 +59,10 @@ def test_mmrec_split_has_mmrecs_counts_for_every_user(shared):
 def test_given_split():
     rows = frame([(0, 0), (0, 1), (0, 2)])
     with pytest.raises(UserError, match="no split column"):
-        split(rows, SplitOptions(method="given"))
+        api.split(rows, "given")
     with pytest.raises(UserError, match="no validation rows"):
-        split(rows.assign(split=["train", "test", "test"]), SplitOptions(method="given"))
-    parts = split(rows.assign(split=["test", "train", "validation"]), SplitOptions(method="given"))
+        api.split(rows.assign(split=["train", "test", "test"]), "given")
+    parts = api.split(rows.assign(split=["test", "train", "validation"]), "given")
     assert [part["item_id"].item() for part in parts.values()] == ["1", "2", "0"]
 
 
@@ -84,13 +84,13 @@ def january():
     ],
 )
 def test_a_date_takes_the_place_of_its_share(dates, sizes):
-    parts = split(january()[::-1], SplitOptions.parse({"method": "temporal", **dates})).values()
+    parts = api.split(january()[::-1], "temporal", **dates).values()
     assert [len(part) for part in parts] == sizes
     assert [row for part in parts for row in sorted(part.index)] == list(range(20))
 
 
 def test_windows_divide_the_rows_after_the_date():
-    test = split(january(), SplitOptions(method="temporal", test_from="2024-01-15", windows=3))
+    test = api.split(january(), "temporal", test_from="2024-01-15", windows=3)
     assert test["test"]["window"].tolist() == [1, 1, 2, 2, 3, 3]
 
 
@@ -105,13 +105,15 @@ def test_windows_divide_the_rows_after_the_date():
 )
 def test_a_date_that_empties_a_part_gets_the_logs_span(dates, message):
     with pytest.raises(UserError, match=f"{message}.* runs from 2024-01-01 to 2024-01-20"):
-        split(january(), SplitOptions(method="temporal", **dates))
+        api.split(january(), "temporal", **dates)
 
 
-@pytest.mark.parametrize(("start", "sizes"), [("2024-01-11", [8, 2]), ("2024-03-01", [18, 2])])
-def test_a_fit_never_sees_the_rows_after_the_test_date(start, sizes):
-    parts = hold_out(january(), SplitOptions(method="temporal", test_from=start)).values()
-    assert [len(part) for part in parts] == sizes
+@pytest.mark.parametrize(("start", "rows"), [("2024-01-11", 10), ("2024-03-01", 20)])
+def test_a_fit_never_sees_the_rows_after_the_test_date(start, rows):
+    for refit, held_out in ((True, 0), (False, 2)):
+        split = {"method": "temporal", "test_from": start}
+        events = api.fit(january(), "pop", split=split, refit=refit).events
+        assert events["timestamp"].tolist() == january()["timestamp"][: rows - held_out].tolist()
 
 
 @given(pairs, st.integers(2, 5))
@@ -136,57 +138,47 @@ def shop():
 
 
 def test_each_filter_says_what_it_removed():
-    sieve, items = prepare(shop(), FilterOptions(min_interactions=2))
-    assert [tuple(row.values()) for row in sieve.removed] == [
+    found = Prepared(shop(), min_interactions=2)
+    assert [tuple(row.values()) for row in found.steps] == [
         ("repeated user-item pairs", 0, 0, 1),
         ("items not in the items table", 0, 1, 1),
         ("items without text", 0, 1, 1),
         ("items without image", 0, 1, 1),
         ("2-core", 1, 0, 1),
     ]
-    assert items["text"].tolist() == ["mug", "low maintenance"]
+    assert found.items["text"].tolist() == ["mug", "low maintenance"]
 
 
 def test_impute_keeps_every_item():
-    options = FilterOptions(
-        min_interactions=0, missing="impute", text_fields=["Title", "description"]
-    )
-    assert prepare(shop(), options)[1]["text"].tolist() == [
-        "w mug",
-        "x",
-        "y lamp",
-        "z low maintenance",
-        "",
-    ]
+    found = Prepared(shop(), missing="impute", text_fields=["Title", "description"])
+    assert found.items["text"].tolist() == ["w mug", "x", "y lamp", "z low maintenance", ""]
 
 
 def test_the_papers_substring_filter_is_a_switch():
-    options = FilterOptions(min_interactions=0, drop_nan_substrings=True)
-    assert prepare(shop(), options)[1]["item_id"].tolist() == ["1"]
+    assert Prepared(shop(), drop_nan_substrings=True).items.index.tolist() == ["1"]
 
 
 def test_a_modality_that_no_item_has_drops_nothing():
-    raw = Shop(shop().interactions, shop().items[["item_id"]])
-    assert len(prepare(raw, FilterOptions(min_interactions=0))[1]) == 5
+    assert len(Prepared(Shop(shop().events, shop().products[["item_id"]])).items) == 5
 
 
 def test_a_filter_that_leaves_nothing_names_itself_and_the_setting():
     with pytest.raises(UserError, match=r"'5-core' removed all.*min_interactions"):
-        prepare(shop(), FilterOptions())
+        Prepared(shop(), min_interactions=5)
 
 
 def test_zero_ratings_and_unknown_items_are_counted_and_a_threshold_is_optional():
     rows = frame([(0, 1), (0, 2), (0, 2), (1, 9)]).assign(rating=[0, 2, 5, None])
-    raw, options = Shop(rows, shop().items), {"min_interactions": 0, "missing": "impute"}
-    sieve = prepare(raw, FilterOptions(**options))[0]
-    assert len(sieve.rows) == 3
-    assert [re.search(r": (\d+)\.", note)[1] for note in sieve.notes] == ["1", "1"]
-    assert [change["items"] for change in sieve.item_changes] == [4, -2, 1]
-    assert Catalogue.of(sieve.rows).held_out(sieve.rows).nnz == 3
-    sieve = prepare(raw, FilterOptions(min_rating=3, **options))[0]
-    assert sieve.rows.index.tolist() == [2, 3]
+    rated = Shop(rows, shop().products)
+    found = Prepared(rated, missing="impute")
+    assert len(found.rows) == 3
+    assert [re.search(r": (\d+)\.", note)[1] for note in found.notes] == ["1", "1"]
+    assert [change["items"] for change in found.item_changes] == [4, -2, 1]
+    assert Catalogue.of(found.rows).held_out(found.rows).nnz == 3
+    found = Prepared(rated, missing="impute", min_rating=3)
+    assert found.rows.index.tolist() == [2, 3]
     with pytest.raises(UserError, match="no ratings"):
-        prepare(shop(), FilterOptions(min_rating=3))
+        Prepared(shop(), min_rating=3)
 
 
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 30), st.integers(0, 99)), min_size=60))
@@ -194,7 +186,7 @@ def test_temporal_and_cold_parts_never_overlap(triples):
     rows = frame([triple[:2] for triple in triples]).assign(timestamp=[t for *_, t in triples])
     for method, column in (("temporal", "timestamp"), ("cold_items", "item_id")):
         try:
-            parts = split(rows, SplitOptions(method=method)).values()
+            parts = api.split(rows, method).values()
         except UserError:
             assert rows[column].value_counts().max() > 5
             continue

@@ -25,7 +25,7 @@ def read(folder, content, name="rows.csv", **options):
     if content is not None:
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
     source = SourceOptions(name="local", interactions=str(folder / name), **options)
-    return local.load(source).interactions.to_numpy().tolist()
+    return local.load(source).customers.to_numpy().tolist()
 
 
 def with_times(first, second):

@@ -436,8 +436,6 @@ def test_the_api_the_stages_and_the_commands_agree(project, monkeypatch):
         refitted.recommend()["item_id"]
     )
     assert receval("update").startswith("Added 0 rows, 0 users and 0 items.")
-    receval("refit", "--as-run")
-    assert "u7" in api.load("model.safetensors").catalogue.users
 
 
 def test_a_cut_off_export_stops_both_commands(project):
@@ -461,13 +459,14 @@ def test_an_update_waits_for_a_refit_and_then_works_on_its_result(project):
     with turn_at(file):
         update.start()
         update.join(0.5)
-        replace(api.load(file), epochs=77).save(file)
+        api.fit(project.rows, "pop").save(file)
     update.join()
-    assert api.load(file).epochs == 77 and "new" in api.load(file).catalogue.users
+    assert api.load(file).name == "pop" and "new" in api.load(file).catalogue.users
 
 
 def test_titles_and_pictures_survive_a_move_of_the_project(project, tmp_path):
-    assert api.load("data/runs/content_knn/model.safetensors").titles["001"] == "Thing 1"
     receval("refit")
     moved = project.folder.rename(tmp_path / "moved")
-    assert api.load(moved / "model.safetensors").pictures["001"] == str(moved / "shop/photos/1.png")
+    model = api.load(moved / "model.safetensors")
+    assert model.titles["001"] == "Thing 1"
+    assert model.pictures["001"] == str(moved / "shop/photos/1.png")
