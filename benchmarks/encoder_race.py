@@ -83,7 +83,9 @@ def cost(plan: RacePlan) -> dict[str, float]:
         winners = [x for x in runners if x.outcome == "won"]
         everything = len(read_part("items"))
     print(tabulate([(x.label, x.outcome, *x.encoded[1:]) for x in runners]))
-    beyond = seconds - sum(x.encoded.seconds_for_all * x.encoded.items / everything for x in winners)
+    beyond = seconds - sum(
+        x.encoded.seconds_for_all * x.encoded.items / everything for x in winners
+    )
     in_full = sum(x.encoded.seconds_for_all for x in runners if x not in winners)
     return {"beyond the winner, s": beyond, "losers in full, s": in_full, "share": beyond / in_full}
 

@@ -67,7 +67,7 @@ def test_every_form_of_table_and_features_gives_the_same_lists(rows, items):
         ({"dataset": {"name": "baby"}}, "no use for dataset.name"),
         ({"extractor": {"textual": "minilm"}}, "no use for extractor.textual"),
         ({"seeds": 4}, "no use for seeds"),
-        ({"split": {"validation_share": 0.3}}, "mmrec split has no use for validation_share"),
+        ({"split": {"method": "mmrec", "validation_share": 0.3}}, "no use for validation_share"),
         ({"split": {"method": "paper"}, "validation": "rows"}, "not both"),
     ],
 )

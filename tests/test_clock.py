@@ -215,6 +215,8 @@ def test_blend_keeps_few_experts_and_only_the_digits_that_its_file_holds(parts, 
     assert api.load(tmp_path / "m").recommend().equals(model.recommend())
     offered = 17
     assert len(model.settings["terms"]) < offered
-    weights = [x.weights.data for x in model.scorer.experts if isinstance(x, SparseWeights)]
+    weights = [
+        x.weights.data for x in model.scorer.tastes["taste"].experts if isinstance(x, SparseWeights)
+    ]
     values = torch.tensor(np.concatenate(weights))
     assert torch.equal(values, values.bfloat16().float())

@@ -6,9 +6,8 @@ import pandas as pd
 import pytest
 
 from pipeline.cli import check as preview
-from pipeline.datasets.options import FilterOptions, SourceOptions
-from pipeline.datasets.preparing.filtering import screened, with_working_pictures
 from pipeline.datasets.accounts import up_to_catalogue
+from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.sources import local
 from tests.checkpoints import picture
 from tests.prepared import Prepared
@@ -52,7 +51,7 @@ def printed(output, first, last):
     ("settings", "changes", "items", "rows"),
     [
         ({}, [200, -5, -2, -3, 190], 190, 1140),
-        ({"keep_untaken": True}, [200, -5, -2, 5, -3, 195], 190, 1140),
+        ({"keep_untaken": True}, [200, -5, -2, -3, 5, 195], 190, 1140),
         ({"missing": "impute"}, [200, -5, 195], 195, 1170),
         ({"missing": "impute", "keep_untaken": True}, [200, -5, 5, 200], 195, 1170),
     ],
@@ -78,10 +77,11 @@ def test_200_products(tmp_path, monkeypatch, capsys, settings, changes, items, r
     assert last.tolist() == [78, items, rows] == (first - sum(steps)).tolist()
     assert pd.read_csv("report/tables/catalogue.csv")["items"].tolist() == changes
     assert len(project.table("data/split/items.parquet")) == changes[-1]
-    for output in (checked, ran):
-        shown = filters.loc[filters["rows"] > 0, COUNTED]
-        assert printed(output, "read", "left") == shown.to_numpy().tolist()
-        assert printed(output, "read from the items table", "catalogue") == [[x] for x in changes]
+    shown = filters.loc[filters["rows"] > 0, COUNTED]
+    assert printed(checked, "read", "left") == shown.to_numpy().tolist()
+    assert printed(checked, "read from the items table", "catalogue") == [[x] for x in changes]
+    assert printed(ran, "read", "left")[0] == first.tolist()
+    assert ("Removed 18 rows, 0 users and 3 items" in ran) == ("missing" not in settings)
     columns = pd.read_csv("report/tables/columns.csv").set_index("role")
     assert columns.loc[["quantity", "textual"], "column"].tolist() == ["Qty", "Name"]
 
@@ -91,11 +91,9 @@ def test_every_way_out_of_the_items_table_is_counted(tmp_path):
     (tmp_path / "products.csv").write_text("\n".join(["sku,image", *products]))
     (tmp_path / "orders.csv").write_text("user,sku\nu,a\nu,b\nu,z\nguest,c\nguest,y\n")
     files = {"interactions": str(tmp_path / "orders.csv"), "items": str(tmp_path / "products.csv")}
-    options = FilterOptions(min_interactions=0, keep_untaken=True)
-    sieve, items = prepare(local.load(SourceOptions(name="local", **files)), options)
-    catalogue = catalogue_of(sieve, items["item_id"], {"b", "e"}, options)
-    assert catalogue.items.tolist() == ["a", "c", "f"]
-    assert [tuple(line.values()) for line in up_to_catalogue(sieve.item_changes)] == [
+    found = Prepared(local.load(SourceOptions(name="local", **files)), keep_untaken=True)
+    assert found.items.index.tolist() == ["a", "b", "c", "e", "f"]
+    assert [tuple(line.values()) for line in up_to_catalogue(found.item_changes)] == [
         ("read from the items table", 8),
         ("rows that name no item", -1),
         ("variants and repeated rows", -1),
@@ -103,11 +101,9 @@ def test_every_way_out_of_the_items_table_is_counted(tmp_path):
         ("items that only the interactions name", 2),
         ("guests (guest)", -2),
         ("items not in the items table", -1),
-        ("untaken items, kept by dataset.keep_untaken", 4),
-        ("untaken items without image", -1),
-        ("items whose picture failed", -1),
-        ("untaken items whose picture failed", -1),
-        ("catalogue", 3),
+        ("items that only guests bought", 1),
+        ("untaken items, kept by dataset.keep_untaken", 2),
+        ("catalogue", 5),
     ]
 
 

@@ -8,9 +8,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from ruamel.yaml import YAML
-from safetensors.numpy import load_file
 
-from pipeline import cli
+from pipeline import api, cli
 from pipeline.project.scaffold import TEMPLATE, body_of, entry_path
 from pipeline.ratings import runs
 from pipeline.report import charts
@@ -32,6 +31,8 @@ OWN_FILES = [
 ]
 # Where work runs does not change its result, so no stage depends on it.
 CLUSTER_PLAN = "data/plans/cluster.json"
+# `dvc repro ratings` must run no other stage, so it only looks whether these are there.
+RATINGS_LOOK_AT = ["data/features", "data/prepared"]
 # These are measured anew by each fit.
 COSTS = ("cost", "seconds")
 
@@ -128,7 +129,8 @@ def declared_inputs(whole, stage):
     said = "".join((whole.folder / x).read_text() for x in deps if x.endswith(".json"))
     made = files_under(whole.folder / "data")
     digested = [x.relative_to(whole.folder) for x in made if file_digest(x) in said]
-    return ["params.yaml", CLUSTER_PLAN, *deps, *own, *digested]
+    looked_at = RATINGS_LOOK_AT if stage is STAGES["ratings"] else []
+    return ["params.yaml", CLUSTER_PLAN, *deps, *own, *digested, *looked_at]
 
 
 def copy(source, target):
@@ -145,7 +147,7 @@ def content_of(file):
     if file.name == "trials.csv":
         return pd.read_csv(file).drop(columns="seconds").to_csv()
     if file.suffix == ".safetensors":
-        return {name: x.tobytes() for name, x in load_file(file).items()}
+        return api.load(file).recommend(k=5).to_csv()
     return file.read_bytes()
 
 
@@ -181,7 +183,7 @@ def without_dep(name, dep):
 
 def test_an_undeclared_file_that_a_stage_needs_is_noticed(whole, tmp_path, monkeypatch):
     stage = without_dep("probe", "data/split/validation.parquet")
-    with pytest.raises(FileNotFoundError, match="validation.parquet"):
+    with pytest.raises(api.UserError, match="validation.parquet"):
         differing_outputs(whole, stage, tmp_path / "alone", monkeypatch)
 
 

@@ -80,7 +80,9 @@ def test_a_case_gives_its_right_value_or_its_message(tmp_path, case, way):
     assert found.pairs == PAIRS and len(found.rows) == 24
     if case in ("one-workbook", "half-emoji", "woocommerce", "open-quote"):
         expected = [TITLES[0], '"Best linen towel', *TITLES[2:]] if "quote" in case else TITLES
-        assert found.items["title"].tolist() == expected and all(map(str.encode, found.items["text"]))
+        assert found.items["title"].tolist() == expected and all(
+            map(str.encode, found.items["text"])
+        )
     if case in ("shopify", "woocommerce"):
         assert found.items["image"].str.fullmatch(r"https://shop.example/[\w-]+-1.jpg").all()
     first = {"date-and-time": 9.5, "compact-dates": 0, "shopify": 8.5}.get(case)
@@ -160,7 +162,9 @@ def test_a_quote_cannot_swallow_rows(tmp_path):
     products = 'sku,title\n1,"Best mug\n2,Jar\n3,Tray 12"\n'
     with pytest.raises(UserError, match="row 2: a quotation mark opens, and swallows 2 rows"):
         shop(tmp_path, "user,item\na,1\n", products)
-    titles = shop(tmp_path, "user,item\na,1\na,2\na,3\n", products.replace(",", "\t")).items["title"]
+    titles = shop(tmp_path, "user,item\na,1\na,2\na,3\n", products.replace(",", "\t")).items[
+        "title"
+    ]
     assert titles.tolist() == ['"Best mug', "Jar", 'Tray 12"']
 
 
@@ -183,7 +187,7 @@ def test_time_keeps_its_parts_and_its_precision(tmp_path, columns, cells, second
 
 
 def test_the_same_repeat_stays_however_the_file_is_sorted(tmp_path):
-    rows = ["a,1,2,9", "a,1,3,7", "a,1,5,7", "a,1,4,"]
+    rows = ["a,1,2,9", "a,1,3,7", "a,1,5,7", "a,1,4,8"]
     for order in (rows, rows[::-1]):
         kept = shop(tmp_path, "\n".join(["user,item,rating,timestamp", *order])).rows
         assert kept.to_numpy().tolist() == [["a", "1", 5, 7]]

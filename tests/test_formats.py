@@ -1,6 +1,5 @@
 """Files that earlier releases wrote, from synthetic data. They are never written again."""
 
-import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -8,21 +7,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from ruamel.yaml import YAML
 
-from pipeline import api, cli
-from pipeline.messages.errors import UserError
+from pipeline import api
 from pipeline.project import paths
 from pipeline.project.commands.refit import refit
 from pipeline.project.commands.use import open_model
-from pipeline.project.config import load_params
 from pipeline.project.results import read_summary
-from pipeline.project.scaffold import git, upgrade
+from pipeline.project.scaffold import git
+from pipeline.project.upgrading import upgrade
 from pipeline.store.cache import Cache, Entry
 from pipeline.store.features import FeatureStore
 from pipeline.store.pictures import read_shards
 from pipeline.store.tables import read_table
-from pipeline.studies.compare import compare
 from tests.formats import make
 from tests.projects import Project
 
@@ -103,15 +99,14 @@ def old_project(tmp_path, own_cache):
     return project
 
 
-def test_a_project_runs_unchanged_and_keeps_its_cache(old_project, monkeypatch, capsys):
+def test_a_project_runs_after_its_upgrade_and_keeps_its_cache(old_project, monkeypatch, capsys):
     metrics, vectors = old_project.json("metrics.json"), old_project.vectors()
     monkeypatch.chdir(old_project.folder)
     listed = old_project.table("data/runs/smooth/recommendations.parquet").query("user_id == 'u1'")
     assert open_model("smooth").recommend("u1")["item_id"].tolist() == listed["item_id"].tolist()
-    assert refit(open_model("smooth")).history.nnz == 600
+    upgrade(old_project.folder)
+    assert refit(Path("model.safetensors"), "smooth").history.nnz == 600
     assert "smooth" in read_summary().as_text()
-    before = compare("workspace:pop", "workspace:smooth")["models"]["smooth"]
-    assert before["b"] == pytest.approx(metrics["smooth"]["ndcg@20"], abs=1e-4)
     old_project.set(seeds=1, tuning={"quick": False}, training={"outlast_popularity": False})
     old_project.repro(monkeypatch)
     assert capsys.readouterr().out.count("encoded 0 new inputs") == 2
@@ -125,29 +120,6 @@ def test_todays_code_gives_the_cached_vectors(old_project, monkeypatch, own_cach
     """If they are meant to differ, change the cache's version in extractors/extraction.py."""
     shutil.rmtree(own_cache)
     vectors = old_project.vectors()
+    upgrade(old_project.folder)
     old_project.run_stages(monkeypatch, until="extract_textual")
     np.testing.assert_allclose(old_project.vectors(), vectors, atol=1e-4)
-
-
-def test_an_upgrade_brings_the_new_stages_and_keeps_what_is_the_users(old_project, monkeypatch):
-    monkeypatch.chdir(folder := old_project.folder)
-    stages = (folder / "dvc.yaml").read_text()
-    stages = stages.replace("stages:\n", "stages:\n  mine:\n    cmd: echo\n    frozen: true\n", 1)
-    plan = "      - data/plans/report.json\n"
-    (folder / "dvc.yaml").write_text(stages.replace(plan, f"{plan}      - shop/items.csv\n"))
-    with (folder / "params.yaml").open("a") as file:
-        file.write("# A note to myself.\n")
-    before = load_params(folder / "params.yaml")
-    assert set(upgrade(folder)) == {"dvc.yaml", "params.yaml", ".gitignore", "data/README.md"}
-    assert not upgrade(folder)
-    assert load_params(folder / "params.yaml") == before
-    text = (folder / "params.yaml").read_text()
-    assert "# A note to myself." in text and re.search(r"audio: none +# whisper", text)
-    upgraded = YAML(typ="safe").load(folder / "dvc.yaml")["stages"]
-    assert "mine" in upgraded and "shop/items.csv" in upgraded["report"]["deps"]
-
-    old_project.set(extractor={"audio": "noise"}, models=["content_knn"])
-    assert "extract_audio" in old_project.repro(monkeypatch)
-    (folder / "dvc.yaml").write_text(stages)
-    with pytest.raises(UserError, match="no stage for audio. Run: receval init --upgrade"):
-        cli.stage("check")

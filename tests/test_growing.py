@@ -14,7 +14,11 @@ from tests.test_formats import V1
 NEW = [f"{item:03}" for item in range(152, 160)]
 KINDS = pd.DataFrame(np.eye(4)[np.arange(160) % 4], [f"{item:03}" for item in range(160)])
 KINDS += 0.05 * np.random.default_rng(0).random(KINDS.shape)
-QUICK = {"training": {"epochs": 8, "batch_size": 256}, "tuning": {"quick": False}}
+QUICK = {
+    "training": {"epochs": 8, "batch_size": 256},
+    "tuning": {"quick": False},
+    "split": {"method": "mmrec"},
+}
 
 
 @pytest.fixture(scope="module")
@@ -137,14 +141,14 @@ def test_the_update_command_encodes_only_what_is_new(tmp_path, monkeypatch, chec
     whole = {key: pd.read_csv(dataset[key], dtype=str) for key in ("interactions", "items")}
     whole["items"][:46].to_csv(dataset["items"], index=False)
     whole["interactions"][:580].to_csv(dataset["interactions"], index=False)
-    Project(tmp_path / "p", dataset=dataset, extractors=tiny, models=["ease"]).run_stages(
+    Project(tmp_path / "p", dataset=dataset, extractors=tiny, models=["cease"]).run_stages(
         monkeypatch
     )
 
     def receval(*words):
         return CliRunner().invoke(app, words, catch_exceptions=False).output
 
-    receval("refit")
+    receval("refit", "--model", "cease")
     rows = api.load("model.safetensors").history.nnz
     for key, table in whole.items():
         table.to_csv(dataset[key], index=False)

@@ -9,10 +9,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.accounts import counts
-from pipeline.datasets.sources import local
+from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.shop import successes
+from pipeline.datasets.sources import local
 from tests.prepared import Prepared
 
 LOGS = Path(__file__).parent / "logs"

@@ -57,8 +57,8 @@ def test_no_file_of_the_report_names_a_customer(tmp_path, monkeypatch, capsys, s
     # As the second release stored it.
     summary = project.json(paths.SUMMARY)
     del summary["item_changes"]
-    summary["notes"] = project.json("data/prepared/notes.json")
-    summary["roles"] = project.json("data/prepared/roles.json")
+    account = project.json("data/prepared/account.json")
+    summary |= {"notes": account["notes"], "roles": account["roles"]}
     for role in summary["roles"]:
         del role["use"]
     summary["removed"][0]["step"] = f"guests ({spelling.format(5)}, Guest)"

@@ -40,13 +40,14 @@ def write_shop_with_turnover(folder):
         folder / "orders.csv", index=False
     )
     texts = [f"kind{item % KINDS} model{item % 7}" for item in range(ITEMS)]
-    pd.DataFrame({"item_id": range(ITEMS), "title": texts}).to_csv(
+    listed = (1_700_000_000 + 86_400 * (arrival - SHELF_LIFE * 2)).astype(int)
+    pd.DataFrame({"item_id": range(ITEMS), "title": texts, "listed": listed}).to_csv(
         folder / "items.csv", index=False
     )
     np.save(folder / "noise.npy", random.standard_normal((ITEMS, 16)))
     tables = {"interactions": str(folder / "orders.csv"), "items": str(folder / "items.csv")}
     return {
-        "dataset": {"name": "local", "min_interactions": 0, **tables},
+        "dataset": {"name": "local", "min_interactions": 0, "keep_untaken": True, **tables},
         "extractor": {
             "visual": "precomputed",
             "visual_file": str(folder / "noise.npy"),

@@ -92,7 +92,7 @@ def test_amazon_from_a_server_that_misbehaves(tmp_path, monkeypatch, server, tin
 
 def test_the_demo_is_repeatable_and_labelled_synthetic(tmp_path, monkeypatch, capsys):
     first, second = (demo.generate(tmp_path / name) for name in "ab")
-    assert first.interactions.equals(second.interactions)
+    assert first.events.equals(second.events)
     assert (tmp_path / "a/007.png").read_bytes() == (tmp_path / "b/007.png").read_bytes()
     none = {"visual": "none", "textual": "none"}
     project = Project(tmp_path / "p", extractor=none, models=["pop", "itemknn"])

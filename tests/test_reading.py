@@ -7,16 +7,16 @@ import pandas as pd
 import pytest
 
 from pipeline import api
-from pipeline.datasets.options import SourceOptions
-from pipeline.datasets.repeats import is_repeat
-from pipeline.datasets.reading.frames import read_frames, read_interactions
 from pipeline.datasets.accounts import from_read_to_left, up_to_catalogue
+from pipeline.datasets.options import SourceOptions
+from pipeline.datasets.reading.frames import read_frames, read_interactions
+from pipeline.datasets.repeats import is_repeat
 from pipeline.datasets.sources import local
 from pipeline.messages.errors import UserError
 from pipeline.saved.reading import read_tables, remembered, source_options
+from tests.prepared import Prepared
 from tests.projects import Project
 from tests.test_exports import shop
-from tests.prepared import Prepared
 from tests.test_logs import LOGS, load
 
 TITLES = ["Enamel mug", "Linen towel", "Oak tray", "Glass jar", "Wool throw", "Tin kettle"]
@@ -124,9 +124,7 @@ def test_a_later_export_is_read_as_the_first_was(tmp_path):
     file.write_text(f"{header}\n01/04/2024,view,m,v0,p1\n")
     expected = [["v0", "p1", pd.Timestamp("2024-04-01").timestamp(), "view", False]]
     assert local.load(source_options(reading, source)).customers.to_numpy().tolist() == expected
-    assert (
-        read_tables(reading, pd.read_csv(file), None).customers.to_numpy().tolist() == expected
-    )
+    assert read_tables(reading, pd.read_csv(file), None).customers.to_numpy().tolist() == expected
     file.write_text("customer,sku\nc,p1\n")
     assert len(local.load(source_options(reading, source)).customers) == 1
 
@@ -138,7 +136,9 @@ def test_a_foreign_shop_is_read_by_its_content(tmp_path):
     found = shop(tmp_path, orders, "\n".join(["Koodi;Nimi;Kuvaus;Kuva", *products]))
     assert len(found.pairs) == 24 and "Asiakas was taken" in warnings(found.notes)
     assert found.rows["timestamp"].iloc[1] == pd.Timestamp("2024-03-02").timestamp()
-    assert found.items["title"].tolist() == TITLES and found.items["text"].str.startswith(text).all()
+    assert (
+        found.items["title"].tolist() == TITLES and found.items["text"].str.startswith(text).all()
+    )
     assert found.items["image"].str.endswith(".jpg").all()
 
 
@@ -236,7 +236,9 @@ def test_a_wide_table_gives_its_titles_to_the_catalogue():
     file = str(LOGS / "one-wide-table/sales.csv")
     for items in (None, file):
         found, _ = local.load_catalogue(SourceOptions(name="local", interactions=file, items=items))
-        assert found.equals(load(LOGS / "one-wide-table").products) and found["title"][0] == "Oak tray"
+        assert (
+            found.equals(load(LOGS / "one-wide-table").products) and found["title"][0] == "Oak tray"
+        )
 
 
 def test_online_retail(shared):

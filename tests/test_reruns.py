@@ -119,12 +119,12 @@ EDITS = {
         {"extract_audio", "ratings"} | WITH_CONTENT,
     ),
     "given vectors": (other_vectors, {"extract@back", "ratings"} | WITH_CONTENT),
-    "a row": (append("shop/interactions.csv", "new,000,5,1\n"), READ | END),
+    "a row": (append("shop/interactions.csv", "new,000,5,1\n"), READ | END | {"split"}),
     "the split": (params(split={"seed": 1}), {"split", "race", "probe"} | TRAIN),
     "how tables are read": (params(dataset={"encoding": "utf-8"}), {"download", "ratings"} | TRAIN),
     "a model's setting": (
         params(model_settings={"content_knn": {"neighbours": 7}}),
-        {"train@content_knn"},
+        {"content", "train@content_knn"},
     ),
     "an extractor": (
         params(extractor={"textual": "noise"}),
@@ -157,7 +157,6 @@ EDITS = {
     "an extractor's code": (code("extractors/onehot.py"), {"extract_attributes", "ratings"}),
     "a source": (code("datasets/sources/local.py"), {"download", "ratings"}),
     "another source": (code("datasets/sources/amazon.py"), set()),
-    "the splits' code": (code("datasets/preparing/splitting.py"), {"split"}),
     "the gallery": (code("report/gallery.py"), {"evaluate"}),
     "the page": (code("report/templates/index.html"), {"report", "ratings"}),
     "the rating track": (code("ratings/ranks.py"), {"ratings"}),

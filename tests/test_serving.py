@@ -1,6 +1,7 @@
 """The commands and the Python API that put a model to use."""
 
 import re
+from pathlib import Path
 
 import ir_measures
 import numpy as np
@@ -82,7 +83,9 @@ def test_recommend_and_similar_stay_within_the_users_kind(finished, receval, mod
 
 def test_stored_lists_print_as_the_model_does(finished, receval):
     words = "recommend", "--user", "u2", "--user", "u1", "--model"
-    stored, saved = (receval(*words, x) for x in ("blend", "data/runs/blend/model.safetensors"))
+    stored = receval(*words, "blend")
+    Path("none.json").write_text("{}")
+    saved = receval(*words, "blend", "--rules", "none.json")
     assert stored == saved and "Thing" in saved
     assert len(listed_items(receval(*words, "blend", "-k", 25))) == 50
 
@@ -169,7 +172,7 @@ def test_the_api_takes_usual_names_number_ids_and_its_own_validation(rows):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"model": "fredom"}, "Unknown model 'fredom'"),
+        ({"model": "fredom"}, "nknown model 'fredom'"),
         ({"model": "freedom"}, "needs item features"),
         ({"settings": {"k": 3}}, "unknown key 'k'"),
         ({"visual": pd.DataFrame([[1.0]], ["x"])}, "indexed by ids like '0'"),

@@ -160,7 +160,7 @@ def test_movielens_downloads(server, name, files):
 
 def test_an_unknown_folder_is_explained(tmp_path):
     (tmp_path / "train.tsv").write_text("1\t2\n")
-    with pytest.raises(UserError, match="all of train.tsv, val.tsv and test.tsv"):
+    with pytest.raises(UserError, match="both train.tsv and test.tsv"):
         load(interactions=tmp_path)
 
 

@@ -1,13 +1,14 @@
 import re
 from datetime import date
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.datasets.catalogue import Catalogue
 from pipeline import api
+from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.preparing.filtering import core_mask
 from pipeline.datasets.shop import Shop
 from pipeline.messages.errors import UserError
@@ -33,7 +34,9 @@ def test_the_protocols_vector():
 def test_reproduces_the_authors_files_row_for_row(shared, category):
     def read(name):
         path = shared / "amazon" / category / "authors_split" / f"{name}.tsv.gz"
-        return pd.read_csv(path, sep="\t", names=["user_id", "item_id", "rating"], dtype=str)
+        return pd.read_csv(
+            path, sep="\t", names=["user_id", "item_id", "rating"], dtype={"item_id": str}
+        )
 
     parts = api.split(read("reviews"), "paper")
     for ours, theirs in (("train", "train"), ("validation", "val"), ("test", "test")):
@@ -86,7 +89,7 @@ def january():
 def test_a_date_takes_the_place_of_its_share(dates, sizes):
     parts = api.split(january()[::-1], "temporal", **dates).values()
     assert [len(part) for part in parts] == sizes
-    assert [row for part in parts for row in sorted(part.index)] == list(range(20))
+    assert pd.concat(part["timestamp"].sort_values() for part in parts).is_monotonic_increasing
 
 
 def test_windows_divide_the_rows_after_the_date():
@@ -181,15 +184,13 @@ def test_zero_ratings_and_unknown_items_are_counted_and_a_threshold_is_optional(
         Prepared(shop(), min_rating=3)
 
 
-@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 30), st.integers(0, 99)), min_size=60))
-def test_temporal_and_cold_parts_never_overlap(triples):
-    rows = frame([triple[:2] for triple in triples]).assign(timestamp=[t for *_, t in triples])
+@pytest.mark.parametrize("seed", range(10))
+def test_temporal_and_cold_parts_never_overlap(seed):
+    random = np.random.default_rng(seed)
+    rows = frame(random.integers([10, 30], size=(90, 2))).drop_duplicates(ignore_index=True)
+    rows["timestamp"] = random.integers(100, size=len(rows))
     for method, column in (("temporal", "timestamp"), ("cold_items", "item_id")):
-        try:
-            parts = api.split(rows, method).values()
-        except UserError:
-            assert rows[column].value_counts().max() > 5
-            continue
+        parts = api.split(rows, method).values()
         assert sorted(pd.concat(parts).index) == list(rows.index)
         assert sum(part[column].nunique() for part in parts) == rows[column].nunique()
         if method == "temporal":

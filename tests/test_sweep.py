@@ -135,9 +135,8 @@ def test_screen_ranks_real_features_above_noise(swept, tmp_path):
     output = subprocess.check_output(command, cwd=copy.folder, env=copy.environment())
     assert json.loads(output)["items"] == 120
     rows = [row for row in json.loads(output)["extractors"] if row["modality"] == "textual"]
-    assert [(row["extractor"], row["verdict"]) for row in rows] == [
-        ("precomputed", "better"),
-        ("noise", "the control"),
+    assert [(row["extractor"], row["new_items"]["verdict"]) for row in rows] == [
+        ("precomputed", "better")
     ]
 
 

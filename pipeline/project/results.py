@@ -38,7 +38,9 @@ def read_evidence(revision: str) -> Evidence:
 def read_output(revision: str, path: Path, read: Callable[[Path], T]) -> T:
     if revision == WORKSPACE:
         if not path.exists():
-            raise UserError("There are no results here yet. Run: dvc repro")
+            raise UserError(
+                "There are no results here yet, or only an earlier release's. Run: dvc repro"
+            )
         return read(path)
 
     from dvc.api import DVCFileSystem

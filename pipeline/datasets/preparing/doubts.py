@@ -8,7 +8,6 @@ import pandas as pd
 from pipeline.datasets.columns import words
 from pipeline.datasets.moments import has_few_undated
 from pipeline.datasets.shop import Shop
-from pipeline.datasets.values import is_among
 
 FEWEST_ROWS = 12
 FEW_USERS = 3
@@ -25,13 +24,6 @@ _REMEDY = "If that is the wrong column, name the right one in dataset.columns."
 def doubts(shop: Shop) -> Iterator[str]:
     rows = shop.customers
     counts = {role: rows[f"{role}_id"].value_counts() for role in ("user", "item")}
-    if len(shop.products) and not is_among(shop.products["item_id"], rows["item_id"]).any():
-        listed = shop.products.set_index("item_id")
-        yield (
-            "Warning: the two tables share no item. The interactions have "
-            f"{_some(counts['item'])}, and the items have {_some(listed)}. "
-            "Name the columns that match in dataset.columns and dataset.items_columns."
-        )
     yield from _fees(counts["item"].index.to_series(), shop.products)
     undated = int(rows["timestamp"].isna().sum()) if "timestamp" in rows else 0
     if undated and has_few_undated(undated, len(rows)):
@@ -78,5 +70,5 @@ def _fees(ids: pd.Series, items: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def _some(by_id: pd.Series | pd.DataFrame) -> str:
+def _some(by_id: pd.Series) -> str:
     return ", ".join(repr(x[:40]) for x in by_id.index[:3])

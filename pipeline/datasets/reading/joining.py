@@ -12,7 +12,7 @@ from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.reading.baskets import unfolded
 from pipeline.datasets.reading.orders import Orders, read_orders
 from pipeline.datasets.reading.products import Products
-from pipeline.datasets.reading.table import Table
+from pipeline.datasets.reading.table import Table, examples
 from pipeline.datasets.reading.unused import unused_columns
 from pipeline.datasets.reading.wide import items_in
 from pipeline.datasets.shop import Shop, customers_rows, joined
@@ -63,6 +63,12 @@ def read_shop(
         account.unused += unused_columns(table)
     labelled = [x.rows.assign(split=part) if part else x.rows for part, x in parts.items()]
     rows = joined(labelled)
+    if len(found) and not is_among(found["item_id"], rows["item_id"]).any():
+        account.notes.append(
+            "Warning: the two tables share no item. The interactions have "
+            f"{examples(rows['item_id'])}, and the items have {examples(found['item_id'])}. "
+            "Name the columns that match in dataset.columns and dataset.items_columns."
+        )
     _count_removed(customers_rows(rows), pd.concat([x.removed for x in parts.values()]), account)
     return Shop(
         events=rows,
