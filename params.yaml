@@ -25,7 +25,8 @@ dataset:
   keep_returns: null         # For local: true counts returns, and cancelled or unpaid orders, as purchases. Default: false.
   goal: null                 # For local: the kinds of event that are a success. By default the purchases.
   context: null              # For local: the other kinds that stay. By default views, baskets and the like.
-  exclude_items: []          # For local: ids that are no products, such as [POST].
+  exclude_items: []          # For local: further ids that are no products, such as [GIFTWRAP].
+  keep_fees: false           # For local: true counts postage and fees as products.
   min_rating: null           # Rows that are rated lower are dropped. By default only those rated below 0.
   strip_html: null           # Tags and entities in titles and text are resolved. Default: true.
   text_fields: null          # Such as [title, description]. By default the description, else the title.

@@ -50,12 +50,19 @@ STAGES = (
     "check download prepare images split race extract content probe train evaluate report ratings"
 )
 
+
+def _or_saved(choice: str | None) -> str | None:
+    """The last run's models know nothing of updates, such as an erased customer."""
+    return choice or (str(SAVED) if SAVED.is_file() else None)
+
+
 ModelChoice = Annotated[
     str | None,
     typer.Option(
         "--model",
         "-m",
-        help="A model of the last run, or a saved file. Default: the answer's choice.",
+        help=f"A model of the last run, or a file. Default: {SAVED}, or else the answer's choice.",
+        callback=_or_saved,
     ),
 ]
 Yes = Annotated[bool, typer.Option("--yes", help="Go on even if the tables lack a large part.")]
@@ -280,7 +287,7 @@ def recommend(
             frame = chosen.recommend(user, k, cart=item or None, **read_rules(rules))
         else:
             frame = chosen.recommend_for_items(item or [], k, **read_rules(rules))
-        found = chosen.name, frame.to_dict("records")
+        found = lists.label(chosen.name, model), frame.to_dict("records")
     print(lists.as_text(*found))
 
 
@@ -297,7 +304,7 @@ def similar(
 
     chosen = open_model(model)
     found = chosen.similar(item, k, **read_rules(rules))
-    print(lists.as_text(chosen.name, found.to_dict("records")))
+    print(lists.as_text(lists.label(chosen.name, model), found.to_dict("records")))
 
 
 @app.command()
@@ -317,6 +324,7 @@ def export(
             "--mmrec or --elliot."
         )
     from pipeline.datasets.layouts import write_elliot, write_mmrec
+    from pipeline.project.commands.lists import label
     from pipeline.project.commands.use import export_data, open_model, read_rules
     from pipeline.serving.exports import write_embeddings, write_lists
 
@@ -325,15 +333,15 @@ def export(
     for folder, write in ((mmrec, write_mmrec), (elliot, write_elliot)):
         if folder:
             export_data(write, folder)
-            print(f"Wrote the split and the features to {folder}")
+            print(f"Wrote the last run's split and features to {folder}")
     if embeddings:
         chosen = open_model(model)
         write_embeddings(chosen, embeddings)
-        print(f"Wrote {chosen.name}'s embeddings to {embeddings}")
+        print(f"Wrote the embeddings of {label(chosen.name, model)} to {embeddings}")
     if file:
         chosen = open_model(model)
         write_lists(chosen, file, k, **read_rules(rules))
-        print(f"Wrote {chosen.name}'s lists to {file}")
+        print(f"Wrote the lists of {label(chosen.name, model)} to {file}")
 
 
 @app.command()
@@ -376,21 +384,15 @@ def update(
     from pipeline.project.commands.update import turn_at, update
     from pipeline.project.commands.use import open_model
     from pipeline.saved.files import write_model
-    from pipeline.saved.updating import Removal
 
-    removal: Removal = "ask"
-    if yes:
-        removal = "always"
-    if add_only:
-        removal = "never"
     show_log()
     with turn_at(file):
         model = open_model(str(file))
         try:
-            changes = update(model, removal)
+            changes = update(model, remove=yes if yes or add_only else None)
         except LargeRemovalError as error:
             _confirm(error, "If it is right, add --yes. To remove nothing, add --add-only.")
-            changes = update(model, "always")
+            changes = update(model, remove=True)
         write_model(file, changes.after)
     print(f"{changes.as_text()}\nSaved {file}")
 
@@ -405,7 +407,7 @@ def _confirm(doubt: LargeRemovalError, remedy: str) -> None:
 def serve(
     files: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FILE]...", help=f"Default: {SAVED}, and the last run's models."),
+        typer.Argument(metavar="[FILE]...", help=f"Default: {SAVED}, or else the last run's."),
     ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     host: Annotated[str, typer.Option(help="Any other needs a token.")] = "127.0.0.1",

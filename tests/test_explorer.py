@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -29,7 +28,8 @@ def site(request, project):
             patch.chdir(project.folder)
             assert "1 users and 1 items" in receval("update")
     options = {"cwd": project.folder, "env": project.environment(), "stdout": subprocess.PIPE}
-    with subprocess.Popen(["receval", "serve", "--port", "0"], text=True, **options) as server:
+    command = ["receval", "serve", "model.safetensors", "bprmf.safetensors", "--port", "0"]
+    with subprocess.Popen(command, text=True, **options) as server:
         yield SimpleNamespace(url=server.stdout.readline().split()[-1], when=request.param)
         server.kill()
 
@@ -56,7 +56,7 @@ def project(tmp_path_factory, checkpoints):
         patch.setenv("RECEVAL_CACHE", str(folder / "cache"))
         made.run_stages(patch)
         receval("refit", "--model", "itemknn")
-        assert Path("model.safetensors").exists()
+        receval("refit", "bprmf.safetensors", "--model", "bprmf")
     made.tables = tables
     return made
 
@@ -75,21 +75,16 @@ def titles(page, where):
     return page.locator(f"{where} .title").all_text_contents()
 
 
-def test_two_models_get_the_same_history(site, page):
-    user = "new" if site.when == "after an update" else "u1"
-    page.goto(f"{site.url}/?user={user}&beside=bprmf")
+def test_two_saved_models_stand_side_by_side(site, page):
+    page.goto(f"{site.url}/?user=u1&beside=bprmf.safetensors")
     expect(page.locator("#lists h2")).to_contain_text(["Recommended", "Recommended"])
     assert not set(titles(page, "#context")) & set(titles(page, "#lists"))
     left, right = (set(titles(page, f"#lists > section:nth-child({n})")) for n in (1, 2))
     assert set(titles(page, ".shared")) == left & right
     expect(page.locator("#lists .place")).to_have_text([str(n) for n in range(1, 13)] * 2)
-    expect(page.locator("#lists > section")).to_contain_text(
-        ["Live: a saved", "the last run's bprmf"]
-    )
+    expect(page.locator("#lists > section")).to_contain_text(["Live: a saved", "a saved bprmf"])
     expect(page.locator("#lists")).to_contain_text("Because of")
     expect(page.locator("#legend")).to_be_visible()
-    if user == "new":
-        expect(page.locator("#lists")).to_contain_text("does not know 1 item")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 

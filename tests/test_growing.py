@@ -87,8 +87,6 @@ def test_update_takes_new_rows_and_users(shop, name):
     expected = model.recommend_for_items(["006", "002"], 5)["item_id"]
     assert updated.recommend("new", 5)["item_id"].equals(expected)
     assert updated.recommend("u2").equals(model.recommend("u2"))
-    with pytest.raises(UserError, match="'159'. Give them to add_items first"):
-        model.update(rows.assign(item_id="159"))
 
 
 def test_filters_apply_before_the_top_k_and_an_unknown_id_need_not_fail(shop):

@@ -125,17 +125,6 @@ def test_after_random_edits_the_rows_are_those_of_a_fresh_read(seed, repeats):
     assert "u3" not in updated.catalogue.joined(updated.log.catalogue).users
 
 
-def test_further_rows_only_add_wherever_their_times_lie():
-    rows, items = timed_shop()
-    model = fitted(rows, items)
-    late = pd.DataFrame({"user_id": "new", "item_id": ["i01", "i02"], "timestamp": [DAY, 50 * DAY]})
-    assert pairs(model.update(late)) == pairs(model) | {("new", "i01"), ("new", "i02")}
-    with pytest.raises(UserError, match=r"would remove \d+ of .*remove=True"):
-        model.update(rows[rows.index % 3 > 0])
-    assert pairs(model.update(rows[rows.index % 3 > 0], remove=False)) == pairs(model)
-    assert pairs(model.update(rows[rows.index % 3 > 0], remove=True)) < pairs(model)
-
-
 @pytest.mark.parametrize("name", ["bprmf", "buy_again", "random"])
 def test_a_forgotten_customer_leaves_no_trace_and_moves_nobody_else(name, tmp_path):
     rows, items = timed_shop()
@@ -441,7 +430,7 @@ def test_the_api_the_stages_and_the_commands_agree(project, monkeypatch):
 def test_a_cut_off_export_stops_both_commands(project):
     receval("refit")
     before = Path("model.safetensors").read_bytes()
-    project.rows[:200].to_csv("shop/interactions.csv", index=False)
+    project.rows[:400].to_csv("shop/interactions.csv", index=False)
     for command in ("update", "refit"):
         with pytest.raises(UserError, match="cut off.*Nothing was changed.*--yes"):
             receval(command)

@@ -38,7 +38,9 @@ class Account:
     merged_item_rows: int = 0
     """Like the unnamed ones, these rows of the items table gave no item of their own."""
     excluded_items: list[str] = field(default_factory=list)
-    """Those that dataset.exclude_items took out of the items table."""
+    """Those that were taken out of the items table, because they are barred."""
+    barred_items: list[str] = field(default_factory=list)
+    """Fees, and the ids in dataset.exclude_items, whether or not these tables have them."""
     unused: list[str] = field(default_factory=list)
     """Columns that look useful. Their examples may name customers, so no report shows them."""
     settled: dict[str, Any] = field(default_factory=dict)

@@ -76,7 +76,7 @@ USES = {
     "event": "It gives each row's kind of event.",
     "is_goal": "It says which rows are a success.",
     "response": "A row is removed if this says no.",
-    "quantity": "A row is removed if this is zero or less.",
+    "quantity": "A row is removed if this is zero. A negative one is a return of so many.",
     "status": "A row is removed if this says cancelled, refunded, returned, failed or unpaid.",
     "cancelled": "A row is removed if this is set.",
     "item_name": "It finds the product of a line whose SKU is unknown.",
@@ -86,6 +86,7 @@ USES = {
     "features": "It stands in for a missing description.",
     "image": "It locates the item's picture.",
     "audio": "It locates the item's sound.",
+    "on_sale": "No list holds a product that this calls a draft, hidden or the like.",
     "listed": "A fit at an earlier date does not know the item, unless it had an event by then.",
 }
 
@@ -99,10 +100,16 @@ class Layout:
     prefix: str
     """Of this table's settings."""
     other_names: Mapping[str, str]
+    deciding: tuple[str, ...]
+    """Roles of the columns that say whether a row counts. Each may have several."""
 
     @property
     def roles(self) -> tuple[str, ...]:
         return self.required + self.optional
+
+    @property
+    def settable(self) -> tuple[str, ...]:
+        return self.roles + self.deciding
 
     def setting(self, name: str) -> str:
         return f"dataset.{self.prefix}{name}"
@@ -138,13 +145,18 @@ class Layout:
 
 CONTENT_ROLES = ("title", "description", "image", "audio")
 INTERACTIONS = Layout(
-    ("user_id", "item_id"), ("rating", "timestamp", "split", "event", "order_id"), "", {}
+    required=("user_id", "item_id"),
+    optional=("rating", "timestamp", "split", "event", "order_id"),
+    prefix="",
+    other_names={},
+    deciding=("quantity", "status", "cancelled", "response"),
 )
 ITEMS = Layout(
-    ("item_id",),
-    (*CONTENT_ROLES, "listed"),
-    "items_",
-    {"item_id": "id / handle urlhandle"},
+    required=("item_id",),
+    optional=(*CONTENT_ROLES, "listed"),
+    prefix="items_",
+    other_names={"item_id": "id / handle urlhandle"},
+    deciding=("on_sale",),
 )
 
 

@@ -8,11 +8,12 @@ import pandas as pd
 from scipy import sparse
 
 from pipeline.datasets.catalogue import Catalogue
-from pipeline.datasets.moments import lots
+from pipeline.datasets.moments import clock_span, lots
 from pipeline.datasets.shop import times_of
 from pipeline.store.savable import Savable
 
 COLUMNS = ["user", "item", "timestamp", "rating", "event", "is_goal", "order_id"]
+COLUMNS += ["quantity", "is_return"]
 DAY = 86_400
 # Of `faded_counts`, as a share of all rows.
 HALF_LIFE = 0.05
@@ -137,8 +138,22 @@ class Events(Savable, saved_as="Events"):
 
     @cached_property
     def now(self) -> float:
-        """The time of the latest event."""
-        return float(self["timestamp"].max())
+        """The time of the latest event that is no stray."""
+        return self._clock_span[1]
+
+    @property
+    def span(self) -> float:
+        """In seconds, from the earliest event to the latest, strays aside."""
+        return self.now - self._clock_span[0]
+
+    @property
+    def ages(self) -> np.ndarray:
+        """In seconds. A stray that lies ahead is as old as the latest event."""
+        return np.maximum(self.now - self["timestamp"].to_numpy(), 0)
+
+    @cached_property
+    def _clock_span(self) -> tuple[float, float]:
+        return clock_span(self["timestamp"].to_numpy())
 
     @cached_property
     def pairs(self) -> pd.Index:
@@ -179,20 +194,24 @@ class Events(Savable, saved_as="Events"):
 
     @cached_property
     def faded_counts(self) -> np.ndarray:
-        """Each item's rows, the guests' included, of which an older one counts for less."""
+        """Each item's customers and guests, of whom an earlier one counts for less."""
+        rows = pd.concat([self._latest.filter(["item", "timestamp"]), self.guests])
         if "timestamp" not in self:
-            rows = pd.concat([self._latest[["item"]], self.guests])
             return np.bincount(rows["item"], minlength=self.shape[1]).astype(np.float32)
-        rows = pd.concat([self.table[["item", "timestamp"]], self.guests])
         age = 1 - rows["timestamp"].rank(pct=True, na_option="top").to_numpy(float)
         return np.bincount(rows["item"], 0.5 ** (age / HALF_LIFE), self.shape[1]).astype(np.float32)
+
+    def buyers(self, half_life: float) -> np.ndarray:
+        """As `sales`, but a customer counts once for an item, so that no account makes a hit."""
+        return replace(self, table=self.goals._latest).sales(half_life)
 
     def sales(self, half_life: float) -> np.ndarray:
         """Each item's successes, the guests' included. They fade by the clock, in seconds."""
         rows = pd.concat([self.goals.table.filter(["item", "timestamp"]), self.guests])
         if "timestamp" not in self:
             return np.bincount(rows["item"], minlength=self.shape[1]).astype(np.float32)
-        weights = fading(rows["timestamp"].max() - rows["timestamp"].to_numpy(), half_life)
+        times = rows["timestamp"].to_numpy()
+        weights = fading(np.maximum(clock_span(times)[1] - times, 0), half_life)
         return np.bincount(rows["item"], weights, self.shape[1]).astype(np.float32)
 
     @cached_property

@@ -17,7 +17,8 @@ COMPRESSED = (".gz", ".bz2", ".xz")
 
 Role = Literal[
     "user_id", "item_id", "rating", "timestamp", "split", "event", "order_id",
-    "title", "description", "image", "audio", "listed",
+    "quantity", "status", "cancelled", "response",
+    "title", "description", "image", "audio", "listed", "on_sale",
 ]  # fmt: skip
 
 # One may stand without brackets, and YAML reads a sheet called 2024 as a number.
@@ -52,7 +53,12 @@ class Settled(Settings):
     columns: dict[str, list[str]] = Field(default_factory=dict)
     items_columns: dict[str, list[str]] = Field(default_factory=dict)
     items_from_orders: bool = False
+    details: list[str] = Field(default_factory=list)
+    """The further columns of the orders that were shown to be the products'."""
+    fees: list[str] = Field(default_factory=list)
     day_first: bool | None = None
+    zones: Literal["no", "yes", "some"] = "no"
+    """Whether times were written with a zone."""
     goal: list[str] = Field(default_factory=list)
 
 
@@ -92,7 +98,9 @@ class SourceOptions(Settings):
     context: Annotated[Names | None, FIT] = None
     """For local: the other kinds that stay. By default views, baskets and the like."""
     exclude_items: Annotated[Names, ENCODE, FIT] = Field(default_factory=list)
-    """For local: ids that are no products, such as [POST]."""
+    """For local: further ids that are no products, such as [GIFTWRAP]."""
+    keep_fees: Annotated[bool, FIT] = False
+    """For local: true counts postage and fees as products."""
 
     @property
     def settled(self) -> Settled:
@@ -106,7 +114,7 @@ class SourceOptions(Settings):
 
     def table(self, prefix: str) -> TableOptions:
         """The interactions' settings, or with the prefix `items_` the items'."""
-        roles = (ITEMS if prefix else INTERACTIONS).roles
+        roles = (ITEMS if prefix else INTERACTIONS).settable
         columns = {str(role): names for role, names in self.columns.items() if role in roles}
         if not prefix:
             return TableOptions(
@@ -126,8 +134,8 @@ class SourceOptions(Settings):
             most = 2 if role == "timestamp" else 1
             if not fewest <= len(names) <= most:
                 raise ValueError(f"{role} takes one column, and timestamp one or two")
-            if info.field_name == "items_columns" and role not in ITEMS.roles:
-                raise ValueError(f"items have no {role}. Valid: {', '.join(ITEMS.roles)}")
+            if info.field_name == "items_columns" and role not in ITEMS.settable:
+                raise ValueError(f"items have no {role}. Valid: {', '.join(ITEMS.settable)}")
         return given
 
     @field_validator("name")

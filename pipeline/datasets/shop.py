@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from pipeline.datasets.accounts import LARGE_SHARE, Account, counts
-from pipeline.datasets.selling import is_on_sale
+from pipeline.datasets.selling import ON_SALE, is_on_sale
 from pipeline.datasets.values import is_among
 
 # The products' column for the role `listed`, in ISO 8601. No plain name has an underscore.
 LISTED = "listed_at"
+# A screened shop has no rows for returns. This column says when each purchase had all come back.
+RETURNED_AT = "returned_at"
+_FOR_UNDOING = ["is_undone", "is_return", "quantity"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +23,8 @@ class Shop:
     events: pd.DataFrame
     """`user_id`, `item_id` and, where known, `rating`, `timestamp`, `split`, `order_id`, and
     `event` with `is_goal`. A guest's row has no `user_id`. `is_undone` marks the rows that were
-    cancelled, returned or never paid."""
+    cancelled or never paid, and the returns, which `is_return` tells apart. Returns undo purchases
+    by `quantity`."""
     products: pd.DataFrame
     """`item_id` and any text columns, such as `title`, `description` and `image`; "" if absent."""
     users: pd.DataFrame = field(default_factory=lambda: pd.DataFrame({"user_id": []}, dtype="str"))
@@ -41,7 +45,10 @@ class Shop:
 
     def as_of(self, moment: float) -> "Shop":
         """What the tables would have said just before this time, in Unix seconds."""
-        earlier = replace(self, events=self.events[~(times_of(self.events) >= moment)])
+        events = self.events[~(times_of(self.events) >= moment)]
+        if RETURNED_AT in events:
+            events[RETURNED_AT] = events[RETURNED_AT].where(events[RETURNED_AT] < moment)
+        earlier = replace(self, events=events)
         is_known = is_among(self.products["item_id"], earlier.events["item_id"])
         if not self.is_one_table:
             is_known |= ~(self._listed >= moment)
@@ -69,15 +76,14 @@ class Shop:
     def bare(self) -> "Shop":
         """Once it is screened, a fit needs no more of a product than when it was on sale."""
         products = self.products.filter(["item_id", LISTED])
-        products["status"] = np.where(is_on_sale(self.products), "active", "inactive")
+        products[ON_SALE] = np.where(is_on_sale(self.products), "yes", "no")
         return replace(self, products=products.astype("str"), account=Account(), folder=None)
 
     @cached_property
     def standing(self) -> pd.DataFrame:
         """The events that were not undone."""
-        if "is_undone" not in self.events:
-            return self.events
-        return self.events[~self.events["is_undone"]].drop(columns="is_undone")
+        rows = self.events.drop(columns=_FOR_UNDOING, errors="ignore")
+        return rows[~self.events["is_undone"]] if "is_undone" in self.events else rows
 
     @cached_property
     def customers(self) -> pd.DataFrame:
@@ -124,8 +130,8 @@ class Shop:
 def joined(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Several tables' events, of which only some may have undone rows."""
     events = pd.concat(parts, ignore_index=True)
-    if "is_undone" in events:
-        events["is_undone"] = events["is_undone"].eq(True)
+    for flag in events.columns.intersection(["is_undone", "is_return"]):
+        events[flag] = events[flag].eq(True)
     return events
 
 
@@ -139,7 +145,7 @@ def times_of(rows: pd.DataFrame) -> np.ndarray:
 def customers_rows(rows: pd.DataFrame) -> pd.DataFrame:
     """Without the guests' rows, and without those that were undone."""
     is_own = rows["user_id"].notna() & ~rows.get("is_undone", np.False_)
-    rows = rows.drop(columns="is_undone", errors="ignore")
+    rows = rows.drop(columns=_FOR_UNDOING, errors="ignore")
     return rows if is_own.all() else rows[is_own]
 
 

@@ -132,7 +132,7 @@ class Blend(BlendedModel):
         self, first: Blended, builders: dict[Expert, Builder], validation: sparse.csr_array
     ) -> Blended:
         events = self.data.log
-        signals = Signals(events, span=events.now - events["timestamp"].min())
+        signals = Signals(events, span=events.span)
         tastes = {"taste": first.scorer}
         if signals.is_unsold.any():
             tastes |= self._content_taste(builders)

@@ -11,7 +11,7 @@ from torch import Tensor
 from pipeline.datasets.events import DAY, Events, fading
 from pipeline.models.common.base import Choices, DirectModel
 from pipeline.models.common.data import TrainingData
-from pipeline.models.common.scorers import Scorer
+from pipeline.models.common.scorers import Growth, Scorer
 from pipeline.models.trending import best_sellers, half_life_choices
 from pipeline.settings import Settings
 
@@ -32,7 +32,7 @@ class Again(Scorer, saved_as="Again"):
         counts = events.counts
         recent = events.faded_counts
         if half_life_days and "timestamp" in events:
-            weights = fading(events.now - events["timestamp"].to_numpy(), half_life_days * DAY)
+            weights = fading(events.ages, half_life_days * DAY)
             counts = sparse.csr_array((weights, (events["user"], events["item"])), events.shape)
             # The logarithm tells old rows apart, and the shift keeps them above best-sellers.
             counts.data = np.float32(100 + np.log(counts.data + 1e-40))
@@ -40,6 +40,9 @@ class Again(Scorer, saved_as="Again"):
         nobody = sparse.csr_array((1, events.shape[1]), dtype=np.float32)
         counts = sparse.vstack([counts, nobody], format="csr")
         return cls(counts, torch.tensor(recent / (1 + recent.max())), half_life_days)
+
+    def grown(self, grow: Growth) -> "Again":
+        return self
 
     def following(self, events: Events) -> "Again":
         return Again.of(events, self.half_life_days)

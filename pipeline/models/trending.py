@@ -9,7 +9,7 @@ from pydantic import Field
 from pipeline.datasets.events import DAY, Events
 from pipeline.models.common.base import Choices, DirectModel
 from pipeline.models.common.data import TrainingData
-from pipeline.models.common.scorers import SameForAll
+from pipeline.models.common.scorers import Growth, SameForAll
 from pipeline.settings import Settings
 
 HALF_LIVES = [0.25, 1, 3, 7, 14, 30, 60, 120, 365, 3650]
@@ -23,13 +23,16 @@ class BestSellers(SameForAll, saved_as="BestSellers"):
     def of(cls, events: Events, half_life_days: float) -> "BestSellers":
         return cls(torch.tensor(best_sellers(events, half_life_days)), half_life_days)
 
+    def grown(self, grow: Growth) -> "BestSellers":
+        return self
+
     def following(self, events: Events) -> "BestSellers":
         return BestSellers.of(events, self.half_life_days)
 
 
 def best_sellers(events: Events, half_life_days: float) -> np.ndarray:
     """Without times, all sales count alike."""
-    return events.sales(half_life_days * DAY)
+    return events.buyers(half_life_days * DAY)
 
 
 def half_life_choices(data: TrainingData) -> Choices:

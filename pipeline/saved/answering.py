@@ -14,7 +14,6 @@ from torch import Tensor
 from pipeline.datasets.ids import canonical_id
 from pipeline.kernels.rows import normalize
 from pipeline.messages.errors import UnknownIdError, UserError
-from pipeline.models.common.newcomers import WithNewItems
 from pipeline.models.common.scorers import (
     NEW_USER,
     Embeddings,
@@ -32,6 +31,8 @@ from pipeline.saved.question import Question, Rules
 from pipeline.saved.state import ModelState
 
 Unknown = Literal["error", "popular", "skip"]
+# Of an embedding model's scores, however long the customer's history is.
+LEAST_CART_SHARE = 0.25
 
 
 class Reply(NamedTuple):
@@ -191,11 +192,11 @@ class Answering(ModelState):
             ranker = SameForAll(self.popularity).ranker(NEW_USER, history, masked)
             source = "popular"
         else:
-            base = self.scorer.base if isinstance(self.scorer, WithNewItems) else self.scorer
-            # A user's own vector would not hear of the cart.
-            is_anew = row < 0 or (len(cart) and isinstance(base, Embeddings))
-            user = NEW_USER if is_anew else self.scorer_rows[row]
-            ranker = self.scorer.ranker(user, history, masked)
+            user = NEW_USER if row < 0 else self.scorer_rows[row]
+            if row >= 0 and len(cart) and isinstance(self.scorer.core, Embeddings):
+                ranker = ranker_of(self._beside_cart(row, cart), masked)
+            else:
+                ranker = self.scorer.ranker(user, history, masked)
             source = "personal"
         if self.unlisted is None or (row < 0 and len(cart)):
             return _Asker(ranker, source, history, row)
@@ -205,6 +206,17 @@ class Answering(ModelState):
             return ranker(k, unlisted if excluded is None else excluded | unlisted)
 
         return _Asker(among_listed, source, history, row)
+
+    def _beside_cart(self, row: int, cart: np.ndarray) -> Tensor:
+        """A user's own vector does not hear of the cart, so the cart's own scores join in."""
+        history = rows_of(self.history, np.array([row]))
+        own = self.scorer.scores(self.scorer_rows[[row]], history)
+        today = self.scorer.scores(
+            np.array([NEW_USER]), self._with_cart(self._one_row([], []), cart)
+        )
+        share = max(LEAST_CART_SHARE, len(cart) / (len(cart) + history.nnz))
+        scale = own.std() / today.std().clamp(min=1e-9) if history.nnz else 1
+        return (1 - share) * own + share * scale * today
 
     def _for_item(self, item: str) -> _Asker:
         place = self.places("item", [item])[0]

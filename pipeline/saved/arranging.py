@@ -1,14 +1,14 @@
 """Fill one list under a shop's caps and boosts."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import sparse
 
-from pipeline.models.common.scorers import Lists, Ranker
+from pipeline.models.common.scorers import Lists, Ranker, rows_of
 
 _FIRST_DEPTH = 64
 # Items with their scores, best first.
@@ -16,8 +16,8 @@ _Ranking = Iterator[tuple[int, float]]
 
 
 class Cap(NamedTuple):
-    groups: np.ndarray
-    """Each item's, or -1 for one that no cap holds back."""
+    groups: sparse.csr_array
+    """items x groups. An item may be in several, or in none."""
     most: int
 
 
@@ -31,7 +31,7 @@ class Arrangement:
         self._ranker = ranker
         self._excluded = excluded.copy()
         self._caps = caps
-        self._counts = [Counter[int]() for _ in caps]
+        self._counts = [np.zeros(cap.groups.shape[1], int) for cap in caps]
 
     def page(self, k: int, offset: int, quotas: Sequence[Quota]) -> Lists:
         """Every page has its quotas and shares no item with an earlier one. Caps span them all."""
@@ -82,16 +82,14 @@ class Arrangement:
     def _admits(self, item: int) -> bool:
         """It is never looked at again, either way."""
         self._excluded[item] = True
-        groups = [int(cap.groups[item]) for cap in self._caps]
+        groups = [rows_of(cap.groups, np.array([item])).indices for cap in self._caps]
         counted = list(zip(self._caps, self._counts, groups, strict=True))
-        if any(group >= 0 and counts[group] >= cap.most for cap, counts, group in counted):
+        if any((counts[own] >= cap.most).any() for cap, counts, own in counted):
             return False
-        for _, counts, group in counted:
-            counts[group] += 1
+        for _, counts, own in counted:
+            counts[own] += 1
         return True
 
     def _close_full_groups(self) -> None:
         for cap, counts in zip(self._caps, self._counts, strict=True):
-            is_full = np.zeros(len(cap.groups) + 1, bool)
-            is_full[[group for group, n in counts.items() if group >= 0 and n >= cap.most]] = True
-            self._excluded |= is_full[cap.groups]
+            self._excluded |= cap.groups @ (counts >= cap.most)

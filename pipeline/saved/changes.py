@@ -17,7 +17,7 @@ class Update:
     after: ModelState
     encoded_again: pd.Index = field(default_factory=no_ids)
     lacking: pd.Index = field(default_factory=no_ids)
-    """New items that the model could not take."""
+    """New items that have neither content nor a row."""
     notes: tuple[str, ...] = ()
 
     def as_text(self) -> str:
@@ -40,7 +40,9 @@ class Update:
             "New rows": _pairs(added),
             "New users": joined.users,
             "New items": joined.items,
-            "Removed rows, which were cancelled or are no longer in the export": _pairs(removed),
+            "Removed rows, which were cancelled or returned, or which a whole export lacks": _pairs(
+                removed
+            ),
             "Erased users, who have no row left": erased,
             "Changed items, whose content was encoded again": self.encoded_again,
             "Withdrawn items, which are no longer on sale": withdrawn,
@@ -48,17 +50,8 @@ class Update:
         }
         lines += [f"  {label}: {examples(ids)}." for label, ids in kinds.items() if len(ids)]
         if len(self.lacking):
-            lines.append(self._left_out())
+            lines.append(f"  Items that wait for content or a first row: {examples(self.lacking)}.")
         return "\n".join([*lines, *self.notes])
-
-    def _left_out(self) -> str:
-        log = self.after.log
-        rows = log.catalogue.items.isin(self.lacking)[log["item"].to_numpy()].sum()
-        cause = "they have no content" if self.after.content else "the model keeps no item features"
-        return (
-            f"Left out {len(self.lacking):,} items, with {rows:,} rows, because {cause}: "
-            f"{examples(self.lacking)}. A refit takes in those that have rows."
-        )
 
 
 def examples(ids: pd.Index) -> str:

@@ -68,14 +68,17 @@ class ItemContent(Savable, saved_as="ItemContent"):
         return pd.Index(self.items, dtype="str")
 
     def ridge(self, items: pd.Index) -> NewcomerRidge:
+        """An item without content has zeros."""
         places = self.index.get_indexer(items)
-        coordinates = {modality: x[places] for modality, x in self.coordinates.items()}
+        has_content = torch.from_numpy(places >= 0)[:, None]
+        coordinates = {m: x[places] * has_content for m, x in self.coordinates.items()}
         return NewcomerRidge(coordinates, self.weights, self.scale)
 
     def cosines(self, words: str, items: pd.Index) -> Tensor:
         ((modality, unit),) = self.searched.items()
         query = normalize(torch.tensor(self.encoders[modality].encode_words(words))[None])
-        return (query @ unit.T)[:, self.index.get_indexer(items)]
+        places = self.index.get_indexer(items)
+        return (query @ unit.T)[:, places].masked_fill(torch.from_numpy(places < 0), -torch.inf)
 
     def refreshed(
         self,

@@ -1,6 +1,6 @@
 """A saved model's file, and the way from versions 1 and 2 to today's fields."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.events import Events
+from pipeline.datasets.reading.belonging import follows, has_products_role, has_shared_items
 from pipeline.models import MODELS
 from pipeline.models.buy_again import Again
 from pipeline.models.common.newcomers import WithNewItems
@@ -51,7 +52,34 @@ def _from_version_2(parts: dict[str, Any]) -> dict[str, Any]:
     }
     if (modalities := parts.pop("modalities", None)) is not None:
         recipe["encodings"] = dict.fromkeys(modalities)
-    return parts | {"recipe": recipe}
+    parts |= {"recipe": recipe}
+    is_one_table = reading.get("earlier", {}).get("items_from_orders")
+    return _without_buyers_columns(parts) if is_one_table else parts
+
+
+def _without_buyers_columns(parts: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 could take a column of the orders for the products' without any evidence."""
+    table = parts["shelf"].table.set_index("item_id")
+    pairs = parts["log"].rows()[["user_id", "item_id"]].drop_duplicates(keep="last")
+    is_shown = has_shared_items(pairs["item_id"], among=len(table))
+    latest_buyers = pairs.drop_duplicates("item_id", keep="last").set_index("item_id")["user_id"]
+    earlier = parts["recipe"]["reading"]["earlier"]
+    roles = earlier["items_columns"]
+
+    def is_the_products(name: str) -> bool:
+        if has_products_role(roles.get(name, [name])[0]):
+            return True
+        cells = table.loc[table[name] != "", name]
+        return is_shown and (cells.nunique() < 2 or not follows(cells, latest_buyers))
+
+    doubtful = {name for name in table.columns if not is_the_products(name)}
+    earlier["items_columns"] = {role: x for role, x in roles.items() if role not in doubtful}
+    changes = {
+        "shelf": replace(parts["shelf"], table=table.drop(columns=[*doubtful]).reset_index())
+    }
+    if ("description" if "description" in table else "title") in doubtful:
+        changes["content"] = None  # Its text encoder may hold those cells.
+    return parts | changes
 
 
 def _from_version_1(parts: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from more_itertools import always_iterable
+from scipy import sparse
 
 from pipeline.datasets.columns import item_column
 from pipeline.datasets.ids import canonical_id
@@ -17,6 +18,7 @@ from pipeline.messages.errors import UserError
 from pipeline.saved.shelf import Shelf
 
 _TAGS = re.compile(f"[|,;>{LIST_SEPARATOR}]")
+_LIST = re.compile(f"[|,;{LIST_SEPARATOR}]")
 _SPELLINGS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _CURRENCY = r"^[$€£¥]\s?|\s?([$€£¥]|EUR|USD|GBP|CHF|CAD|AUD|JPY|SEK|NOK|DKK|PLN|INR)$"
 # By pattern, the marks for thousands and for decimals. With a leading zero, a cell is a code.
@@ -39,10 +41,14 @@ class Column:
         self._matching = lru_cache(256)(self._matching_one)
 
     @cached_property
-    def groups(self) -> np.ndarray:
-        """For each item, a number for its whole cell, or -1 if that is empty."""
-        plain = self._cells.map(_plain)
-        return pd.factorize(plain.mask(plain == ""))[0][self._codes]
+    def groups(self) -> sparse.csr_array:
+        """items x the values that a cap counts: each tag, but a path or a number as a whole."""
+        cells = self._filled if self.has_numbers else self._filled.str.split(_LIST).explode()
+        values = cells.map(_plain)
+        values = values[values != ""]
+        codes, distinct = pd.factorize(values)
+        entries = np.ones(len(codes), bool), (values.index, codes)
+        return sparse.csr_array(entries, (len(self._cells), len(distinct)))[self._codes]
 
     @cached_property
     def tags(self) -> list[str]:

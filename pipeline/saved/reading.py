@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from pipeline.datasets.accounts import Account
-from pipeline.datasets.columns import plain_name
+from pipeline.datasets.columns import INTERACTIONS, ITEMS, plain_name
+from pipeline.datasets.merging import PARTIAL
 from pipeline.datasets.options import LaterSourceOptions, SourceOptions
 from pipeline.datasets.reading.frames import as_frame, read_frames, read_items
 from pipeline.datasets.shop import Shop
@@ -22,9 +23,17 @@ def source_options(reading: Mapping[str, Any], given: SourceOptions) -> SourceOp
     return LaterSourceOptions.parse({**reading, **changed})
 
 
-def read_tables(reading: Mapping[str, Any], interactions: Any, items: Any) -> Shop:
-    """A program may also hand over rows that it has made, with the usual names and dates."""
+def read_tables(reading: Mapping[str, Any], interactions: Any, items: Any, rows: int) -> Shop:
+    """A program may also hand over a batch that it has made, with the usual names and dates.
+
+    `rows` is how many the model has.
+    """
     options = _for_tables(reading, interactions=interactions, items=items)
+    log = as_frame(interactions, "interactions")
+    if set(log.columns) <= {*INTERACTIONS.roles, "is_goal"} and len(log) < PARTIAL * rows:
+        options = _with_earlier(options, columns={})
+    if items is not None and set(as_frame(items, "items").columns) <= set(ITEMS.roles):
+        options = _with_earlier(options, items_columns={})
     try:
         return read_frames(interactions, items, options)
     except UserError:
@@ -34,7 +43,14 @@ def read_tables(reading: Mapping[str, Any], interactions: Any, items: Any) -> Sh
 
 
 def read_products(reading: Mapping[str, Any], items: Any) -> Any:
-    return read_items(items, _for_tables(reading, items=items))
+    options = _for_tables(reading, items=items)
+    present = {str(x) for x in as_frame(items, "items").columns} if items is not None else set()
+    earlier = {r: x for r, x in options.settled.items_columns.items() if present.issuperset(x)}
+    return read_items(items, _with_earlier(options, items_columns=earlier))
+
+
+def _with_earlier(options: SourceOptions, **changes: Any) -> SourceOptions:
+    return options.model_copy(update={"earlier": options.settled.model_copy(update=changes)})
 
 
 def _for_tables(reading: Mapping[str, Any], **tables: Any) -> SourceOptions:

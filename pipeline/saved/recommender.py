@@ -32,13 +32,6 @@ Ids = str | int | Iterable[str | int]
 _TEXT = pd.StringDtype("pyarrow", np.nan)
 
 
-_REMOVALS: dict[bool | None, updating.Removal] = {
-    None: "if repeated",
-    True: "always",
-    False: "never",
-}
-
-
 @dataclass(frozen=True, repr=False, eq=False)
 class Recommender(Answering):
     def __repr__(self) -> str:
@@ -127,27 +120,21 @@ class Recommender(Answering):
     ) -> "Recommender":
         """A model that agrees with these orders, and with `items` as all that is on sale.
 
-        What it has learnt of items stays. `remove=True` allows a large removal, and with
-        `remove=False` it only adds.
+        What it has learnt of items stays. Where the tables lack so much that they may be cut off,
+        `remove=True` takes them as whole. With `remove=False`, nothing goes for being absent.
         """
-        tables = read_tables(self.recipe["reading"], interactions, items)
+        tables = read_tables(self.recipe["reading"], interactions, items, len(self.log))
         if features := _by_modality(features):
             self.required_content()
         try:
-            update = updating.with_tables(self, tables, _REMOVALS[remove], features)
+            update = updating.with_tables(self, tables, remove, features)
         except LargeRemovalError as error:
             raise UserError(
                 f"{error} If it is right, pass remove=True. To only add, pass remove=False."
             ) from None
-        unknown = update.lacking.difference(self.log.catalogue.items)
-        if len(unknown) and items is None and not features:
-            raise UserError(
-                f"The rows name {len(unknown):,} items that {self.name} does not know, such as "
-                f"{unknown[0]!r}. Give them to add_items first, or leave their rows out."
-            )
-        if len(unknown):
-            said = f"{len(unknown):,} new items, such as {unknown[0]!r}, have no vector"
-            warnings.warn(f"{said}, and were left out.", stacklevel=2)
+        for note in update.notes:
+            if note.startswith("Warning"):
+                warnings.warn(note.removeprefix("Warning: "), stacklevel=2)
         if log.isEnabledFor(logging.INFO):
             log.info(update.as_text())
         return cast(Recommender, update.after)
@@ -156,21 +143,20 @@ class Recommender(Answering):
         """A model without these users' ids, rows and vectors. Unknown ones are passed over."""
         ids = id_texts(users)
         spellings = pd.Index([*ids, *map(canonical_id, ids)], dtype="str")
-        known = spellings.intersection(self.catalogue.joined(self.log.catalogue).users)
+        everyone = self.catalogue.users.append([x.catalogue.users for x in self.ledger if x])
+        known = spellings.intersection(everyone)
         return updating.without_users(self, known) if len(known) else self
 
     def embeddings(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The users' and the items' vectors, indexed by id. A score is their inner product."""
-        if not isinstance(scorer := self.scorer, Embeddings):
-            raise UserError(
-                f"{self.name} has no embeddings. Trained models have, such as freedom, until items "
-                "are added."
-            )
+        """The users' and the fitted items' vectors, by id. A score is their inner product."""
+        if not isinstance(scorer := self.scorer.core, Embeddings):
+            raise UserError(f"{self.name} has no embeddings. Trained models have, such as freedom.")
+        items = self.catalogue.items[: self.fitted_items]
         rows = self.scorer_rows[self.scorer_rows < len(scorer.users)]
         users = self.catalogue.users[: len(rows)]
         return (
             pd.DataFrame(scorer.users.cpu().numpy()[rows], users.rename("user_id")),
-            pd.DataFrame(scorer.items.cpu().numpy(), self.catalogue.items.rename("item_id")),
+            pd.DataFrame(scorer.items.cpu().numpy(), items.rename("item_id")),
         )
 
     def save(self, path: str | Path) -> None:

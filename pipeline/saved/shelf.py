@@ -9,7 +9,7 @@ import pandas as pd
 
 from pipeline.datasets.options import is_url
 from pipeline.datasets.preparing.describing import titles_of
-from pipeline.datasets.selling import is_on_sale
+from pipeline.datasets.selling import ON_SALE, is_on_sale
 from pipeline.datasets.shop import LISTED
 from pipeline.store.files import item_file
 from pipeline.store.savable import Savable
@@ -87,7 +87,7 @@ def _relative(path: str, start: str) -> str:
 
 
 def _short_columns(items: pd.DataFrame, strip_html: bool) -> pd.DataFrame:
-    roles = ["item_id", "title", "description", "image", LISTED]
+    roles = ["item_id", "title", "description", "image", LISTED, ON_SALE]
     others = items.drop(columns=roles, errors="ignore")
     short = [name for name, cells in others.items() if cells.str.len().mean() <= LONGEST_CELL]
     table = items[["item_id", *short]]

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.events import Events
+from pipeline.datasets.ledger import Ledger
 from pipeline.datasets.options import FilterOptions
 from pipeline.models.common.newcomers import WithNewItems
 from pipeline.models.common.scorers import Scorer, ones_like
@@ -43,6 +44,8 @@ class ModelState:
     """The users and items that it knows. Those that it was fitted with come first."""
     log: Events
     """Every row that it has read, even of a user or an item that it does not know."""
+    returns: Events | None = None
+    """Returns, and the purchases that they undid."""
     left_out: Catalogue = field(default_factory=lambda: Catalogue(no_ids(), no_ids()))
     """What the fit's filters removed. An update leaves it out until it gets a new row."""
     left_out_products: np.ndarray | None = None
@@ -62,6 +65,10 @@ class ModelState:
     def settings(self) -> dict[str, Any]:
         """As fitted, with all that tuning or blending chose."""
         return self.recipe["settings"]
+
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.log, self.returns)
 
     @cached_property
     def filters(self) -> FilterOptions:
@@ -120,6 +127,8 @@ class ModelState:
     @property
     def fitted_items(self) -> int:
         """How many it was fitted with. Those that were added come after them."""
+        if self.as_fitted:
+            return self.as_fitted.history.shape[1]
         if isinstance(self.scorer, WithNewItems):
             return self.scorer.known
         return len(self.catalogue.items)

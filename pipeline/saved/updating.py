@@ -2,32 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-import torch
-from scipy import sparse
 
 from pipeline.datasets.catalogue import Catalogue
-from pipeline.datasets.events import HALF_LIFE, Events
+from pipeline.datasets.events import Events
+from pipeline.datasets.ledger import Ledger
 from pipeline.datasets.merging import Merge
-from pipeline.datasets.moments import has_few_undated
+from pipeline.datasets.moments import stray_notice
 from pipeline.datasets.options import DownloadOptions
 from pipeline.datasets.selling import is_on_sale
-from pipeline.datasets.shop import Shop
+from pipeline.datasets.shop import Shop, times_of
 from pipeline.messages.errors import LargeRemovalError
-from pipeline.models.common.newcomers import WithNewItems
-from pipeline.saved.changes import Update
+from pipeline.saved.changes import Update, examples
+from pipeline.saved.rebuilding import rebuilt
+from pipeline.saved.respelling import new_spellings, respelt
 from pipeline.saved.shelf import no_ids
-from pipeline.saved.state import AsFitted, ModelState
+from pipeline.saved.state import ModelState
 
 Model = TypeVar("Model", bound=ModelState)
-# What becomes of rows and products that the tables no longer hold. Under `if repeated`, rows that
-# do not repeat the model's own are taken for further ones, and not for a cut-off export.
-Removal = Literal["ask", "if repeated", "always", "never"]
 
-# A part of the model is large beyond this share. A small model may lose a third, up to 20.
+# A part of the products is large beyond this share. A small model may lose a third, up to 20.
 LARGE_SHARE = 0.1
 
 
@@ -38,38 +35,54 @@ def is_large(part: int, whole: int) -> bool:
 def with_tables(
     model: ModelState,
     tables: Shop,
-    removal: Removal,
+    remove: bool | None = None,
     features: Mapping[str, Any] | None = None,
     download: DownloadOptions | None = None,
 ) -> Update:
-    """An export of orders speaks for its period, and a table of products for all on sale."""
-    log, left_out, notes = _merged(model, tables, removal)
+    """A whole export is the truth, a partial one adds to it, and the products are all on sale.
+
+    `remove` is the user's word on tables that lack much. If false, nothing goes for being absent.
+    """
+    spellings = new_spellings(model, tables.items)
+    model = respelt(model, spellings)
+    merge = merge_of(model, tables)
+    is_whole = _is_whole(merge, remove)
+    changed = _with_orders(model, merge.result(is_whole), merge.added)
+    changed = replace(changed, recipe=_with_zones(model, tables, is_whole))
+    changed = _admitting_mended(changed, tables.products)
+
     products = tables.products
-    if model.left_out_products is not None:
-        held_back = products[products["item_id"].isin(left_out.items)]
-        mended = held_back[~np.isin(_hashes(held_back), model.left_out_products)]
-        left_out = left_out.without(Catalogue(no_ids(), pd.Index(mended["item_id"])))
-    absent = no_ids()
-    if tables.says_what_is_on_sale:
-        absent = _absent_products(model, products, removal)
-        wanted = pd.Index(products["item_id"])
-        unsold_drafts = wanted[~is_on_sale(products)].difference(log.catalogue.items)
-        wanted = wanted.difference(unsold_drafts)
-    else:
-        wanted = log.named.items
-    changed = replace(model, log=log, left_out=left_out)
+    wanted = changed.log.catalogue.items.union(products.loc[is_on_sale(products), "item_id"])
     update = with_products(
         changed,
         products,
-        wanted=wanted.difference(left_out.items),
+        wanted=wanted.difference(changed.left_out.items),
         folder=tables.folder,
         features=features or {},
         download=download,
         earlier=model,
     )
-    after = replace(update.after, shelf=update.after.shelf.withdrawing(absent))
-    unknown = log.named.items.difference(after.catalogue.items).difference(left_out.items)
-    return replace(update, after=after, lacking=update.lacking.union(unknown), notes=notes)
+    after = update.after
+    going = after.catalogue.items.intersection(tables.account.barred_items)
+    if tables.says_what_is_on_sale:
+        unlisted = after.catalogue.items[after.fitted_items :].difference(after.shelf.ids)
+        going = going.union(unlisted).union(_absent_products(model, tables, remove))
+
+    notes = stray_notice(times_of(after.log.table))
+    if spellings:
+        notes.append(f"Ids that changed their case: {examples(pd.Index([*spellings.values()]))}.")
+    if not is_whole:
+        notes.append(
+            f"The export holds {merge.held:,} of the model's {merge.rows:,} rows. Nothing was "
+            "removed for being absent from it."
+        )
+    after = replace(after, shelf=after.shelf.withdrawing(going))
+    return replace(update, after=after, notes=tuple(notes))
+
+
+def merge_of(model: ModelState, tables: Shop) -> Merge:
+    zones_differ = _zones(model) != tables.account.settled.get("zones", "no")
+    return Merge(model.ledger, tables, model.filters.min_rating, model.repeats, zones_differ)
 
 
 def with_products(
@@ -81,7 +94,7 @@ def with_products(
     download: DownloadOptions | None = None,
     earlier: ModelState | None = None,
 ) -> Update:
-    """It takes those of the `wanted` items that have content, and encodes changed ones again.
+    """It takes the `wanted` items that have content or a row, and encodes changed ones again.
 
     `earlier` is the model before its log was changed.
     """
@@ -94,10 +107,10 @@ def with_products(
         ids = known.append(new)
         content, encoded = content.refreshed(ids, products, folder, features, download)
         encoded_again = encoded.intersection(known)
-    added = new.intersection(content.index) if content else no_ids()
     after = replace(model, content=content)
+    added = new.intersection(_scorable(after))
     if len(added) or len(encoded_again) or model.log is not before.log:
-        after = _rebuilt(after, before, added)
+        after = rebuilt(after, before, added)
     own = products[products["item_id"].isin(after.catalogue.items)]
     shelf = after.shelf.described(own, model.filters.strip_html).on_sale_as_in(own)
     return Update(before, replace(after, shelf=shelf), encoded_again, lacking=new.difference(added))
@@ -119,15 +132,21 @@ def with_left_out(model: Model, products: pd.DataFrame) -> Model:
 def admitting(model: Model, ids: Catalogue) -> Model:
     """The users among them join, and the items are no longer held back from an update."""
     left_out = model.left_out.without(ids)
-    return _rebuilt(replace(model, left_out=left_out), model, no_ids())
+    return rebuilt(replace(model, left_out=left_out), model, no_ids())
 
 
 def without_users(model: Model, users: pd.Index) -> Model:
-    is_kept = ~model.log.catalogue.users.isin(users)[model.log["user"].to_numpy()]
-    log = model.log.where(is_kept)
-    left_out = model.left_out.without(Catalogue(users, no_ids()))
-    changed = replace(model, log=log.compact(), left_out=left_out)
-    return _rebuilt(changed, model, no_ids(), erased=users)
+    def without(events: Events) -> Events:
+        is_theirs = events.catalogue.users.isin(users)[events["user"].to_numpy()]
+        return events.where(~is_theirs).compact()
+
+    changed = replace(
+        model,
+        log=without(model.log),
+        returns=without(model.returns) if model.returns else None,
+        left_out=model.left_out.without(Catalogue(users, no_ids())),
+    )
+    return rebuilt(changed, model, no_ids(), erased=users)
 
 
 def _hashes(products: pd.DataFrame) -> np.ndarray:
@@ -137,37 +156,55 @@ def _hashes(products: pd.DataFrame) -> np.ndarray:
     return pd.util.hash_pandas_object(cells, index=False).to_numpy()
 
 
-def _merged(
-    model: ModelState, tables: Shop, removal: Removal
-) -> tuple[Events, Catalogue, tuple[str, ...]]:
-    """The new log, what is still left out, and remarks on the export."""
-    merge = Merge(model.log, tables, model.filters.min_rating, model.repeats)
-    missing = int(merge.is_missing.sum())
-    notes = []
-    removes = removal == "always" or (removal != "never" and merge.repeats_its_period)
-    asks = removal == "ask" or (removal == "if repeated" and removes)
-    gone = missing + int(merge.is_undone.sum())
-    if asks and is_large(gone, len(model.log)):
+def _is_whole(merge: Merge, remove: bool | None) -> bool:
+    if remove is False:
+        return False
+    if merge.is_whole is None and remove is None:
         raise LargeRemovalError(
-            f"The update would remove {gone:,} of the model's {len(model.log):,} rows, because "
-            "the export covers their times and no longer counts them. Is it cut off?"
+            f"The export holds {merge.held:,} of the model's {merge.rows:,} rows. If it is whole, "
+            f"the update would remove {merge.rows - merge.held:,} of them. Is it cut off?"
         )
-    if missing and not removes and removal == "ask":
-        notes.append(
-            f"Kept {missing:,} rows that the export lacks, because it lacks most rows of its "
-            "period. To remove them, run the update with --yes."
-        )
-    if merge.later_rows and removal == "ask":
-        notes.append(f"Kept {merge.later_rows:,} rows that are later than the export's last.")
-    is_removed = (merge.is_missing & removes) | (merge.is_undone & (removal != "never"))
-    log = merge.result(is_removed)
+    return merge.is_whole is not False
+
+
+def _zones(model: ModelState) -> str:
+    return model.recipe["reading"].get("earlier", {}).get("zones", "no")
+
+
+def _with_zones(model: ModelState, tables: Shop, is_whole: bool) -> dict[str, Any]:
+    """The recipe, which now says how the log's times were written."""
+    zones = tables.account.settled.get("zones", "no")
+    if zones == _zones(model) or "timestamp" not in tables.events:
+        return model.recipe
+    reading = model.recipe["reading"]
+    earlier = reading.get("earlier", {}) | {"zones": zones if is_whole else "some"}
+    return model.recipe | {"reading": reading | {"earlier": earlier}}
+
+
+def _with_orders(model: Model, ledger: Ledger, added: Events) -> Model:
+    """What the filters removed gets in with a new row."""
+    log = ledger.log
     if log is model.log:
-        return log, model.left_out, tuple(notes)
-    left_out = model.left_out.without(merge.added.named)
+        return model
+    left_out = model.left_out.without(added.named)
     if "timestamp" in log and "timestamp" not in model.log:
-        left_out = left_out.joined(_passed_over(model, log, merge.added))
-    present = left_out.users.intersection(log.catalogue.users)
-    return log, replace(left_out, users=present), tuple(notes)
+        left_out = left_out.joined(_passed_over(model, log, added))
+    left_out = replace(left_out, users=left_out.users.intersection(log.catalogue.users))
+    return replace(model, log=log, returns=ledger.returns, left_out=left_out)
+
+
+def _admitting_mended(model: Model, products: pd.DataFrame) -> Model:
+    if model.left_out_products is None:
+        return model
+    held_back = products[products["item_id"].isin(model.left_out.items)]
+    mended = held_back.loc[~np.isin(_hashes(held_back), model.left_out_products), "item_id"]
+    return replace(model, left_out=model.left_out.without(Catalogue(no_ids(), pd.Index(mended))))
+
+
+def _scorable(model: ModelState) -> pd.Index:
+    """The items that have content or a row."""
+    sold = model.log.catalogue.items
+    return sold.union(model.content.index) if model.content else sold
 
 
 def _passed_over(model: ModelState, log: Events, added: Events) -> Catalogue:
@@ -178,105 +215,17 @@ def _passed_over(model: ModelState, log: Events, added: Events) -> Catalogue:
     return added.where(earlier).named.without(added.where(~earlier).named).without(model.catalogue)
 
 
-def _absent_products(model: ModelState, products: pd.DataFrame, removal: Removal) -> pd.Index:
+def _absent_products(model: ModelState, tables: Shop, remove: bool | None) -> pd.Index:
     """A fit may have kept items that its table lacked. Their absence says nothing new."""
-    if removal == "never":
+    products = tables.products
+    if remove is False:
         return no_ids()
     listed = model.shelf.ids if len(model.shelf.ids) else model.catalogue.items
-    on_sale = listed.difference(model.shelf.withdrawn)
+    on_sale = listed.difference(model.shelf.withdrawn).difference(tables.account.barred_items)
     going = on_sale.difference(pd.Index(products.loc[is_on_sale(products), "item_id"]))
-    if removal != "always" and is_large(len(going), len(on_sale)):
+    if not remove and is_large(len(going), len(on_sale)):
         raise LargeRemovalError(
             f"The update would withdraw {len(going):,} of the model's {len(on_sale):,} products, "
             f"such as {going[0]!r}, because the table no longer has them on sale. Is it cut off?"
         )
     return going
-
-
-def _rebuilt(
-    model: Model, before: ModelState, added: pd.Index, erased: pd.Index | None = None
-) -> Model:
-    """`model` has the new log and content. Its catalogue, scorer and popular items follow."""
-    had_rows = before.log.named.users
-    gone = had_rows.difference(model.log.catalogue.users) if model.log is not before.log else None
-    gone = no_ids().append([x for x in (gone, erased) if x is not None])
-    fitted = _erasing(before.as_fitted or _as_fitted(before), gone, before)
-    count = fitted.history.shape[1]
-    items = before.catalogue.items
-    items = items[:count].append(items[count:].union(added).sort_values())
-    buyers = model.log.among(Catalogue(model.log.catalogue.users, items)).named.users
-    later = buyers.difference(model.left_out.users).difference(fitted.users).sort_values()
-    catalogue = Catalogue(fitted.users.append(later), items)
-    model = replace(
-        model,
-        catalogue=catalogue,
-        as_fitted=fitted,
-        left_out=model.left_out.without(catalogue),
-        set_aside=before.set_aside and before.set_aside.among(catalogue),
-    )
-    return replace(
-        model,
-        scorer=_scorer(model, fitted),
-        popular=_popular(model, before, fitted),
-        unlisted=None if before.unlisted is None else _padded(before.unlisted[:count], len(items)),
-    )
-
-
-def _as_fitted(model: ModelState) -> AsFitted:
-    """A file of version 1 may have been given new items already."""
-    scorer = model.scorer
-    history = model.history
-    if isinstance(scorer, WithNewItems):
-        history = scorer.among_known(history)
-        scorer = scorer.base
-    users = model.catalogue.users
-    popular = model.popularity[: history.shape[1]]
-    return AsFitted(scorer, history, users, np.arange(len(users)), popular)
-
-
-def _erasing(fitted: AsFitted, users: pd.Index, model: ModelState) -> AsFitted:
-    is_kept = ~fitted.users.isin(users)
-    if is_kept.all():
-        return fitted
-    rows = fitted.rows[is_kept]
-    has_place = np.isin(np.arange(fitted.history.shape[0]), rows)
-    entries = fitted.history.tocoo()
-    stays = has_place[entries.row]
-    places = entries.row[stays], entries.col[stays]
-    history = sparse.csr_array((entries.data[stays], places), entries.shape)
-    scorer = fitted.scorer.updated(history, history).following(Events.of_matrix(history))
-    return AsFitted(scorer, history, fitted.users[is_kept], rows, fitted.popular)
-
-
-def _scorer(model: ModelState, fitted: AsFitted) -> Any:
-    items = model.catalogue.items
-    rows = model.scorer_rows
-    shape = max(fitted.history.shape[0], rows.max(initial=0) + 1), len(items)
-    table = model.events.table.assign(user=rows[model.events["user"].to_numpy()])
-    events = Events(table, Catalogue.of_shape(*shape), model.events.guests)
-    scorer = fitted.scorer
-    if model.content and len(items) > fitted.history.shape[1]:
-        degrees = np.bincount(fitted.history.indices, minlength=fitted.history.shape[1])
-        scorer = WithNewItems.of(scorer, model.content.ridge(items), torch.tensor(degrees > 0))
-    history = fitted.history.copy()
-    history.resize(shape)
-    return scorer.updated(history, scorer.view(events)).following(events)
-
-
-def _popular(model: ModelState, before: ModelState, fitted: AsFitted) -> torch.Tensor:
-    events = model.events
-    items = model.catalogue.items
-    if model.log is before.log and len(events) == len(before.events):
-        scores = pd.Series(before.popularity.numpy(), before.catalogue.items)
-        return torch.tensor(scores.reindex(items, fill_value=0).to_numpy())
-    if "timestamp" not in events or has_few_undated(events["timestamp"].isna().sum(), len(events)):
-        return torch.tensor(events.faded_counts)
-    # Rows of version 1 that no export has dated yet count as they did in that file.
-    dated = events.where(events["timestamp"].notna())
-    fading = 0.5 ** (len(dated) / len(events) / HALF_LIFE)
-    counts = np.bincount(dated["item"], minlength=len(items))
-    return fading * _padded(fitted.popular, len(items)) + torch.tensor(counts, dtype=torch.float32)
-
-
-def _padded(by_item: torch.Tensor, items: int) -> torch.Tensor:
-    return torch.nn.functional.pad(by_item, (0, items - len(by_item)))

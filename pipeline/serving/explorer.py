@@ -43,8 +43,6 @@ class View(Asked):
     history: Ids | None = Field(None, max_length=MOST_HISTORY)
     item: Id | None = None
     words: str | None = Field(None, max_length=MOST_CHARACTERS)
-    history_from: str | None = None
-    """Another model, whose rows of the user this one is given too."""
 
 
 class Context(Asked):
@@ -69,7 +67,7 @@ def explorer(models: Models) -> APIRouter:
             "models": list(models),
             "filters": filters,
             "ranges": [name for name, x in columns.items() if x.has_numbers and x.distinct > 2],
-            "groups": [name for name, x in columns.items() if 1 < x.distinct < len(x.groups)],
+            "groups": [name for name, x in columns.items() if 1 < x.distinct < x.groups.shape[0]],
             "customers": _examples(model),
         }
 
@@ -100,8 +98,6 @@ def explorer(models: Models) -> APIRouter:
         watched = pick(models, asked.model)
         model = watched.model
         question = asked.question()
-        if asked.history_from and asked.user is not None:
-            question = _with_history_of(pick(models, asked.history_from).model, model, question)
         about = describe(watched) | {
             "is_live": watched is pick(models, None),
             "is_saved": watched.is_saved,
@@ -114,7 +110,6 @@ def explorer(models: Models) -> APIRouter:
             "about": about,
             "source": reply.source,
             "items": _listed(model, reply),
-            "cart": question.cart,
             "unknown": len(unknown),
         }
 
@@ -169,16 +164,6 @@ def _rows_of(model: Recommender, user: str) -> pd.DataFrame:
     row = model.places("user", [user], "skip")[0]
     rows = model.events.where(model.events["user"] == row).rows()
     return rows.reindex(columns=["item_id", "timestamp"])[::-1].drop_duplicates("item_id")
-
-
-def _with_history_of(live: Recommender, model: Recommender, question: Question) -> Question:
-    """A run's model lacks the test rows and all updates, so it gets those as a cart."""
-    assert question.user is not None
-    whole = _rows_of(live, question.user)["item_id"][::-1]
-    lacking = whole[~whole.isin(_rows_of(model, question.user)["item_id"])].tolist()
-    if not lacking:
-        return question
-    return question.model_copy(update={"cart": [*lacking, *(question.cart or [])]})
 
 
 def _cards(model: Recommender, ids: list[str]) -> list[dict[str, Any]]:

@@ -2,8 +2,10 @@
 
 import json
 import logging
+import os
 import time
 from datetime import UTC, datetime
+from io import TextIOWrapper
 from logging.handlers import WatchedFileHandler
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,14 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+
+
+class _PrivateLog(WatchedFileHandler):
+    """It names customers, so only its owner may read a new file, after a rotation too."""
+
+    def _open(self) -> TextIOWrapper:
+        os.close(os.open(self.baseFilename, os.O_CREAT | os.O_WRONLY | os.O_APPEND, 0o600))
+        return super()._open()
 
 
 class Observer:
@@ -28,8 +38,7 @@ class Observer:
             buckets=_SECONDS,
         )
         self._lists = Counter("receval_lists", "Served lists.", ["source"], registry=self._registry)
-        # It opens the file again after a rotation.
-        self._file = WatchedFileHandler(lists_file, encoding="utf-8") if lists_file else None
+        self._file = _PrivateLog(lists_file, encoding="utf-8") if lists_file else None
 
     def served(self, asked: dict[str, Any], answer: dict[str, Any]) -> None:
         self._lists.labels(answer["source"]).inc()

@@ -1,6 +1,7 @@
 """The routes that programs call."""
 
 import json
+import time
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,6 +17,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from pipeline.datasets.preparing.splitting import as_date
 from pipeline.messages.errors import UnknownIdError
 from pipeline.saved.question import Id, Ids, Question, Rules
+from pipeline.saved.recommender import Recommender
 from pipeline.serving.observing import Observer
 from pipeline.serving.watching import Watched
 
@@ -159,7 +161,13 @@ def routes(models: Models, observer: Observer) -> APIRouter:
     @router.get("/health")
     async def health() -> dict[str, Any]:
         watched = pick(models, None)
-        return {"status": "ok", **describe(watched), "fault": watched.fault}
+        latest = _latest_event(watched.model)
+        return {
+            "status": "ok",
+            **describe(watched),
+            "latest_event_age_seconds": None if latest is None else round(time.time() - latest),
+            "fault": watched.fault,
+        }
 
     @router.get("/ready")
     async def ready() -> JSONResponse:
@@ -176,15 +184,19 @@ def routes(models: Models, observer: Observer) -> APIRouter:
 def describe(watched: Watched) -> dict[str, Any]:
     model, version = watched.loaded
     users, items = model.history.shape
-    has_times = "timestamp" in model.events and len(model.events)
+    latest = _latest_event(model)
     return {
         "model": model.name,
         "version": version,
-        "latest_event": as_date(model.events.now) if has_times else None,
+        "latest_event": None if latest is None else as_date(latest),
         "users": users,
         "items": items,
         "rows": model.history.nnz,
     }
+
+
+def _latest_event(model: Recommender) -> float | None:
+    return model.events.now if "timestamp" in model.events and len(model.events) else None
 
 
 def _stamp(version: str) -> dict[str, str]:

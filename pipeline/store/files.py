@@ -4,10 +4,11 @@ import hashlib
 import json
 import os
 import re
+import stat
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,12 +45,20 @@ def item_file(location: str) -> Path:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """A temporary path that replaces `path` once the block has succeeded."""
+    """A temporary path that replaces `path` once the block has succeeded.
+
+    A link stays a link, and a file keeps its mode and, where that is allowed, its owner.
+    """
+    path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     _remove_abandoned(path.parent)
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.{os.getpid()}.part")
     try:
+        if path.is_file():
+            temporary.touch(mode=0o600)
         yield temporary
+        if path.is_file():
+            _copy_rights(path, temporary)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
@@ -65,6 +74,14 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         (temporary := Path(scratch) / "folder").mkdir()
         yield temporary
         temporary.replace(path)
+
+
+def _copy_rights(original: Path, new: Path) -> None:
+    status = original.stat()
+    if os.name == "posix":
+        with suppress(PermissionError):
+            os.chown(new, status.st_uid, status.st_gid)
+    new.chmod(stat.S_IMODE(status.st_mode))
 
 
 def _remove_abandoned(folder: Path) -> None:

@@ -58,6 +58,7 @@ class Fitted:
             scorer=self.result.scorer,
             catalogue=material.catalogue,
             log=material.log,
+            returns=material.ledger.returns,
             set_aside=None if self.recipe.filters.keep_repeats else set_aside,
             popular=torch.tensor(material.events.faded_counts),
             shelf=Shelf(withdrawn=material.kept.off_sale.intersection(material.catalogue.items)),

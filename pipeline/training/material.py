@@ -11,7 +11,7 @@ from more_itertools import consume
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.events import Events
 from pipeline.datasets.fetching.collector import Collector
-from pipeline.datasets.merging import log_of
+from pipeline.datasets.ledger import Ledger
 from pipeline.datasets.preparing.describing import inputs_of
 from pipeline.datasets.preparing.filtering import filtered, with_working_pictures
 from pipeline.datasets.shop import Shop
@@ -60,9 +60,13 @@ class Material:
         return Catalogue(taken.users, items.rename(None).sort_values())
 
     @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger.of(self.shop, self.recipe.filters.min_rating)
+
+    @cached_property
     def log(self) -> Events:
         """With the rows that the filters remove, by which an update tells what is new."""
-        log = log_of(self.shop, self.recipe.filters.min_rating)
+        log = self.ledger.log
         # Ratings count only if every row has one.
         if "rating" in log and log.among(self.catalogue)["rating"].isna().any():
             return replace(log, table=log.table.drop(columns="rating"))

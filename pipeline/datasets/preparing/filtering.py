@@ -9,8 +9,9 @@ import pandas as pd
 from pipeline.datasets.options import FilterOptions
 from pipeline.datasets.preparing.describing import describe_items
 from pipeline.datasets.repeats import is_repeat
+from pipeline.datasets.returns import returned_at
 from pipeline.datasets.selling import is_on_sale
-from pipeline.datasets.shop import Shop, is_success
+from pipeline.datasets.shop import RETURNED_AT, Shop, is_success
 from pipeline.datasets.values import is_among
 from pipeline.messages.errors import UserError
 
@@ -26,7 +27,7 @@ def screened(shop: Shop, options: FilterOptions) -> Shop:
     """These filters judge each row and product by itself, so no later row changes a verdict."""
     if shop.is_screened:
         return shop
-    shop = replace(shop, events=shop.standing, is_screened=True)
+    shop = replace(shop, events=_standing(shop), is_screened=True)
     shop = _well_rated(shop, options.min_rating)
     _require_goal(shop.customers)
     shop = _without_repeats(shop, options.keep_repeats)
@@ -50,7 +51,8 @@ def with_working_pictures(shop: Shop, failed: Collection[str], options: FilterOp
 
 
 def cored(shop: Shop, options: FilterOptions) -> Shop:
-    """Only successes count. Other rows stay with their user and their item."""
+    """Only successes that were kept count. Other rows stay with their user and their item."""
+    shop = _without_returned(shop, options.keep_repeats)
     k = options.min_interactions
     if shop.is_cored or k < 2:
         return shop
@@ -95,6 +97,26 @@ def core_mask(rows: pd.DataFrame, k: int) -> np.ndarray:
         kept &= enough
 
 
+def _standing(shop: Shop) -> pd.DataFrame:
+    """A purchase that is returned stays for now, because a fit at an earlier date knows it."""
+    rows = shop.events
+    if "is_return" not in rows:
+        return shop.standing
+    rows = rows[rows["is_return"] | ~rows["is_undone"]]
+    times = pd.Series(returned_at(rows, ["user_id", "item_id"]), rows.index)
+    return shop.standing.assign(**{RETURNED_AT: times})
+
+
+def _without_returned(shop: Shop, keep_repeats: bool) -> Shop:
+    if RETURNED_AT not in shop.events:
+        return shop
+    remedy = "To count them, set dataset.keep_returns to true."
+    shop = shop.keeping("purchases that were returned", shop.events[RETURNED_AT].isna(), remedy)
+    # At an earlier date, one that is yet to be returned may have a repeat.
+    rows = shop.events.drop(columns=RETURNED_AT)
+    return replace(shop, events=rows[~is_repeat(rows, keep_repeats)])
+
+
 def _well_rated(shop: Shop, least: float | None) -> Shop:
     if "rating" not in shop.events:
         if least is None:
@@ -125,8 +147,12 @@ def _without_repeats(shop: Shop, keep_repeats: bool) -> Shop:
     if keep_repeats:
         step += " of one moment"
         remedy = "If they have times of their own, name that column in dataset.columns."
+    rows = shop.events
+    if RETURNED_AT in rows:
+        rows = rows[rows[RETURNED_AT].isna()]
+    is_again = is_repeat(rows, keep_repeats).reindex(shop.events.index, fill_value=False)
     # Every pair stays, so it takes more to make this a loss.
-    return shop.keeping(step, ~is_repeat(shop.events, keep_repeats), remedy, large=0.5)
+    return shop.keeping(step, ~is_again, remedy, large=0.5)
 
 
 def _with_content(shop: Shop, described: pd.DataFrame) -> Shop:

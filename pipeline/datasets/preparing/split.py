@@ -10,7 +10,7 @@ from pipeline.datasets.options import FilterOptions, SplitOptions
 from pipeline.datasets.preparing import splitting
 from pipeline.datasets.preparing.filtering import cored, screened, stocked
 from pipeline.datasets.preparing.splitting import TEST, TRAIN, VALIDATION
-from pipeline.datasets.shop import Shop, is_success, times_of
+from pipeline.datasets.shop import RETURNED_AT, Shop, is_success, times_of
 from pipeline.datasets.values import PARTS
 
 _LABELS = ["part", "is_kept"]
@@ -69,7 +69,7 @@ class Split:
         """The rows of this part that are scored."""
         events = self.shop.events
         is_scored = (events["part"] == part) & events["is_kept"] & is_success(events)
-        return events[is_scored].drop(columns=_LABELS)
+        return _bare(events[is_scored])
 
     def without_last_window(self) -> "Split":
         """It holds no row that tests the last fit."""
@@ -85,8 +85,12 @@ class Split:
         if self.windows > 1:
             numbers = range(1, self.windows + 1)
             test = pd.concat(self.held_out(VALIDATION + n).assign(window=n) for n in numbers)
-        parts = events[is_trained].drop(columns=_LABELS), self.held_out(VALIDATION), test
+        parts = _bare(events[is_trained]), self.held_out(VALIDATION), test
         return dict(zip(PARTS, parts, strict=True))
+
+
+def _bare(events: pd.DataFrame) -> pd.DataFrame:
+    return events.drop(columns=[*_LABELS, RETURNED_AT], errors="ignore")
 
 
 def _labelled(shop: Shop, events: pd.DataFrame) -> Shop:

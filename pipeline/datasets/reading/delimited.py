@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from more_itertools import consume, peekable, side_effect
 
+from pipeline.datasets.ids import is_total
+from pipeline.datasets.options import COMPRESSED
 from pipeline.datasets.reading.records import (
     MAX_LINE_CHARACTERS,
     bounded_lines,
@@ -24,6 +26,9 @@ from pipeline.messages.errors import UserError
 
 _SEPARATORS = (",", "\t", ";", "|")
 _BLOCK_BYTES = 3_000_000
+_TAIL_BYTES = 100_000
+# So many cells of one length show that a shorter one has been cut.
+_ENOUGH_ROWS = 50
 
 
 def names_roles(path: Path, encoding: str, fitness: Callable[[list[str]], int]) -> bool:
@@ -54,9 +59,33 @@ def read_delimited(
                 return pd.DataFrame(columns=first.strip().split(separator))
             header, separator, skipped = found
         if (cells := _by_arrow(path, encoding, separator, len(header), skipped)) is not None:
-            return cells.set_axis(header, axis=1)
-        rows = _rows(chain(head[skipped:], lines), separator, len(header), skipped, path)
-        return as_cells(header, rows, str(path))
+            cells = cells.set_axis(header, axis=1)
+        else:
+            rows = _rows(chain(head[skipped:], lines), separator, len(header), skipped, path)
+            cells = as_cells(header, rows, str(path))
+    _require_whole_last_line(path, encoding, separator, cells)
+    return cells
+
+
+def _require_whole_last_line(
+    path: Path, encoding: str, separator: str, cells: pd.DataFrame
+) -> None:
+    """A line without its end is cut off if it is shorter than the lines above could be."""
+    if len(cells) < 3 or path.suffix.lower() in (*COMPRESSED, ".zip"):  # Those have a checksum.
+        return
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
+        *above, last = re.split("[\r\n]+", file.read().decode(encoding, errors="ignore"))
+    if not last.strip() or len(above) < 2 or is_total(pd.Series([last.split(separator)[0]]))[0]:
+        return
+    fewest = min(len(cells.columns) - 1, *(line.count(separator) for line in above[1:]))
+    *lengths, own = cells.iloc[-1000:, -1].astype("str").str.len()
+    is_cut_cell = own < min(lengths) == max(lengths) and len(lengths) >= _ENOUGH_ROWS
+    if last.count(separator) < fewest or is_cut_cell:
+        raise UserError(
+            f"{path} ends in the middle of row {cells.index[-1]}, so it may be cut off. Export it "
+            "again. If it is whole, add a line break at its end."
+        )
 
 
 def _header(

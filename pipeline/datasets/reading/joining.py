@@ -10,6 +10,7 @@ from pipeline.datasets.accounts import Account, Counts
 from pipeline.datasets.ids import canonical_id
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.reading.baskets import unfolded
+from pipeline.datasets.reading.fees import fees_among
 from pipeline.datasets.reading.orders import Orders, read_orders
 from pipeline.datasets.reading.products import Products
 from pipeline.datasets.reading.table import Table, examples
@@ -17,6 +18,8 @@ from pipeline.datasets.reading.unused import unused_columns
 from pipeline.datasets.reading.wide import items_in
 from pipeline.datasets.shop import Shop, customers_rows, joined
 from pipeline.datasets.values import is_among
+
+_MOST_NAMED = 12
 
 
 def read_shop(
@@ -46,7 +49,7 @@ def read_shop(
     pa.default_memory_pool().release_unused()  # Or a large log's working copies keep their room.
     from_orders = None
     if not items and None in orders:
-        from_orders = items_in(orders[None], parts[None], options, is_asked=is_wide)
+        from_orders = items_in(orders[None], parts[None], options, account, is_asked=is_wide)
     if from_orders:
         products = Products(from_orders)
         if len(variants := products.variants()):
@@ -55,7 +58,10 @@ def read_shop(
     if products and not from_orders:
         products.read_listing_dates(options, account)
     if products:
-        found = _without_excluded(products.frame(folder, account), options, account)
+        found = products.frame(folder, account)
+    fees = [] if options.keep_fees else _fees(parts, found, options, account)
+    parts = {part: x.without_fees(fees) for part, x in parts.items()}
+    found = _without_barred(found, [*options.exclude_items, *fees], account)
     if from_orders:
         account.settled["items_from_orders"] = True
         _forget_second_ids(account)
@@ -85,12 +91,32 @@ def _forget_second_ids(account: Account) -> None:
     account.roles = [role for role in account.roles if role is not second]
 
 
-def _without_excluded(
-    items: pd.DataFrame, options: SourceOptions, account: Account
-) -> pd.DataFrame:
-    is_excluded = items["item_id"].isin([*map(canonical_id, options.exclude_items)])
-    account.excluded_items = items.loc[is_excluded, "item_id"].tolist()
-    return items[~is_excluded].reset_index(drop=True)
+def _fees(
+    parts: Mapping[str | None, Orders],
+    items: pd.DataFrame,
+    options: SourceOptions,
+    account: Account,
+) -> list[str]:
+    """An item without a title goes by its id. A small export may not show what a whole one did."""
+    sold = pd.concat([x.rows["item_id"].drop_duplicates() for x in parts.values()])
+    titles = pd.concat([sold, items["item_id"]]).drop_duplicates()
+    titles.index = pd.Index(titles)
+    if "title" in items:
+        titles.update(items[items["title"] != ""].set_index("item_id")["title"])
+    if len(fees := fees_among(titles)):
+        account.notes.append(
+            f"Left out as postage or fees: {', '.join(map(repr, fees[:_MOST_NAMED]))}. To count "
+            "them as products, set dataset.keep_fees to true."
+        )
+    account.settled["fees"] = sorted({*options.settled.fees, *fees.index})
+    return account.settled["fees"]
+
+
+def _without_barred(items: pd.DataFrame, ids: list[str], account: Account) -> pd.DataFrame:
+    account.barred_items = [*map(canonical_id, ids)]
+    is_barred = items["item_id"].isin(account.barred_items)
+    account.excluded_items = items.loc[is_barred, "item_id"].tolist()
+    return items[~is_barred].reset_index(drop=True)
 
 
 def _count_removed(kept: pd.DataFrame, removed: pd.DataFrame, account: Account) -> None:
@@ -114,7 +140,8 @@ def read_items_alone(items: Table | None, options: SourceOptions, folder: Path) 
     if items is None:
         return no_items()
     forget_absent(items, options)
-    return _without_excluded(Products(items).frame(folder, Account()), options, Account())
+    barred = [*options.exclude_items, *options.settled.fees]
+    return _without_barred(Products(items).frame(folder, Account()), barred, Account())
 
 
 def forget_absent(table: Table, options: SourceOptions) -> None:

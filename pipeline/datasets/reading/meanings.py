@@ -17,11 +17,14 @@ class Meaning(StrEnum):
     PURCHASE = "purchases"
 
 
+# As a kind of row, these take an earlier purchase back.
+_RETURN = (
+    r"refund\w*|return(ed|s)?|credit note|chargeback|retour\w*|ruckgabe|(ruck)?erstatt\w+"
+    r"|rembours\w+|reembols\w+|devol\w+|rimbors\w+|reso|zwrot|возврат|退款|退货|返品"
+)
 _UNDONE = (
-    r"cancel\w*|refund\w*|return(ed|s)?|void(ed)?|failed|expired|trash|credit note|chargeback"
-    r"|storn\w+|retour\w*|ruckgabe|(ruck)?erstatt\w+|fehlgeschlagen|abgebrochen|an+ul+\w+"
-    r"|geannuleerd|rembours\w+|echouee?|reembols\w+|devol\w+|fallido|rimbors\w+|reso|zwrot"
-    r"|возврат|отмен\w+|退款|退货|返品"
+    rf"{_RETURN}|cancel\w*|void(ed)?|failed|expired|trash|storn\w+|fehlgeschlagen|abgebrochen"
+    r"|an+ul+\w+|geannuleerd|echouee?|fallido|отмен\w+"
 )
 _UNPAID = (
     r"pending( payment)?|payment pending|awaiting payment|unpaid|not paid|on hold|abandoned"
@@ -73,6 +76,10 @@ def meaning_of_kind(kind: str) -> Meaning | None:
         if re.search(rf"\b({pattern})\b", text):
             return meaning
     return Meaning.PURCHASE if re.fullmatch(_WHOLE_PURCHASE, text) else None
+
+
+def is_return(kind: str) -> bool:
+    return bool(re.fullmatch(rf"((item|product|order) )?({_RETURN})( item)?", words(kind)))
 
 
 def meaning_of_status(status: str) -> Meaning | None:

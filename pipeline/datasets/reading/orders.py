@@ -18,7 +18,8 @@ from pipeline.datasets.reading.products import Products
 from pipeline.datasets.reading.table import Table
 from pipeline.datasets.reading.times import is_day_first, is_placeholder, timestamps
 from pipeline.datasets.reading.timing import time_columns
-from pipeline.datasets.reading.undoing import undone_rows, unwanted_rows
+from pipeline.datasets.reading.undoing import returns, undone_rows, unwanted_rows
+from pipeline.datasets.shop import customers_rows
 from pipeline.datasets.values import per_value
 from pipeline.messages.errors import UserError
 
@@ -27,6 +28,8 @@ _TOTALS = "totals"
 _NO_ITEM = "rows without an item"
 _NO_USER = "rows without a user"
 _EXCLUDED = "items in dataset.exclude_items"
+_FEES = "postage and fees"
+_ZONE = r"\d:\d\d.*(?:Z|UTC|GMT|[+-]\d\d:?(?:\d\d)?)$"
 _TAKEN_BACK = (Meaning.UNDONE.value, Meaning.UNPAID.value)
 _COLUMNS = ["user_id", "item_id", "rating", "timestamp", "split", "event", "is_goal", "order_id"]
 
@@ -49,6 +52,13 @@ class Orders(NamedTuple):
             return rows.assign(item_id=ids)
 
         return self._replace(rows=renamed(self.rows), removed=renamed(self.removed))
+
+    def without_fees(self, fees: list[str]) -> "Orders":
+        is_fee = self.rows["item_id"].isin(fees)
+        if not is_fee.any():
+            return self
+        going = customers_rows(self.rows[is_fee])[["user_id", "item_id"]].assign(step=_FEES)
+        return self._replace(rows=self.rows[~is_fee], removed=pd.concat([self.removed, going]))
 
 
 def read_orders(
@@ -84,11 +94,17 @@ def read_orders(
     cells = _typed(table, cells, [is_record, is_named, is_kept], options, account)
     table.cells.forget(table.taken.get("timestamp", []))
     cells = cells[[name for name, column in cells.items() if (column.notna() & is_kept).any()]]
-    is_undone = is_record & _any({step: faults[step] for step in _TAKEN_BACK})
+    is_undone = is_record & _any({step: faults[step] for step in _TAKEN_BACK}) & ~faults[_EXCLUDED]
     is_event = (is_valid | is_undone) & (is_named | cells.get("is_goal", True))
     rows = cells.assign(user_id=cells["user_id"].where(is_named))
     if is_undone.any():
         rows["is_undone"] = is_undone
+    if not options.keep_returns:
+        found = returns(table, cells.get("event"))
+        if "quantity" in found:
+            rows["quantity"] = found["quantity"].where(cells.get("is_goal", True) | is_undone)
+        if (is_return := found["is_return"] & is_undone & is_named).any():
+            rows["is_return"] = is_return
     return Orders(
         rows=rows if is_event.all() else rows[is_event],
         removed=removed,
@@ -248,6 +264,8 @@ def _times(table: Table, text: pd.DataFrame, options: SourceOptions, account: Ac
     )
     if day_first is not None:
         account.settled["day_first"] = day_first
+    if table.sample(table.taken["timestamp"][-1]).str.contains(_ZONE).any():
+        account.settled["zones"] = "yes"
     blank = cells[times.isna()]
     if len(blank) and len(found := blank[is_placeholder(blank)]):
         account.notes.append(

@@ -17,6 +17,7 @@ from pipeline.datasets.reading.listing import listing_dates
 from pipeline.datasets.reading.rows import locations
 from pipeline.datasets.reading.table import Table
 from pipeline.datasets.reading.variants import find_variants, handle_column
+from pipeline.datasets.selling import ON_SALE, holds_back, tells_what_is_on_sale
 from pipeline.datasets.shop import LISTED
 from pipeline.datasets.values import is_among, per_value, refuse
 from pipeline.messages.errors import UserError
@@ -96,9 +97,14 @@ class Products:
             items[name] = with_line_breaks(items[name])
         has_features = table.place("parent_asin") is not None and "features" in items
         if has_features:
-            table.consult("features", "features")
+            table.consult("features", table.called("features"))
         if self._variants and self._has_variants and self._handle is None:
             table.consulted[self._variants.place] = "variant"
+        names = [*map(plain_name, table.header)]
+        telling = [
+            n for n, x in enumerate(names) if x in items and tells_what_is_on_sale(x, items[x])
+        ]
+        deciding = [names[place] for place in table.consult("on_sale", telling)]
         table.tell(account)
         account.settled["items_columns"]["item_id"] = [table.header[self._key]]
         is_last = np.arange(len(ids)) == len(ids) - 1
@@ -114,6 +120,9 @@ class Products:
             f"{account.merged_item_rows:,} were merged as variants or repeats, and "
             f"{account.unnamed_item_rows:,} name no item."
         )
+        if deciding:
+            is_off = pd.DataFrame({x: holds_back(x, found[x]) for x in deciding}).any(axis=1)
+            found[ON_SALE] = is_off.map({True: "no", False: "yes"}).astype("str")
         if "image" in found:
             first = found["image"].str.replace(_LATER_PICTURES, r"\1", regex=True)
             found["image"] = locations(first, folder)

@@ -15,6 +15,7 @@ from pipeline.messages.errors import UserError
 HEADER_WITHIN = 30
 _SIMILAR_RANK = 20
 _KNOWN_BY_NAME = ("user_id", "item_id", "order_id", "event")
+_NOT_FOR_UPDATES = ("split", "listed")
 # Each with its number in the file.
 Rows = Iterable[tuple[int, Sequence[str]]]
 Mapped = Mapping[str, Sequence[str]]
@@ -79,9 +80,17 @@ class Table:
     def matches(self, place: int, pattern: str) -> pd.Series:
         return self.cells.where(place, lambda cells: cells.str.fullmatch(pattern, case=False))
 
-    def consult(self, role: str, names: str) -> list[int]:
-        """The columns that have one of these plain names. The account will list them."""
-        places = [n for n, x in enumerate(self.header) if plain_name(words(x)) in names.split()]
+    def called(self, names: str) -> list[int]:
+        """The columns that have one of these plain names."""
+        return [n for n, x in enumerate(self.header) if plain_name(words(x)) in names.split()]
+
+    def consult(self, role: str, found: Sequence[int]) -> list[int]:
+        """The columns that a setting names, or else these. The account will list them."""
+        if role in self.mapped:
+            places = list(self.candidates(role))
+        else:
+            earlier = (self.place(name) for name in self.remembered.get(role, ()))
+            places = sorted({*found, *(place for place in earlier if place is not None)})
         self.consulted |= dict.fromkeys(places, role)
         return places
 
@@ -153,9 +162,12 @@ class Table:
     def tell(self, account: Account) -> None:
         used = [(role, self.taken[role]) for role in self.layout.roles if role in self.taken]
         used += [(role, [place]) for place, role in self.consulted.items()]
-        account.settled[f"{self.layout.prefix}columns"] = {
-            role: [self.header[place] for place in places] for role, places in self.taken.items()
-        }
+        read: dict[str, list[str]] = {}
+        for role, places in used:
+            if role in self.layout.settable:
+                read.setdefault(role, []).extend(self.header[place] for place in places)
+        self._require_as_before(read)
+        account.settled[f"{self.layout.prefix}columns"] = read
         account.roles += [
             {
                 "table": self.label,
@@ -166,6 +178,20 @@ class Table:
             }
             for role, places in used
         ]
+
+    def _require_as_before(self, read: Mapped) -> None:
+        """A role's own name may stand for any other, and the other way round."""
+        for role, names in self.remembered.items():
+            is_own_name = role in read and role in (*names, *read[role])
+            if role in self.mapped or role in _NOT_FOR_UPDATES or is_own_name:
+                continue
+            if gone := [name for name in names if self.place(name) is None]:
+                raise UserError(
+                    f"{self.name} has no column {gone[0]}, which the model read as {role}, so its "
+                    "rows could change their meaning. Give the column its name back, or name the "
+                    f"new one in {self.layout.setting('columns')}, as in {{{role}: my_column}}. If "
+                    f"it is gone for good, write {{{role}: []}}."
+                )
 
     def is_header(self, id_columns: Sequence[pd.Series]) -> pd.Series:
         """Joined files repeat theirs, and a file may have one although a setting gives another."""

@@ -5,20 +5,23 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pipeline.datasets.columns import ITEMS, plain_name
+from pipeline.datasets.accounts import Account
+from pipeline.datasets.columns import ITEMS
 from pipeline.datasets.moments import lots
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.reading import content
+from pipeline.datasets.reading.belonging import agrees_across_buyers, has_products_role
 from pipeline.datasets.reading.lines import name_column
 from pipeline.datasets.reading.orders import Orders
 from pipeline.datasets.reading.table import Table
 from pipeline.datasets.shop import customers_rows, times_of
 
-_AGREEMENT = 0.7
 _DESCRIBING = ("title", "description", "image")
 
 
-def items_in(table: Table, orders: Orders, options: SourceOptions, is_asked: bool) -> Table | None:
+def items_in(
+    table: Table, orders: Orders, options: SourceOptions, account: Account, is_asked: bool
+) -> Table | None:
     """One row for each item. Unless `is_asked`, only where a column is named as a title or such."""
     mapped = {r: x for r, x in options.table(ITEMS.prefix).columns.items() if r != "item_id"}
     remembered = {r: x for r, x in options.settled.items_columns.items() if r != "item_id"}
@@ -26,11 +29,13 @@ def items_in(table: Table, orders: Orders, options: SourceOptions, is_asked: boo
         remembered = {}
     named = {table.place(*names) for names in (mapped | remembered).values()}
     free = [place for place in table.free() if place not in table.consulted]
-    places = [n for n in free if n in named or _belongs_to_the_item(table, n)]
+    shown = named | {table.place(name) for name in options.settled.details}
+    places = [n for n in free if n in shown or _belongs_to_the_item(table, n, orders)]
     if (name := name_column(table)) is not None and name not in places:
         places.append(name)
     if not (is_asked or mapped or any(_describes(table, n) or n in named for n in places)):
         return None
+    account.settled["details"] = [table.header[place] for place in places]
     latest_last = _latest_last(orders, table)
     codes, distinct = pd.factorize(orders.items, sort=True)
     named_items = np.unique(codes[latest_last])
@@ -57,13 +62,12 @@ def items_in(table: Table, orders: Orders, options: SourceOptions, is_asked: boo
     )
 
 
-def _belongs_to_the_item(table: Table, place: int) -> bool:
-    """A review's title and a customer's name change from line to line."""
-    items = table.head(table.taken["item_id"][0])
-    agreement = content.agreement(table.head(place), items)
-    if agreement is None:
-        return plain_name(table.header[place]).startswith(("desc", "product", "item", "parent"))
-    return agreement >= _AGREEMENT
+def _belongs_to_the_item(table: Table, place: int, orders: Orders) -> bool:
+    """A review's title changes from buyer to buyer. Without evidence, only a role's name counts."""
+    cells = table.head(place)
+    buyers = orders.rows["user_id"].reindex(cells.index)
+    agrees = agrees_across_buyers(cells, orders.items[cells.index], buyers)
+    return has_products_role(table.header[place]) if agrees is None else agrees
 
 
 def _describes(table: Table, place: int) -> bool:

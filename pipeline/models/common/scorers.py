@@ -84,6 +84,10 @@ def one_by_one(history: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(parts, (history.nnz, history.shape[1]))
 
 
+# It gives a scorer further items.
+Growth = Callable[["Scorer"], "Scorer"]
+
+
 class Scorer(Savable, ABC):
     @property
     def reads_order(self) -> bool:
@@ -116,6 +120,15 @@ class Scorer(Savable, ABC):
         A scorer that reads only histories stays. One that keeps something of each user must drop
         it for a user who has no row in either matrix.
         """
+        return self
+
+    def grown(self, grow: Growth) -> "Scorer":
+        """For further items that have rows. One that counts events gets them by `following`."""
+        return grow(self)
+
+    @property
+    def core(self) -> "Scorer":
+        """Without what scores the items that were added."""
         return self
 
     def following(self, events: Events) -> "Scorer":

@@ -37,6 +37,11 @@ def stored(choice: str | None, users: list[str], k: int) -> tuple[str, Rows] | N
     return name, [x | {"title": titles[x["item_id"]]} for user in users for x in found[user][:k]]
 
 
+def label(name: str, choice: str | None) -> str:
+    """It says which model answered."""
+    return f"{name} in {choice}" if choice and Path(choice).is_file() else name
+
+
 def as_text(model: str, rows: Rows) -> str:
     # Control characters in a title must not reach the terminal, and the id 007 is no number.
     shown = [

@@ -10,7 +10,8 @@ import pandas as pd
 
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.events import Events
-from pipeline.datasets.merging import Merge, log_of
+from pipeline.datasets.ledger import Ledger
+from pipeline.datasets.merging import Merge
 from pipeline.datasets.shop import Shop
 from pipeline.messages.errors import LargeRemovalError, UserError
 from pipeline.project import paths
@@ -39,6 +40,7 @@ class _Earlier(NamedTuple):
 
     name: str
     log: Events
+    merge: Merge
     products: pd.Index
     on_sale: pd.Index
     admitted: Catalogue
@@ -60,11 +62,11 @@ def refit(file: Path, choice: str | None, asks: bool = True) -> Recommender:
     recipe = saved_recipe(model, params if is_whole(model) else resolve(params, shop).params)
     reading = recipe.reading | remembered(params.dataset, shop.account)
     recipe = recipe.model_copy(update={"reading": reading})
-    earlier = _of_run(recipe) if is_of_run else _of_saved(model)
+    earlier = _of_run(recipe, shop) if is_of_run else _of_saved(model, shop)
     if asks:
-        _require_whole(earlier, shop, recipe)
+        _require_whole(earlier, shop)
     if asks and not renews and (replaced := _of_same_shop(file, earlier.log)):
-        _require_whole(_of_saved(replaced), shop, recipe)
+        _require_whole(_of_saved(replaced, shop), shop)
     workshop = Workshop(cluster=params.cluster, download=params.download)
     renewed = fit(shop, recipe, workshop=workshop).model
     renewed = _with_newer(renewed, earlier, shop, params)
@@ -74,21 +76,26 @@ def refit(file: Path, choice: str | None, asks: bool = True) -> Recommender:
     return renewed
 
 
-def _of_saved(model: Recommender) -> _Earlier:
+def _of_saved(model: Recommender, shop: Shop) -> _Earlier:
     return _Earlier(
         name="the saved model",
         log=model.log,
+        merge=updating.merge_of(model, shop),
         products=model.catalogue.items.union(model.left_out.items),
         on_sale=model.shelf.ids.difference(model.shelf.withdrawn),
         admitted=model.catalogue,
     )
 
 
-def _of_run(recipe: Recipe) -> _Earlier:
+def _of_run(recipe: Recipe, today: Shop) -> _Earlier:
     shop = read_shop(paths.RAW)
+    filters = recipe.filters
+    ledger = Ledger.of(shop, filters.min_rating)
+    zones_differ = shop.account.settled.get("zones") != today.account.settled.get("zones")
     return _Earlier(
         name="the last run",
-        log=log_of(shop, recipe.filters.min_rating),
+        log=ledger.log,
+        merge=Merge(ledger, today, filters.min_rating, filters.keep_repeats, zones_differ),
         products=shop.items,
         on_sale=pd.Index(shop.products["item_id"]).difference(shop.off_sale),
         admitted=Catalogue(no_ids(), no_ids()),
@@ -106,35 +113,34 @@ def _of_same_shop(file: Path, log: Events) -> Recommender | None:
     return saved if len(own[keys].merge(log.table[keys].drop_duplicates())) else None
 
 
-def _require_whole(earlier: _Earlier, shop: Shop, recipe: Recipe) -> None:
-    merge = Merge(earlier.log, shop, recipe.filters.min_rating, recipe.filters.keep_repeats)
-    losses = {"rows": (merge.lacking, len(earlier.log))}
-    if shop.says_what_is_on_sale:
-        absent = earlier.on_sale.difference(pd.Index(shop.products["item_id"]))
-        losses["products"] = len(absent), len(earlier.on_sale)
-    for what, (lacking, whole) in losses.items():
-        if updating.is_large(lacking, whole):
-            raise LargeRemovalError(
-                f"The tables lack {lacking:,} of the {whole:,} {what} of {earlier.name}. A refit "
-                "needs a whole export. Is this one cut off?"
-            )
+def _require_whole(earlier: _Earlier, shop: Shop) -> None:
+    merge = earlier.merge
+    absent = earlier.on_sale.difference(pd.Index(shop.products["item_id"]))
+    if not merge.is_whole:
+        lacking = f"{merge.rows - merge.held:,} of the {merge.rows:,} rows"
+    elif shop.says_what_is_on_sale and updating.is_large(len(absent), len(earlier.on_sale)):
+        lacking = f"{len(absent):,} of the {len(earlier.on_sale):,} products"
+    else:
+        return
+    raise LargeRemovalError(
+        f"The tables lack {lacking} of {earlier.name}. A refit needs a whole export. Is this one "
+        "cut off?"
+    )
 
 
 def _with_newer(model: Recommender, earlier: _Earlier, shop: Shop, params: Params) -> Recommender:
     """What the filters removed although an update has taken it in, or would."""
-    # Without content, no item can be added.
-    left_out = model.left_out if model.content else replace(model.left_out, items=no_ids())
+    left_out = model.left_out
     if not len(left_out.users) and not len(left_out.items):
         return model
-    added = Merge(earlier.log, shop, model.filters.min_rating, model.repeats).added
     new_products = Catalogue(no_ids(), shop.items.difference(earlier.products))
-    newer = earlier.admitted.joined(added.named).joined(new_products)
+    newer = earlier.admitted.joined(earlier.merge.added.named).joined(new_products)
     wanted = Catalogue(
         left_out.users.intersection(newer.users), left_out.items.intersection(newer.items)
     )
     if not len(wanted.users) and not len(wanted.items):
         return model
-    after = agree(updating.admitting(model, wanted), shop, params, "never").after
+    after = agree(updating.admitting(model, wanted), shop, params, remove=False).after
     assert isinstance(after, Recommender)
     absent = after.catalogue.items.intersection(shop.off_sale)
     return replace(after, shelf=after.shelf.withdrawing(absent))

@@ -16,7 +16,7 @@ from pipeline.project.config import Params, load_params
 from pipeline.saved.changes import Update
 from pipeline.saved.reading import source_options
 from pipeline.saved.recommender import Recommender
-from pipeline.saved.updating import Removal, with_tables
+from pipeline.saved.updating import with_tables
 from pipeline.store.files import cache_folder, digest, user_path
 
 log = logging.getLogger(__name__)
@@ -47,14 +47,14 @@ def current_tables(params: Params, reading: Mapping[str, Any]) -> Shop:
     return open_source(source, params.download, scratch).load()
 
 
-def update(model: Recommender, removal: Removal = "ask") -> Update:
+def update(model: Recommender, remove: bool | None = None) -> Update:
     params = load_params()
-    return agree(model, current_tables(params, model.recipe["reading"]), params, removal)
+    return agree(model, current_tables(params, model.recipe["reading"]), params, remove)
 
 
-def agree(model: Recommender, tables: Shop, params: Params, removal: Removal) -> Update:
+def agree(model: Recommender, tables: Shop, params: Params, remove: bool | None) -> Update:
     features = _precomputed(params, model, tables)
-    return with_tables(model, tables, removal, features, params.download)
+    return with_tables(model, tables, remove, features, params.download)
 
 
 def _precomputed(params: Params, model: Recommender, tables: Shop) -> dict[str, pd.DataFrame]:

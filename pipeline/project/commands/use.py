@@ -26,7 +26,7 @@ from pipeline.store.tables import read_table
 
 
 def open_model(choice: str | None) -> Recommender:
-    """A saved file, an option of the last run, or by default that run's choice."""
+    """A saved file, an option of the last run, or without a choice that run's."""
     if choice and Path(choice).is_file():
         return _load(Path(choice))
     return open_option(choice)
@@ -76,7 +76,7 @@ def served(files: list[Path], saved: Path) -> dict[str, Watched]:
         found[file.name if file.name not in found else str(file)] = Watched(
             file, partial(open_model, str(file))
         )
-    if not found or (files == [saved] and paths.SUMMARY.exists()):
+    if not found:
         summary = read_summary()
         ranked = sorted(summary.runs, key=summary.validation, reverse=True)
         for name in dict.fromkeys([summary.default_option, *ranked]):

@@ -124,7 +124,7 @@ function described({ model, is_live, is_saved, rows, latest_event }) {
 function request(now, view, model) {
   const { words, ...asker } = askerOf(now);
   const route = now.has("item") ? "similar" : words ? "search" : "recommend";
-  const body = { ...asker, ...(words && { q: words }), ...(view.cart && { history: view.cart }), k: PAGE_SIZE, ...rulesOf(now) };
+  const body = { ...asker, ...(words && { q: words }), k: PAGE_SIZE, ...rulesOf(now) };
   if (!view.about.is_live) body.model = model;
   const text = `POST ${new URL(route, location.href)}\n${JSON.stringify(body)}`;
   return element("details", {}, element("summary", {}, "The request for this list"), element("pre", {}, text));
@@ -139,7 +139,7 @@ function list(now, view, model, others, context) {
   if (view.failure) return element("section", {}, title, element("p", { className: "fault" }, view.failure));
   return element("section", {}, title,
     note(described(view.about)),
-    view.unknown > 0 && note(`It does not know ${counted(view.unknown, "item")} of this history or basket.`),
+    view.unknown > 0 && note(`It does not know ${counted(view.unknown, "item")} of this basket.`),
     view.hidden > 0 && note(`The rules hide ${counted(view.hidden, "title")} with these words.`),
     !view.items.length && note(now.has("q") ? "No title to show has these words." : "No item fits."),
     grid(view.items),
@@ -184,7 +184,7 @@ async function show() {
   $("main").ariaBusy = "true";
   report("Loading…");
   const names = [now.get("model") ?? about.models[0], now.get("beside")].filter(Boolean);
-  const asked = { ...askerOf(now), ...rulesOf(now), k: PAGE_SIZE, history_from: about.models[0] };
+  const asked = { ...askerOf(now), ...rulesOf(now), k: PAGE_SIZE };
   const seen = { user: now.get("user"), item: now.get("item"), history: now.getAll("basket"), shows_all: now.has("all") };
   const failed = (error) => ({ items: [], failure: error.message });
   const [context, ...views] = await Promise.all([

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.events import Events, fading
-from pipeline.models.common.scorers import NEW_USER, Scorer, ones_like, rows_of
+from pipeline.models.common.scorers import NEW_USER, Growth, Scorer, ones_like, rows_of
 
 # Each half-life is the log's span divided by one of these. For a year, they are 2, 7, 30 and 120
 # days and for ever, and 1, 7, 30 and 120 days and for ever.
@@ -85,8 +85,7 @@ class Signals:
         """In spans. A row without a time is as old as the log."""
         if "timestamp" not in self.events:
             return np.ones(len(self.events))
-        age = (self.events.now - self.events["timestamp"].to_numpy()) / self.span
-        return np.nan_to_num(age, nan=1)
+        return np.nan_to_num(self.events.ages / self.span, nan=1)
 
     @property
     def _kinds(self) -> dict[str, np.ndarray]:
@@ -123,6 +122,9 @@ class Clocked(Scorer, saved_as="Clocked"):
     @property
     def reads_order(self) -> bool:
         return self.tastes["taste"].reads_order
+
+    def grown(self, grow: Growth) -> "Clocked":
+        return replace(self, tastes={name: x.grown(grow) for name, x in self.tastes.items()})
 
     def following(self, events: Events) -> "Clocked":
         tastes = {name: x.following(events) for name, x in self.tastes.items()}
