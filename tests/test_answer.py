@@ -56,6 +56,7 @@ def project(tmp_path_factory):
     return project
 
 
+@pytest.mark.slow
 def test_the_choice_keeps_the_real_modality_and_drops_the_noise(project):
     answer = project.json("answer.json")
     verdicts = {
@@ -139,6 +140,7 @@ def test_a_sample_for_the_probe_holds_the_most_taken_items():
     assert counts[items].min() >= counts.drop(items).max()
 
 
+@pytest.mark.slow
 def test_every_model_is_validated_on_the_same_sample_of_users(project, tmp_path, monkeypatch):
     copy = Project(shutil.copytree(project.folder, tmp_path / "p"))
     copy.set(models=["pop", "content_knn"], training={"validation_users": 50})

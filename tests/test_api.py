@@ -39,6 +39,7 @@ def lists(rows, **given):
     return api.fit(rows, "content_knn", **given).recommend()
 
 
+@pytest.mark.slow
 def test_every_form_of_table_and_features_gives_the_same_lists(rows, items):
     expected = lists(rows, items=items, textual=pd.DataFrame(KINDS, IDS))
     store = pd.DataFrame({"item_id": IDS, "embedding": list(KINDS)})[::-1]

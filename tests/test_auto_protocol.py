@@ -214,6 +214,7 @@ def test_the_rating_track_keeps_its_plan(resolved):
     assert auto["prepare"] != default["prepare"]
 
 
+@pytest.mark.slow
 def test_the_rating_track_runs_where_its_own_filters_leave_no_item(tmp_path, monkeypatch):
     dataset = write_shop(tmp_path / "shop", users=20, items=200)
     chosen = {"visual": "none", "textual": "noise"}
@@ -225,6 +226,7 @@ def test_the_rating_track_runs_where_its_own_filters_leave_no_item(tmp_path, mon
     assert "5-core" in page
 
 
+@pytest.mark.slow
 def test_a_log_without_content_runs_and_reruns_what_changed(tmp_path, monkeypatch, capsys):
     orders(repeats=3).to_csv(tmp_path / "orders.csv", index=False)
     dataset = {"name": "local", "interactions": str(tmp_path / "orders.csv")}

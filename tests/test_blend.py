@@ -125,6 +125,7 @@ def test_the_fitted_slopes_are_those_of_the_smooth_ndcg():
     torch.testing.assert_close(slopes, parameters.grad, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_blends_validation_score_gains_nothing_from_luck():
     data, scores = planted.scattered(modalities=planted.FIVE), []
     for seed in range(20):
@@ -178,6 +179,7 @@ def test_auto_returns_something_without_any_time():
     assert list(job("auto").fit({"seconds": 1e-9}, 0).config.members) == ["pop"]
 
 
+@pytest.mark.slow
 def test_other_test_rows_change_no_choice(tmp_path, monkeypatch, ticking_clock):
     dataset = write_shop(tmp_path / "shop")
     rows = pd.read_csv(dataset["interactions"], dtype=str)

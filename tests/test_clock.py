@@ -122,6 +122,7 @@ def test_an_update_moves_the_clock(fitted, parts):
     craze = pd.DataFrame({"user_id": [f"u{n}" for n in range(2, 150)], "item_id": "i7"})
     after = fitted["trending"].update(craze.assign(timestamp=latest))
     assert after.recommend("u1", 1)["item_id"].item() == "i7"
+    latest = fitted["blend"].events.now
     habit = pd.DataFrame(
         {"user_id": "u1", "item_id": "i7", "timestamp": latest + DAY * np.arange(3)}
     )

@@ -124,6 +124,8 @@ SEVERAL_GPUS = """
 import json, os
 from pipeline.cluster.options import ClusterOptions
 
+pytestmark = pytest.mark.slow
+
 os.environ["RAY_OVERRIDE_RESOURCES"] = json.dumps({"GPU": 2})
 pool = ClusterOptions(address="local").pool(dict, wants_gpu=True)
 print(json.dumps([pool.submit(lambda state: os.getpid())() for _ in range(3)]))

@@ -47,6 +47,7 @@ def lists(scorer, data, k=5, users=None, masked=None):
 
 
 @pytest.mark.parametrize("name", PERSONAL)
+@pytest.mark.slow
 def test_finds_each_users_hidden_item(name):
     dense, answers = planted.groups()
     data = planted.as_data(dense)
@@ -69,6 +70,7 @@ def test_finds_what_only_content_reveals(name, modalities):
 
 
 @pytest.mark.parametrize("modalities", [BOTH, BOTH[:1], BOTH[1:]])
+@pytest.mark.slow
 def test_mmgcn_finds_it_well_above_chance(modalities):
     """One run's share lies between 0.4 and 0.9, by its seed and the processor's rounding."""
     shares = [share_of_right_newcomers("mmgcn", modalities, False, seed) for seed in range(4)]

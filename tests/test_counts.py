@@ -56,6 +56,7 @@ def printed(output, first, last):
         ({"missing": "impute", "keep_untaken": True}, [200, -5, 5, 200], 195, 1170),
     ],
 )
+@pytest.mark.slow
 def test_200_products(tmp_path, monkeypatch, capsys, settings, changes, items, rows):
     project = Project(
         tmp_path / "p",

@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from tests.checkpoints import picture
 from tests.projects import Project, write_shop
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_users_session(tmp_path, checkpoints):

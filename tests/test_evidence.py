@@ -13,6 +13,7 @@ from tests.checkpoints import picture
 from tests.projects import Project, write_kinds, write_shop
 
 
+@pytest.mark.slow
 def test_cold_items_need_real_content(tmp_path, monkeypatch, capsys):
     project = Project(
         tmp_path / "p",

@@ -12,6 +12,8 @@ from playwright.sync_api import expect
 from tests.projects import Project, add_columns, write_shop
 from tests.test_updates import receval
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", params=["before an update", "after an update"])
 def site(request, project):

@@ -90,6 +90,7 @@ def pooled(model, transform):
     return features(torch.stack([*map(transform, IMAGES)]))["avgpool"].flatten(1)
 
 
+@pytest.mark.slow
 def test_torchvision_by_the_name_of_its_weights(resnet, tmp_path, monkeypatch):
     weights = torchvision.models.ResNet50_Weights.IMAGENET1K_V2
     # Random weights lie where torchvision would keep its download.

@@ -86,6 +86,7 @@ def test_sentence_transformers(checkpoints):
     assert_close(extract("sbert", "textual", checkpoint=checkpoints["sbert"]), expected)
 
 
+@pytest.mark.slow
 def test_real_weights_from_the_hub():
     from sentence_transformers import SentenceTransformer
 

@@ -16,6 +16,8 @@ from pipeline.messages.errors import UserError
 from pipeline.store.files import write_text
 from tests.projects import Project, serve_amazon, write_shop
 
+pytestmark = pytest.mark.slow
+
 NO_CONTENT = {"visual": "none", "textual": "none"}
 
 

@@ -47,7 +47,8 @@ def test_later_models_keep_their_lists_through_an_update_and_a_new_file(file, tm
     rows, items = make.shop()
     model.update(rows, items[items["item_id"].isin(model.shelf.ids)]).save(tmp_path / "m")
     updated = api.load(tmp_path / "m")
-    lists_like(updated, expected)
+    # A stranger's list is counted anew from the dated rows.
+    lists_like(updated, expected[expected["user_id"] != "stranger"])
     assert updated.log["timestamp"].notna().all()
     assert len(updated.recommend("u1", where={"colour": "red"}))
 
@@ -99,6 +100,7 @@ def old_project(tmp_path, own_cache):
     return project
 
 
+@pytest.mark.slow
 def test_a_project_runs_after_its_upgrade_and_keeps_its_cache(old_project, monkeypatch, capsys):
     metrics, vectors = old_project.json("metrics.json"), old_project.vectors()
     monkeypatch.chdir(old_project.folder)
@@ -116,6 +118,7 @@ def test_a_project_runs_after_its_upgrade_and_keeps_its_cache(old_project, monke
         assert found == pytest.approx(metrics[name], abs=2 if name == "smooth" else 1e-4)
 
 
+@pytest.mark.slow
 def test_todays_code_gives_the_cached_vectors(old_project, monkeypatch, own_cache):
     """If they are meant to differ, change the cache's version in extractors/extraction.py."""
     shutil.rmtree(own_cache)

@@ -81,6 +81,7 @@ def test_update_takes_new_rows_and_users(shop, name):
     model = api.fit(shop[0], name, **QUICK)
     liked = model.recommend("u1", 2)["item_id"].tolist()
     rows = pd.DataFrame({"user_id": ["u1", "u1", "new", "new"], "item_id": [*liked, "006", "002"]})
+    rows["timestamp"] = 10**9 + rows.index
     updated = model.update(rows).update(rows)
     assert updated.history.nnz == model.history.nnz + 4
     assert not set(updated.recommend("u1")["item_id"]) & set(liked)
@@ -133,6 +134,7 @@ def test_an_old_file_filters_by_id_and_refuses_the_rest_in_words():
         model.recommend(user, where={"brand": "a"})
 
 
+@pytest.mark.slow
 def test_the_update_command_encodes_only_what_is_new(tmp_path, monkeypatch, checkpoints):
     dataset = write_shop(tmp_path / "shop")
     tiny = {name: {"checkpoint": checkpoints[name]} for name in ("resnet50", "sbert")}

@@ -9,8 +9,9 @@ from tests.projects import write_kinds, write_shop
 from tests.walks import walk_the_shop
 from tests.wheels import Installed, Wheel
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 def test_install_run_upgrade_push_and_pull(tmp_path, checkpoints):
     wheel = Wheel(tmp_path)
     walk_the_shop(wheel.project("my-shop"), checkpoints)

@@ -48,6 +48,7 @@ def eventful(random):
 
 
 @pytest.mark.parametrize(("seed", "name"), [*enumerate(["itemknn", "blend", "bprmf", "buy_again"])])
+@pytest.mark.slow
 def test_random_partial_exports_give_the_lists_of_one_whole_export(seed, name):
     random = np.random.default_rng(seed)
     log = eventful(random)
@@ -171,7 +172,7 @@ def test_a_cancelled_guests_order_goes():
     assert model.recommend("c1", 1)["item_id"].item() == "p60"
     cancelled = log.assign(Status=np.where(log["Customer"] == "guest", "cancelled", "paid"))
     for export in (cancelled, cancelled.tail(300)):
-        assert agreement(model.update(export), model.update(LOG.assign(Status="paid"))) == 1
+        assert agreement(model.update(export), fitted(model="trending")) == 1
 
 
 def test_an_excluded_item_goes_at_the_next_update(shop, model):

@@ -30,6 +30,7 @@ def is_gone(pid):
     ("lifetime", "seconds", "memory", "exceeded"),
     [(99, 3, 9e9, "time limit"), (99, 60, 4e8, "memory limit"), (3, 60, 9e9, None)],
 )
+@pytest.mark.slow
 def test_limits_cover_children_and_none_outlives_the_run(
     tmp_path, lifetime, seconds, memory, exceeded
 ):
@@ -48,6 +49,7 @@ run(splits_of(planted())[0], "flaml", RatingOptions(budget_seconds=90))
 """
 
 
+@pytest.mark.slow
 def test_a_killed_pipeline_leaves_no_search_running():
     def searches():
         children = (x.as_dict(["cmdline", "num_threads", "pid"]) for x in driver.children())

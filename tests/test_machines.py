@@ -89,6 +89,7 @@ assert os.wait()[1] == 0
 
 
 @pytest.mark.parametrize("layer", ["omp", "workqueue"])
+@pytest.mark.slow
 def test_a_model_serves_threads_and_a_forked_child(rows, tmp_path, layer):
     api.fit(rows, "itemknn").save(tmp_path / "model")
     variables = {"NUMBA_THREADING_LAYER": layer, "NUMBA_NUM_THREADS": "2", "OMP_NUM_THREADS": "2"}

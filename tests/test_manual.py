@@ -11,6 +11,8 @@ from tests.projects import REPOSITORY, write_shop
 from tests.walks import walk
 from tests.wheels import Wheel
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_reference_is_up_to_date():
     """If it is not, run: python -m docs.generate"""
@@ -34,7 +36,6 @@ def test_every_link_leads_somewhere():
                 assert anchor in anchors, (page, file, anchor)
 
 
-@pytest.mark.slow
 def test_the_researchers_walk_from_a_wheel(tmp_path, checkpoints):
     project = Wheel(tmp_path).project(
         "my-study",

@@ -42,6 +42,7 @@ def leaks(folder, customers):
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.slow
 def test_no_file_of_the_report_names_a_customer(tmp_path, monkeypatch, capsys, spelling):
     project, customers = project_with_tills(tmp_path, spelling)
     project.run_stages(monkeypatch)
@@ -68,6 +69,7 @@ def test_no_file_of_the_report_names_a_customer(tmp_path, monkeypatch, capsys, s
     assert pd.read_csv("report/tables/filters.csv")["step"][1].endswith("*, Guest)")
 
 
+@pytest.mark.slow
 def test_a_sweep_names_no_customer_in_its_page_or_its_logs(tmp_path, monkeypatch):
     project, customers = project_with_tills(tmp_path, "KD77x{}")
     project.set(ratings={"algorithms": []})

@@ -72,6 +72,7 @@ def test_sounds_that_cannot_be_used_name_their_cause(monkeypatch):
             list(sounds.windows(content))
 
 
+@pytest.mark.slow
 def test_a_folder_of_sounds_through_a_real_whisper(tmp_path, monkeypatch):
     require_hub("openai/whisper-tiny")
     dataset = write_shop(tmp_path / "shop", 60, 16)
@@ -175,6 +176,7 @@ def test_mistakes_in_modalities(given, message):
         parse_params(given)
 
 
+@pytest.mark.slow
 def test_only_the_fifth_modality_holds_the_answer(tmp_path, monkeypatch, capsys):
     dataset = write_shop(tmp_path / "shop", 200, 160)
     notes = [f"kind{i % 4} number{i}" for i in range(160)]
@@ -208,6 +210,7 @@ def test_only_the_fifth_modality_holds_the_answer(tmp_path, monkeypatch, capsys)
         preview()
 
 
+@pytest.mark.slow
 def test_every_content_model_runs_on_last_fms_three_feature_sets(shared, tmp_path, monkeypatch):
     folder = shared / "lastfm"
     files = {"textual": "minilm", "audio": "vggish", "voice": "whisper"}

@@ -59,6 +59,7 @@ def ndcg(model, test):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
 def test_the_stated_score_is_that_of_a_refit_on_the_tables_as_they_stood(
     seed, tmp_path, monkeypatch
 ):
@@ -90,6 +91,7 @@ def test_the_stated_score_is_that_of_a_refit_on_the_tables_as_they_stood(
     assert ndcg(shop.model(), test) == pytest.approx(option["test"], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_product_is_known_from_its_listing_or_its_first_event(tmp_path, monkeypatch):
     log = orders(2000, users=100)
     products = pd.DataFrame({"SKU": [*log["SKU"].unique(), "early", "late", "undated"]})
@@ -136,6 +138,7 @@ def test_the_order_of_a_days_rows_changes_nothing(method):
         assert api.evaluate(model, parts["test"])["ndcg@20"] < 9
 
 
+@pytest.mark.slow
 def test_python_fits_what_the_pipeline_fits(tmp_path, monkeypatch):
     log = orders()
     shop = Shop(tmp_path, monkeypatch, log, models=["blend"])
@@ -147,6 +150,7 @@ def test_python_fits_what_the_pipeline_fits(tmp_path, monkeypatch):
     assert agreement(shop.model(), same_choices) == 1
 
 
+@pytest.mark.slow
 def test_a_refit_keeps_the_saved_model_and_needs_no_run(tmp_path, monkeypatch):
     shop = Shop(tmp_path, monkeypatch, orders(), models=["itemknn", "blend"])
     shop.repro()
@@ -170,6 +174,7 @@ def test_a_refit_keeps_the_saved_model_and_needs_no_run(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("words", [[], ["--model", "pop"]])
+@pytest.mark.slow
 def test_a_refit_refuses_a_cut_off_export(words, tmp_path, monkeypatch):
     log = orders()
     shop = Shop(tmp_path, monkeypatch, log.head(3000))
@@ -184,6 +189,7 @@ def test_a_refit_refuses_a_cut_off_export(words, tmp_path, monkeypatch):
     assert agreement(grown, shop.model()) == 1
 
 
+@pytest.mark.slow
 def test_the_answers_command_replaces_another_shops_model(tmp_path, monkeypatch):
     shop = Shop(tmp_path, monkeypatch, orders(1000, users=50))
     api.fit(orders(1000, seed=1), "pop").save(shop.folder / "model.safetensors")
@@ -192,6 +198,7 @@ def test_the_answers_command_replaces_another_shops_model(tmp_path, monkeypatch)
     assert shop.model().name == "itemknn"
 
 
+@pytest.mark.slow
 def test_a_refit_encodes_nothing_for_a_model_without_content(tmp_path, monkeypatch):
     log = orders(1000, users=50).assign(Description=lambda x: "a fine thing " + x["SKU"])
     params = {"models": ["itemknn"], "extractor": {"textual": "tfidf"}}
@@ -208,6 +215,7 @@ def test_a_file_cannot_make_a_refit_import_code(tmp_path, monkeypatch):
         shop.receval("refit")
 
 
+@pytest.mark.slow
 def test_a_guests_row_reruns_its_stages(tmp_path, monkeypatch):
     log = orders()
     log.loc[3000::4, "Customer"] = "guest"
@@ -245,6 +253,7 @@ def test_every_user_keeps_a_training_row():
     assert parts["train"]["user_id"].nunique() == 300
 
 
+@pytest.mark.slow
 def test_a_published_split_without_validation_keeps_its_test_rows(tmp_path, monkeypatch):
     rows = [(f"u{u}", f"i{(u + n) % 30}", n) for u in range(40) for n in range(10)]
     log = pd.DataFrame(rows, columns=["user_id", "item_id", "split"])

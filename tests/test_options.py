@@ -21,6 +21,8 @@ from pipeline.report.study import Study
 from pipeline.training.stopwatch import stopwatch
 from tests.projects import Project
 
+pytestmark = pytest.mark.slow
+
 USERS, ITEMS, KINDS, DAYS, SHELF_LIFE = 300, 400, 10, 200, 30
 
 

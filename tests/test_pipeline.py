@@ -7,6 +7,8 @@ import pytest
 from pipeline.datasets.sources import demo
 from tests.projects import Project, serve_amazon, write_shop
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def tiny(checkpoints):

@@ -101,6 +101,7 @@ def installed(tmp_path, monkeypatch):
         sys.modules.pop(name, None)
 
 
+@pytest.mark.slow
 def test_an_installed_package_brings_all_three(tmp_path, monkeypatch, installed):
     write_shop(tmp_path / "shop")
     project = Project(
@@ -139,6 +140,7 @@ def test_the_documented_extractor_runs(tmp_path, monkeypatch):
     assert "colours" in listings.extractors({})
 
 
+@pytest.mark.slow
 def test_an_own_scorer_is_saved_and_a_file_cannot_name_code(tmp_path, monkeypatch):
     project = Project(
         tmp_path / "p",

@@ -25,6 +25,8 @@ import numba, torch
 from tests import planted
 from tests.test_contract import fitted, lists
 
+pytestmark = pytest.mark.slow
+
 data = planted.as_data(planted.groups()[0])
 for name in planted.MODELS:
     found = set()

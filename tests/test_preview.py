@@ -12,6 +12,7 @@ from pipeline.messages.errors import UserError
 from tests.projects import REPOSITORY, Project, write_shop
 
 
+@pytest.mark.slow
 def test_check_says_what_a_run_then_does(tmp_path, monkeypatch, capsys, checkpoints):
     project = Project(tmp_path / "p")
     shop = project.folder / "shop"
@@ -43,6 +44,7 @@ def test_check_says_what_a_run_then_does(tmp_path, monkeypatch, capsys, checkpoi
     assert "Thing" in (project.folder / "report/index.html").read_text()
 
 
+@pytest.mark.slow
 def test_shopifys_exports_go_from_init_to_a_report(tmp_path, monkeypatch, checkpoints):
     (project := Project(tmp_path / "p")).set(training={"epochs": 2})
     write_shop(shop := project.folder / "shop")

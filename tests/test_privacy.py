@@ -50,6 +50,7 @@ def texts(value):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_an_erased_customer_is_in_no_saved_file_route_export_or_report(seed, tmp_path, monkeypatch):
     random = np.random.default_rng(seed)
     log = one_off_goods(random) if seed % 2 else with_buyers(orders(900, users=60, seed=seed))

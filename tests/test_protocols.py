@@ -115,6 +115,7 @@ def test_pca_keeps_the_distances_of_low_rank_features_and_the_random_state():
     torch.testing.assert_close(torch.pdist(reduced), torch.pdist(x), atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_every_model_runs_on_fused_towers(tmp_path, monkeypatch, checkpoints):
     project = Project(
         tmp_path / "p",

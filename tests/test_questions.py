@@ -202,6 +202,7 @@ def test_a_failed_reload_is_tried_again(shop, tmp_path, monkeypatch):
     assert watched.fault is None and watched.loaded.version != first
 
 
+@pytest.mark.slow
 def test_the_server_needs_no_cache_and_a_stalled_client_does_not_hold_it(tmp_path):
     fitted(*timed_shop(), "pop").save(tmp_path / "model")
     script = (

@@ -64,6 +64,7 @@ def encoded(name):
     return len(Path(f"{name}.log").read_text().splitlines())
 
 
+@pytest.mark.slow
 def test_the_quick_one_of_the_best_wins_and_only_it_encodes_everything(shop, monkeypatch, capsys):
     shop.set(extractor={"textual": ["blind", "slow", "sharp", "blurred"]})
     shop.run_stages(monkeypatch)
@@ -89,6 +90,7 @@ def test_the_quick_one_of_the_best_wins_and_only_it_encodes_everything(shop, mon
     assert shop.json("data/races.json") == record and encoded("slow") == 400
 
 
+@pytest.mark.slow
 def test_if_none_beats_noise_nothing_more_is_encoded(shop, monkeypatch):
     shop.set(extractor={"textual": ["blind", "deaf"]})
     shop.run_stages(monkeypatch)
@@ -97,6 +99,7 @@ def test_if_none_beats_noise_nothing_more_is_encoded(shop, monkeypatch):
     assert "No encoder was tried" not in Path("report/index.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_second_modality_is_judged_beside_the_first(shop, monkeypatch):
     shop.set(
         modalities={"label": {"kind": "text"}},
@@ -108,6 +111,7 @@ def test_a_second_modality_is_judged_beside_the_first(shop, monkeypatch):
     assert "adds nothing" in shop.json("data/races.json")["label"]["slow"]["outcome"]
 
 
+@pytest.mark.slow
 def test_a_second_modality_stays_if_only_new_items_need_it(shop, monkeypatch):
     shop.set(
         modalities={"label": {"kind": "text"}},
@@ -118,6 +122,7 @@ def test_a_second_modality_stays_if_only_new_items_need_it(shop, monkeypatch):
     assert shop.json("data/race/label.json") == {"winner": "sharp"}
 
 
+@pytest.mark.slow
 def test_a_missing_encoder_leaves_auto_and_stops_a_written_list(
     shop, monkeypatch, tmp_path, capsys
 ):

@@ -48,6 +48,7 @@ def test_a_quarter_is_held_out_and_its_ratings_reach_no_algorithm():
     assert all(np.array_equal(x, other.arrays[name]) for name, x in split.arrays.items())
 
 
+@pytest.mark.slow
 def test_a_temporal_split_holds_out_the_latest_and_auto_foretells_it(monkeypatch):
     monkeypatch.setattr(boosting, "MOST_TRIALS", 2)
     rows = planted()
@@ -122,6 +123,7 @@ def test_the_mean_s_errors_are_exact():
 @pytest.mark.parametrize(
     "name", ["surprise_knn_baseline", "sklearn_bagging", "xgboost", "flaml", "auto"]
 )
+@pytest.mark.slow
 def test_adapters_learn(name):
     [split] = splits_of(planted())
     outcome = run(split, name, RatingOptions(budget_seconds=3))
@@ -129,6 +131,7 @@ def test_adapters_learn(name):
     assert outcome.rmse < 0.95 * split.answers.std()
 
 
+@pytest.mark.slow
 def test_auto_finds_the_planted_structure_and_comes_near_the_noise(monkeypatch):
     """Counts bound the work here, so the machine's speed plays no part."""
     monkeypatch.setattr(auto, "_MOST_FOLDS", 4)
@@ -245,6 +248,7 @@ def test_interpreters_are_checked(tmp_path):
         RatingOptions(algorithms=["svd"])
 
 
+@pytest.mark.slow
 def test_dvc_repro_ratings(tmp_path):
     shop = write_shop(tmp_path / "shop")
     rows = planted(rows=400)

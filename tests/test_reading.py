@@ -98,7 +98,7 @@ def test_guests_are_rows_without_a_user_and_the_accounts_add_up(tmp_path, monkey
     )
     dataset = {"name": "local", "interactions": str(file)}
     notes = Prepared(local.load(SourceOptions(**dataset))).notes
-    assert "dataset.exclude_items: ['POST']" in warnings(notes)
+    assert "postage or fees: 'Postage'" in "".join(notes)
     read = local.load(SourceOptions(**dataset, exclude_items="POST"))
     found = Prepared(read)
     assert read.is_one_table and found.items["title"].tolist() == [*TITLES, "Rare thing"]
@@ -124,9 +124,12 @@ def test_a_later_export_is_read_as_the_first_was(tmp_path):
     file.write_text(f"{header}\n01/04/2024,view,m,v0,p1\n")
     expected = [["v0", "p1", pd.Timestamp("2024-04-01").timestamp(), "view", False]]
     assert local.load(source_options(reading, source)).customers.to_numpy().tolist() == expected
-    assert read_tables(reading, pd.read_csv(file), None).customers.to_numpy().tolist() == expected
+    assert (
+        read_tables(reading, pd.read_csv(file), None, 24).customers.to_numpy().tolist() == expected
+    )
     file.write_text("customer,sku\nc,p1\n")
-    assert len(local.load(source_options(reading, source)).customers) == 1
+    with pytest.raises(UserError, match="no column user_pseudo_id, which the model read as"):
+        local.load(source_options(reading, source))
 
 
 def test_a_foreign_shop_is_read_by_its_content(tmp_path):
@@ -241,11 +244,13 @@ def test_a_wide_table_gives_its_titles_to_the_catalogue():
         )
 
 
+@pytest.mark.slow
 def test_online_retail(shared):
     file = shared / "shops" / "online-retail.csv.xz"
     read = local.load(SourceOptions(name="local", interactions=str(file)))
-    assert (len(read.customers), read.standing["user_id"].isna().sum()) == (397_924, 133_361)
-    assert read.products.set_index("item_id")["title"]["POST"] == "POSTAGE"
+    assert (len(read.customers), read.standing["user_id"].isna().sum()) == (396_281, 132_581)
+    assert {"POST", "DOT", "C2", "BANK CHARGES", "M"} < set(read.account.barred_items)
+    assert read.products.set_index("item_id")["title"]["PADS"] == "PADS TO MATCH ALL CUSHIONS"
 
 
 def test_variants_join_their_product_in_a_wide_table_too(tmp_path):

@@ -48,6 +48,7 @@ def runs(tmp_path_factory):
     return found
 
 
+@pytest.mark.slow
 def test_a_study_pairs_each_extractor_with_its_control(runs):
     study = Study(runs)
     assert [entry.model for entry in study.options].count("pop") == 1

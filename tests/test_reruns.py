@@ -40,6 +40,8 @@ class Boosted(DirectModel):
 LOUDNESS = """
 from pipeline.extractors.base import Extractor
 
+pytestmark = pytest.mark.slow
+
 
 class Loudness(Extractor):
     kinds = ("audio",)

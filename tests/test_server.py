@@ -54,6 +54,7 @@ def ids(response):
     return [item["item_id"] for item in response.raise_for_status().json()["items"]]
 
 
+@pytest.mark.slow
 def test_the_routes_answer_as_the_model_does(served):
     client, model = served.client, served.model
     filters = {"where": {"shelf": ["low"]}, "exclude": ["004"], "k": 3}
@@ -133,6 +134,7 @@ def test_tokens_and_hosts_with_a_file_of_the_first_release(served):
 
 
 @pytest.mark.parametrize("width", [1280, 390])
+@pytest.mark.slow
 def test_the_explorer(served, browser, width):
     page, requests = browser.new_page(viewport={"width": width, "height": 800}), []
     page.on("request", lambda request: requests.append(request.url))

@@ -18,6 +18,7 @@ from pipeline.store.tables import read_table, write_csv
 
 
 @given(st.lists(st.text(), min_size=2, unique=True), st.integers(1, 9), st.integers(1, 4))
+@pytest.mark.slow
 def test_features_come_back_by_id(tmp_path, ids, width, chunk):
     vectors = np.random.default_rng(0).random((len(ids), width), np.float32)
     chunks = [([ids[i] for i in rows], vectors[rows]) for rows in chunked(range(len(ids)), chunk)]

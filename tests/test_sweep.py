@@ -13,6 +13,8 @@ from pipeline.cli import app
 from pipeline.messages.errors import UserError
 from tests.projects import Project, write_kinds, write_shop
 
+pytestmark = pytest.mark.slow
+
 SWEEP = [
     "receval",
     "sweep",

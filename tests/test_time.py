@@ -89,6 +89,7 @@ def shop(tmp_path):
     return project
 
 
+@pytest.mark.slow
 def test_nothing_after_a_windows_start_changes_its_lists(shop, monkeypatch):
     models = ["pop", "ease", "bprmf", "freedom", "sasrec", "blend"]
     shop.set(models=models, split={"method": "temporal", "windows": 3, "test_share": 0.3})

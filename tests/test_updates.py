@@ -83,6 +83,7 @@ def receval(*words):
 
 @pytest.mark.parametrize("repeats", [False, True])
 @pytest.mark.parametrize("name", KINDS)
+@pytest.mark.slow
 def test_unchanged_tables_change_nothing_and_daily_updates_equal_one(name, repeats, tmp_path):
     rows, items = timed_shop(KINDS.index(name))
     day = rows["timestamp"] // DAY
@@ -169,6 +170,7 @@ def test_only_what_is_on_sale_is_listed_and_the_rest_counts_in_histories(columns
         model.update(rows, items[:10])
 
 
+@pytest.mark.slow
 def test_a_changed_text_and_a_changed_photo_are_encoded_again(tmp_path, checkpoints, monkeypatch):
     dataset = write_shop(tmp_path)
     monkeypatch.chdir(tmp_path)
@@ -259,6 +261,7 @@ def test_an_encoder_keeps_its_device_and_says_how_to_allow_its_code(
     assert len(api.load(tmp_path / "model").search("mug", 3)) == 3
 
 
+@pytest.mark.slow
 def test_texts_beyond_the_headers_limit_save_and_open(tmp_path):
     model = fitted(*timed_shop())
     ids = [f"p{n}" for n in range(1_000_000)]
@@ -267,6 +270,7 @@ def test_texts_beyond_the_headers_limit_save_and_open(tmp_path):
     assert api.load(tmp_path / "model").shelf.table.equals(table)
 
 
+@pytest.mark.slow
 def test_loading_survives_a_file_that_is_copied_over(tmp_path):
     fitted(*timed_shop(), "ease").save(tmp_path / "whole")
     script = """
@@ -398,6 +402,7 @@ def project(tmp_path, monkeypatch):
     return shop
 
 
+@pytest.mark.slow
 def test_the_api_the_stages_and_the_commands_agree(project, monkeypatch):
     receval("refit")
     saved = api.load("model.safetensors")
@@ -427,6 +432,7 @@ def test_the_api_the_stages_and_the_commands_agree(project, monkeypatch):
     assert receval("update").startswith("Added 0 rows, 0 users and 0 items.")
 
 
+@pytest.mark.slow
 def test_a_cut_off_export_stops_both_commands(project):
     receval("refit")
     before = Path("model.safetensors").read_bytes()
@@ -439,6 +445,7 @@ def test_a_cut_off_export_stops_both_commands(project):
     assert "Erased users, who have no row left" in receval("update", "--yes")
 
 
+@pytest.mark.slow
 def test_an_update_waits_for_a_refit_and_then_works_on_its_result(project):
     receval("refit")
     file = Path("model.safetensors")

@@ -157,6 +157,7 @@ def test_files_that_only_an_earlier_release_had_are_dropped(project):
     assert read(STAGES) == expected
 
 
+@pytest.mark.slow
 def test_a_project_of_the_first_release_runs_after_an_upgrade(tmp_path, monkeypatch, own_cache):
     with tarfile.open(FIRST_RELEASE) as archive:
         archive.extractall(tmp_path, filter="data")

@@ -24,6 +24,7 @@ class Telling(Source):
 """
 
 
+@pytest.mark.slow
 def test_stages_share_a_helper_and_nothing_else(tmp_path, monkeypatch):
     project = Project(tmp_path / "p", dataset={"name": "telling"})
     (file := project.folder / "custom_sources/telling.py").parent.mkdir()

@@ -10,6 +10,7 @@ FEW_UNDATED = 0.1
 _NEARLY_ALL = 0.95
 # Strays are so few, and lie beyond a silence that is this long and far longer than the others.
 _STRAY_SHARE = 0.01
+_STRAY_MOMENTS = 100
 _SILENCE = 14 * 86_400
 _SILENCE_FACTOR = 3
 
@@ -33,7 +34,10 @@ def _last_before_strays(ordered: np.ndarray) -> float:
     if not len(usual):
         return float(ordered[-1])
     breaks = np.flatnonzero(silences[start:] > max(_SILENCE, _SILENCE_FACTOR * usual.max()))
-    return float(ordered[start + breaks[0]] if len(breaks) else ordered[-1])
+    for last in start + breaks:
+        if np.count_nonzero(silences[last:]) <= _STRAY_MOMENTS:
+            return float(ordered[last])
+    return float(ordered[-1])
 
 
 def stray_notice(times: np.ndarray) -> list[str]:

@@ -30,7 +30,7 @@ def read_tables(reading: Mapping[str, Any], interactions: Any, items: Any, rows:
     """
     options = _for_tables(reading, interactions=interactions, items=items)
     log = as_frame(interactions, "interactions")
-    if set(log.columns) <= {*INTERACTIONS.roles, "is_goal"} and len(log) < PARTIAL * rows:
+    if all(map(_is_usual, log.columns)) and len(log) < PARTIAL * rows:
         options = _with_earlier(options, columns={})
     if items is not None and set(as_frame(items, "items").columns) <= set(ITEMS.roles):
         options = _with_earlier(options, items_columns={})
@@ -47,6 +47,11 @@ def read_products(reading: Mapping[str, Any], items: Any) -> Any:
     present = {str(x) for x in as_frame(items, "items").columns} if items is not None else set()
     earlier = {r: x for r, x in options.settled.items_columns.items() if present.issuperset(x)}
     return read_items(items, _with_earlier(options, items_columns=earlier))
+
+
+def _is_usual(column: object) -> bool:
+    names = [str(column)]
+    return names == ["is_goal"] or any(INTERACTIONS.ranks(x, names) for x in INTERACTIONS.roles)
 
 
 def _with_earlier(options: SourceOptions, **changes: Any) -> SourceOptions:

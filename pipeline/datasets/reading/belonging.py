@@ -6,6 +6,7 @@ import pandas as pd
 
 from pipeline.datasets.columns import ITEMS, plain_name, words
 from pipeline.datasets.reading.lines import is_products_name
+from pipeline.datasets.reading.variants import GROUP
 
 _AGREEMENT = 0.7
 # So many items must have had two buyers, or in a small shop a quarter of them.
@@ -18,7 +19,7 @@ def has_products_role(column: str) -> bool:
     """By its name alone."""
     name = plain_name(words(column.rpartition(".")[2]))
     bare = re.sub("^(lineitem|product|item|article)", "", name)
-    if is_products_name(column) or re.fullmatch(r"parent(id|sku|code)?", bare):
+    if is_products_name(column) or re.fullmatch(GROUP, name):
         return True
     roles = ("title", "description", "image", "audio")
     return name not in _VAGUE and any(ITEMS.ranks(role, [bare]) for role in roles)

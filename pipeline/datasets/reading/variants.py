@@ -12,7 +12,7 @@ from pipeline.datasets.reading.table import Table
 
 _SHOPIFY = ("Variant SKU", "Option1 Value", "Image Src", "Product image URL")
 _PARENT = r"(post|product)?(parent|master)(product|item)?(id|sku|code)?|variantof"
-_GROUP = rf"(item|variant|variation)group(id|code)|variantgroup|{_PARENT}"
+GROUP = rf"(item|variant|variation)group(id|code)|variantgroup|{_PARENT}"
 _RELATED = r"upsell|crosssell|related|similar|accessor|bundle|grouped|replace|successor"
 # Magento lists a product's variants as sku=A,size=S|sku=B,size=M.
 _LISTED = r"(?:^|\|)sku=([^,|]+)"
@@ -39,9 +39,9 @@ def find_variants(table: Table, keys: list[int], titles: pd.Series | None) -> Va
         handles = table.cells[handle]
         return Variants(handle, own.groupby(handles).transform("first"), handles)
     names = {place: plain_name(table.header[place]) for place in table.free()}
-    names = {n: x for n, x in names.items() if n not in keys or re.fullmatch(_GROUP, x)}
+    names = {n: x for n, x in names.items() if n not in keys or re.fullmatch(GROUP, x)}
     keys = [place for place in keys if place not in names]
-    for place in sorted(names, key=lambda place: not re.fullmatch(_GROUP, names[place])):
+    for place in sorted(names, key=lambda place: not re.fullmatch(GROUP, names[place])):
         if re.search(_RELATED, names[place]) or not table.filled(place):
             continue
         cells = canonical(table.cells[place])
@@ -51,7 +51,7 @@ def find_variants(table: Table, keys: list[int], titles: pd.Series | None) -> Va
                 place, _of_lists(cells, table.cells[table.place("SKU") or keys[0]], own)
             )
         parents = _of_parents(cells, table, keys, own)
-        is_named = bool(re.fullmatch(_GROUP, names[place]))
+        is_named = bool(re.fullmatch(GROUP, names[place]))
         if is_named:
             firsts = own.groupby(cells).transform("first")
             owners = parents.fillna(firsts).fillna(own).astype(int)
