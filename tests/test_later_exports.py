@@ -175,6 +175,12 @@ def test_a_cancelled_guests_order_goes():
         assert agreement(model.update(export), fitted(model="trending")) == 1
 
 
+def test_a_nights_export_may_hold_only_a_return(model):
+    last = LOG.tail(1)
+    updated = model.update(last.assign(Quantity="-1", Date=LAST_DAY))
+    assert rows_of(updated) == rows_of(updated.update(last)) == rows_of(fitted(LOG[:-1]))
+
+
 def test_an_excluded_item_goes_at_the_next_update(shop, model):
     first = model.recommend("c1", 1)["item_id"].item()
     shop.set(dataset={"exclude_items": [first]})

@@ -34,6 +34,9 @@ def turning_shop(random, users=80, items=90):
     log = pd.DataFrame(rows, columns=["user_id", "item_id", "timestamp"])
     log["quantity"] = random.choice([1, -1], len(log), p=[0.97, 0.03])
     log["event"] = random.choice(["purchase", "view"], len(log), p=[0.8, 0.2])
+    returns = log.sample(frac=0.1, random_state=random).assign(quantity=-1, event="purchase")
+    returns["timestamp"] += DAY * random.integers(30, size=len(returns))
+    log = pd.concat([log, returns], ignore_index=True)
     log["timestamp"] = log["timestamp"].astype("Int64").mask(log.index == 5)
     return log, products
 

@@ -9,7 +9,7 @@ from pipeline.datasets import values
 from pipeline.datasets.accounts import Account, large_loss, nothing_left
 from pipeline.datasets.ids import canonical_id, checked_ids, guest_ids, is_nothing, is_total
 from pipeline.datasets.masking import guests_step
-from pipeline.datasets.options import SourceOptions
+from pipeline.datasets.options import LaterSourceOptions, SourceOptions
 from pipeline.datasets.reading.identifying import item_column, user_column
 from pipeline.datasets.reading.kinds import find_kinds, judge_kinds
 from pipeline.datasets.reading.lines import by_name, order_numbers, over_orders
@@ -89,7 +89,11 @@ def read_orders(
     faults[_EXCLUDED] = cells["item_id"].isin(excluded) | written.isin(excluded)
     is_valid = is_record & ~_any(faults)
     is_kept = is_valid & is_named
-    removed = _removed(table, cells, steps | faults, account)
+    # One night's export may hold nothing but guests, returns or cancellations.
+    is_later = isinstance(options, LaterSourceOptions) and is_record.any()
+    removed = _removed(table, cells, steps | faults, account, may_leave_none=is_later)
+    if not is_kept.any():
+        is_kept = is_record
 
     cells = _typed(table, cells, [is_record, is_named, is_kept], options, account)
     table.cells.forget(table.taken.get("timestamp", []))
@@ -169,7 +173,11 @@ def _faults(
 
 
 def _removed(
-    table: Table, cells: pd.DataFrame, steps: dict[str, pd.Series], account: Account
+    table: Table,
+    cells: pd.DataFrame,
+    steps: dict[str, pd.Series],
+    account: Account,
+    may_leave_none: bool,
 ) -> pd.DataFrame:
     """Each row goes at the first step that marks it."""
     is_left = pd.Series(True, cells.index)
@@ -182,7 +190,7 @@ def _removed(
             continue
         before = int(is_left.sum())
         remedy = _remedy(step, table)
-        if len(going) == before:
+        if len(going) == before and not may_leave_none:
             raise nothing_left(step, before, earlier, remedy, account.notes)
         account.notes += large_loss(step, len(going), before, remedy)
         is_no_id = (
