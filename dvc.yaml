@@ -147,7 +147,6 @@ stages:
       - data/split/validation.parquet
     outs:
       - data/probe.json
-    metrics:
       - gains.json:
           cache: false
 

@@ -8,7 +8,7 @@ dataset:
   items: null                # For local: a table with item_id, title, description, image, audio.
   columns: {}                # For local: other column names, as in {user_id: shopper}.
   min_interactions: null     # Users and items with fewer rows are dropped. Under auto, none are. Default: 5.
-  missing: null              # Items without picture or text: drop, or impute as auto does. Default: drop.
+  missing: null              # Items without picture or text: drop, impute as auto does, or neighbours. Default: drop.
   keep_repeats: null         # true lets an item be taken, and recommended, again. auto keeps frequent repeats. Default: false.
 
   # A key that is null has the protocol's value, or else its default.
@@ -45,6 +45,7 @@ extractor:
   attributes_file: null   # Like visual_file, for attributes.
   noise_width: 384        # How many values the control extractor noise gives.
   shuffle: none           # A control that deals real features to the wrong items: a modality, or all.
+  hide: {}                # As in {visual: 0.3}: a seeded share of the items loses that modality.
   race_items: 2000        # How many items an encoder encodes before it has won.
   precision: null         # float32, bfloat16, float16, int8, or auto for the quicker of the first two. Default: float32.
   batch_size: null        # By default 8 pictures or 1,536 tokens, and on a GPU 64 or 16,384.

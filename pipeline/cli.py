@@ -17,7 +17,7 @@ from typer.core import TyperGroup
 
 from pipeline.kernels.clocks import limit_spinning
 from pipeline.messages.errors import LargeRemovalError, UserError
-from pipeline.project.paths import SAVED
+from pipeline.project.paths import REPORT, SAVED
 
 JOBS = {
     "Set up a project": "init check",
@@ -129,7 +129,8 @@ def results() -> None:
     from pipeline.report.study import Study
 
     run = read_run()
-    print(f"{run.summary.as_text()}\n\n{answer(Study([run])).as_text()}")
+    parts = [run.summary.as_text(), answer(Study([run])).as_text()]
+    print("\n\n".join(reversed(parts) if run.summary.is_benchmark else parts))
 
 
 @app.command()
@@ -153,17 +154,24 @@ def compare(
     ] = "HEAD",
     b: Annotated[str, typer.Argument(help="The same.")] = "workspace",
     metric: Annotated[str | None, typer.Option(help="Default: what validation maximised.")] = None,
+    test: Annotated[
+        str, typer.Option(help="clustered, over users, items and seeds, or t-test, over users.")
+    ] = "clustered",
     as_json: AsJson = False,
 ) -> None:
     """Say whether one run or model is really better than another."""
     from pipeline.studies import compare
 
-    result = compare.compare(a, b, metric)
+    result = compare.compare(a, b, metric, test)
     print(json.dumps(result, indent=2) if as_json else compare.as_text(result))
 
 
 @app.command()
 def sweep(
+    study: Annotated[
+        Path | None,
+        typer.Argument(metavar="[FILE]", help="A study, such as studies/encoders.yaml."),
+    ] = None,
     datasets: Names = None,
     splits: Names = None,
     visual: Names = None,
@@ -181,8 +189,13 @@ def sweep(
         typer.Option("--set-param", "-S", metavar="KEY=VALUE", help="For every cell."),
     ] = None,
     preset: Annotated[str | None, typer.Option(help="paper: the paper's whole grid.")] = None,
-    out: Annotated[Path, typer.Option(help="The report's folder.")] = Path("report/sweep"),
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the cells.")] = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="The report's folder. Default: report/sweep, or the study's name."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only list the cells, and count their fits.")
+    ] = False,
     jobs: Annotated[
         int | None, typer.Option(min=1, help="Cells at once. Default: what cores and memory allow.")
     ] = None,
@@ -191,19 +204,27 @@ def sweep(
     from pipeline.studies import sweep
     from pipeline.studies.grid import Grid, names, setting
 
+    if study and preset:
+        raise UserError("Give a study's file or --preset, and not both.")
     grid = Grid.preset(preset) if preset else Grid()
-    grid.fixed |= map(setting, fixed or [])
+    if study:
+        grid = Grid.read(study)
     given = {"dataset.name": datasets, "split.method": splits}
     given |= {"extractor.visual": visual, "extractor.textual": textual}
     given |= {"extractor.audio": audio, "extractor.attributes": attributes}
     given |= {key: [values] for key, values in map(setting, vary or [])}
-    grid.vary({key: names(values) for key, values in given.items() if values})
+    varied = {key: names(values) for key, values in given.items() if names(values)}
+    changed = grid.with_flags(dict(map(setting, fixed or [])), varied)
     if controls:
-        sweep.add_controls(grid)
+        changed = sweep.with_controls(changed)
     if dry_run:
-        print(*(sweep.describe(grid.fixed | cell) for cell in grid.cells()), sep="\n")
-    else:
-        sweep.sweep(grid, out, jobs)
+        print(sweep.dry_run(changed))
+        return
+    folder = out or REPORT / (study.stem if study else "sweep")
+    # The file beside a study holds the results of that study, and of no variant of it.
+    is_as_written = study and changed == grid
+    results = study.with_suffix(".csv") if study and is_as_written else folder / "results.csv"
+    sweep.sweep(changed, folder, results, jobs)
 
 
 @app.command()
@@ -445,7 +466,14 @@ def stage(name: str, arguments: Annotated[list[str] | None, typer.Argument()] = 
     if name not in STAGES.split():
         raise UserError(f"Unknown stage {name!r}. dvc.yaml lists the stages.")
     show_log()
-    importlib.import_module(f"pipeline.project.stages.{name}").run(*arguments or [])
+    try:
+        importlib.import_module(f"pipeline.project.stages.{name}").run(*arguments or [])
+    except UserError as error:
+        from pipeline.project.staleness import stale_notice
+
+        if name in ("report", "ratings") or not (notice := stale_notice()):
+            raise
+        raise type(error)(f"{error}\n{notice}") from None
 
 
 def collect_garbage_rarely() -> None:

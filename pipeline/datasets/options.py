@@ -189,8 +189,8 @@ class FilterOptions(Settings):
     """Users and items with fewer rows are dropped. Under auto, none are."""
     min_rating: Annotated[float | None, FIT] = None
     """Rows that are rated lower are dropped. By default only those rated below 0."""
-    missing: Annotated[Literal["drop", "impute"], FIRST, OPEN, FIT] = "drop"
-    """Items without picture or text: drop, or impute as auto does."""
+    missing: Annotated[Literal["drop", "impute", "neighbours"], FIRST, OPEN, FIT] = "drop"
+    """Items without picture or text: drop, impute as auto does, or neighbours."""
     strip_html: Annotated[bool, OPEN, ENCODE, FIT] = True
     """Tags and entities in titles and text are resolved."""
     text_fields: Annotated[list[str] | None, ENCODE] = Field(None, min_length=1)

@@ -1,9 +1,8 @@
 """What an extractor adds, from options that differ in that modality alone."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
 from more_itertools import map_reduce
 
 from pipeline.evaluation.choice import Option
@@ -55,13 +54,7 @@ def gains(options: Sequence[Option]) -> list[Gain]:
     """On test, averaged over the other modalities' extractors."""
     found = []
     for key, own in sorted(map_reduce(matches(options), lambda match: match.key).items()):
-        estimate = difference(_average(x.without for x in own), _average(x.real for x in own))
+        without = Scores.average([x.without.test for x in own])
+        estimate = difference(without, Scores.average([x.real.test for x in own]))
         found.append(Gain._make([*key, estimate]))
     return found
-
-
-def _average(options: Iterable[Option]) -> Scores:
-    """Seed by seed, as far as all have seeds."""
-    scores = [option.test for option in options]
-    seeds = min(x.seeds for x in scores)
-    return scores[0]._replace(parts=np.mean([x.parts[:seeds] for x in scores], 0))

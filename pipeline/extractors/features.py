@@ -52,6 +52,12 @@ class Features:
         if self._extraction:
             self.record |= self._extraction.metadata
         self.failures: list[Failure] = []
+        self._shown = self.ids
+        if request.hide:
+            self._shown = _without_a_share(self.ids, request)
+            self.inputs = self.inputs[self.inputs["item_id"].isin(self._shown)]
+            self.contents = self.contents and (x for x in self.contents if x[0] in self._shown)
+            self.impute = True
 
     def __iter__(self) -> Iterator[Chunk]:
         request = self.request
@@ -83,9 +89,9 @@ class Features:
         request = self.request
         contents = self.contents
         if request.file:
-            return precomputed(user_path(request.file), self.ids, self.row_ids)
+            return precomputed(user_path(request.file), self._shown, self.row_ids)
         if self._extraction is None:
-            return noise(self.ids, request.modality, request.width or 1)
+            return noise(self._shown, request.modality, request.width or 1)
         if request.kind in ("text", "attributes"):
             contents = ((item, x.encode()) for item, x in self.inputs.itertuples(index=False))
         elif contents is None:
@@ -108,6 +114,12 @@ class Features:
         for finding in findings(checks, present + imputed):
             log.info(f"{name}: {finding}")
         self.record |= {"items": present, "imputed": imputed, "seconds": seconds, "checks": checks}
+
+
+def _without_a_share(ids: pd.Index, request: Request) -> pd.Index:
+    """The same items go for every encoder, and a larger share takes those of a smaller one."""
+    lots = pd.util.hash_array((f"{request.modality} " + ids).to_numpy(object))
+    return ids[np.argsort(np.argsort(lots)) >= round(request.hide * len(ids))]
 
 
 def _means_by_item(chunks: Iterable[Chunk]) -> Iterator[Chunk]:

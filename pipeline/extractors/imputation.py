@@ -1,4 +1,4 @@
-"""One rule for items without a vector, whatever the extractor: the mean of the others."""
+"""Items without a vector get the mean of the others, or of those that were taken with them."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from more_itertools import chunked
+from scipy import sparse
 
 from pipeline.store.features import CHUNK_ITEMS, Chunk, Matrix
 
@@ -35,3 +36,16 @@ def imputed_matrix(chunks: Iterable[Chunk], ids: pd.Index) -> Matrix:
     imputer = Imputer(ids)
     found, vectors = zip(*imputer.watch(chunks), *imputer.means(), strict=True)
     return np.concatenate(vectors)[pd.Index([x for some in found for x in some]).get_indexer(ids)]
+
+
+def with_neighbours_means(vectors: Matrix, lacks: np.ndarray, taken: sparse.csr_array) -> Matrix:
+    """`taken` is users x items. An item that was taken with no other keeps the row that it has."""
+    found = vectors.copy()
+    takers = taken.T.tocsr()
+    others = taken[:, ~lacks]
+    known = vectors[~lacks]
+    for items in map(np.array, chunked(np.flatnonzero(lacks), CHUNK_ITEMS)):
+        neighbours = (takers[items] @ others).sign()
+        counts = neighbours.sum(1)
+        found[items[counts > 0]] = (neighbours @ known)[counts > 0] / counts[counts > 0, None]
+    return found

@@ -23,6 +23,8 @@ class Request(Settings):
     """For `precomputed`."""
     width: int | None = None
     """For `noise`."""
+    hide: float = 0
+    """The share of the items that lose this modality."""
     is_query: bool = False
     """Whether the texts are words to search for, and not items."""
     reads_needs: bool = True

@@ -15,3 +15,7 @@ class LargeRemovalError(UserError):
 
 class BadFileError(Exception):
     """Why one item has no usable picture or sound."""
+
+
+class NoContentError(UserError):
+    """An encoder was named for a modality that no item has."""

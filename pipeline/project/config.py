@@ -49,6 +49,9 @@ _USUAL_EXTRACTORS = {
 _RESERVED = {"none", "all", "fused", "joint", "popularity", "spectral", "rank", "then"}
 _RESERVED |= {"ease", "ials", "ridge", "order", "forward", "backward", "recent", "last", "again"}
 
+# A given split is final, so only the user's own filters apply to it.
+_NO_FILTERS = {"min_interactions": 0, "missing": "impute", "drop_nan_substrings": False}
+
 Protocol = Literal["default", "auto", "paper", "mmrec"]
 
 
@@ -82,6 +85,8 @@ class ExtractorOptions(Settings):
     """How many values the control extractor noise gives."""
     shuffle: Annotated[str, FIT] = "none"
     """A control that deals real features to the wrong items: a modality, or all."""
+    hide: dict[str, Annotated[float, Field(ge=0, lt=1)]] = Field(default_factory=dict)
+    """As in {visual: 0.3}: a seeded share of the items loses that modality."""
     race_items: int = Field(2000, ge=10, le=8000)
     """How many items an encoder encodes before it has won."""
     precision: Annotated[Precision | Literal["auto"], OPEN, ENCODE] = "float32"
@@ -177,6 +182,9 @@ class Params(Settings):
                 raise ValueError(f"extractor.{name} must list different encoders, and not none")
             for chosen in field:
                 self._require_able(name, modality, chosen)
+        if unknown := self.extractor.hide.keys() - self.every_modality.keys():
+            valid = ", ".join(self.every_modality)
+            raise ValueError(f"extractor.hide: there is no modality {min(unknown)}. Valid: {valid}")
         if self.extractor.shuffle not in (choices := ["none", *self.every_modality, "all"]):
             raise ValueError(f"extractor.shuffle must be one of {', '.join(choices)}")
         return self
@@ -275,7 +283,10 @@ class Params(Settings):
     def request(self, modality: str, name: str | None = None) -> Request:
         options = self.extractor
         name = name or self.chosen(modality)
-        request = Request(modality=modality, kind=self.every_modality[modality].kind, name=name)
+        kind = self.every_modality[modality].kind
+        request = Request(
+            modality=modality, kind=kind, name=name, hide=options.hide.get(modality, 0)
+        )
         if not request.has_encoder:
             file = getattr(options, f"{modality}_file") if name == "precomputed" else None
             width = options.noise_width if name == "noise" else None
@@ -331,6 +342,9 @@ def parse_params(given: Mapping[str, Any]) -> Params:
     defaults: dict[str, Any] = {"extractors": BUILT_IN}
     if given.get("protocol") in ("paper", "mmrec"):
         defaults = merged(defaults, YAML(typ="safe").load(PROTOCOLS / f"{given['protocol']}.yaml"))
+    match given:
+        case {"split": {"method": "given"}}:
+            defaults = merged(defaults, {"dataset": _NO_FILTERS})
     params = Params.parse(merged(defaults, given))
     own_settings = given.get("model_settings") or {}
     own_spaces = (given.get("tuning") or {}).get("spaces") or {}

@@ -1,5 +1,6 @@
 """Make a DVC project from the installed package's template, and hold a project to its stages."""
 
+import importlib.metadata
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ FILES = {
     "dvc-gitignore": ".dvc/.gitignore",
     "data-readme": "data/README.md",
 }
+VERSION_FILE = "requirements-receval.txt"
+_PACKAGE = "multimodal-rec-eval"
 # A project starts with these, so that `dvc metrics diff` finds them in every commit.
 _METRICS = ("ratings.json", "gains.json")
 
@@ -29,7 +32,22 @@ _METRICS = ("ratings.json", "gains.json")
 def new_files() -> dict[str, str]:
     """The text of each file of a new project, by its name."""
     files = {name: (TEMPLATE / x).read_text(encoding="utf-8") for x, name in FILES.items()}
-    return files | {"params.yaml": new_params()}
+    return files | {"params.yaml": new_params(), VERSION_FILE: f"{_requirement()}\n"}
+
+
+def version_notice() -> str:
+    """If the project records another version of this package than the installed one."""
+    file = Path(VERSION_FILE)
+    if not file.exists() or (recorded := file.read_text("utf-8").strip()) == _requirement():
+        return ""
+    return (
+        f"Warning: {file} records {recorded}, and this is {_requirement()}, so scores may differ. "
+        "Install that version, or record this one: receval init --upgrade"
+    )
+
+
+def _requirement() -> str:
+    return f"{_PACKAGE}=={importlib.metadata.version(_PACKAGE)}"
 
 
 def create(folder: Path) -> None:

@@ -7,7 +7,7 @@ from ruamel.yaml import CommentedMap
 
 from pipeline.messages.errors import UserError
 from pipeline.project.retired import retired_settings
-from pipeline.project.scaffold import body_of, entry_path, new_files
+from pipeline.project.scaffold import VERSION_FILE, body_of, entry_path, new_files
 from pipeline.project.yaml_text import parsed, rewritten
 from pipeline.store.files import write_text
 
@@ -31,6 +31,7 @@ def upgrade(folder: Path) -> Upgrade:
     old = {x: (folder / x).read_text("utf-8") if (folder / x).exists() else "" for x in fresh}
     new = {name: old[name] or text for name, text in fresh.items()}
     new[".gitignore"] = _renewed_ignores(old[".gitignore"], fresh[".gitignore"])
+    new[VERSION_FILE] = fresh[VERSION_FILE]
     new["dvc.yaml"] = _renewed_stages(old["dvc.yaml"], fresh["dvc.yaml"])
     new["params.yaml"], removed = _renewed_params(old["params.yaml"], fresh["params.yaml"])
     changed = [name for name in new if new[name] != old[name]]
@@ -96,12 +97,14 @@ def _renew_stage(own: Any, fresh: Any, written: set[tuple[str, ...]]) -> None:
     for key, value in fresh.items():
         if not isinstance(value, list) or not own.get(key):
             own[key] = value
+    made = [entry_path(entry) for entry in fresh.get("outs", [])]
     for key, entries in own.items():
         if not isinstance(entries, list):
             continue
         wanted = {entry_path(entry): entry for entry in fresh.get(key, [])}
         for entry in list(entries):
-            if entry_path(entry) not in wanted and _place(entry) in written:
+            is_ours = _place(entry) in written or entry_path(entry) in made
+            if entry_path(entry) not in wanted and is_ours:
                 entries.remove(entry)
         for position, (path, entry) in enumerate(wanted.items()):
             present = [entry_path(x) for x in entries]
@@ -109,6 +112,8 @@ def _renew_stage(own: Any, fresh: Any, written: set[tuple[str, ...]]) -> None:
                 entries.insert(position, entry)
             elif isinstance(entry, dict):  # The template gives it options.
                 entries[present.index(path)] = entry
+    if not own.get("metrics"):
+        own.pop("metrics", None)
 
 
 def _written_places(stages: list[Any]) -> set[tuple[str, ...]]:

@@ -105,9 +105,9 @@ def answer(study: Study) -> Answer:
         "Race": list(_race(study)),
         "Cost": [Paragraph(_cost(study))],
         "How sure": list(_sureness(study)),
-        "Growth": list(_growth(study)),
-        "Next": [_next_step(study)],
     }
+    if not study.summary.is_benchmark:
+        reasons |= {"Growth": list(_growth(study)), "Next": [_next_step(study)]}
     said = {label: paragraphs for label, paragraphs in reasons.items() if paragraphs}
     return Answer(study.title, f"Use {full_name(study.choice)}.", said)
 
@@ -133,6 +133,8 @@ def _score(study: Study) -> Iterator[str]:
         f"It scores {test.value:.2f} {proper(study.summary.metric)} on test "
         f"({covered} {test.low:.2f} to {test.high:.2f})."
     )
+    if doubts := study.summary.doubts(study.choice.name):
+        yield f"It is in doubt: {'; '.join(doubts)}."
     if study.summary.has_repeats:
         metric = study.summary.metric
         own = study.summary.options[study.choice.name]["metrics"]

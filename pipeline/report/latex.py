@@ -8,22 +8,14 @@ from tabulate import LATEX_ESCAPE_RULES
 
 from pipeline.evaluation.choice import Option
 from pipeline.evaluation.significance import Scores, difference
-from pipeline.report.names import features, proper
+from pipeline.report.methods import departures_of, method_of, seeds_of, size_of
+from pipeline.report.names import features, listed, proper
 from pipeline.report.study import Study
-from pipeline.report.summary import Summary
 from pipeline.report.tables import Rows, as_cell
 
 _ESCAPES = str.maketrans(LATEX_ESCAPE_RULES | {"[": "{[}", "|": r"\textbar{}", "*": "{*}"})
 _FITTING_CHARACTERS = 70
 _NAMED = ("model", "features", "extractor", "control")
-_SPLITS = {
-    "paper": "a random split of each user's interactions (72/8/20)",
-    "mmrec": "a random split of each user's interactions (80/10/10)",
-    "temporal": "a global split by time",
-    "leave_one_out": "a leave-one-out split",
-    "cold_items": "a split that holds out whole items, which are ranked among themselves",
-    "given": "the dataset's own split",
-}
 _MARKS = (
     r"The best score of a column is bold and the second is underlined. $\dagger$ marks a score "
     r"that is significantly below the best, by a paired 95\% interval over users, items and seeds."
@@ -33,6 +25,7 @@ _LEADERBOARD = (
     "further metrics are on test. Seconds on a CPU are processor time."
 )
 _SUBJECTS = {
+    "race": "The race's gains over noise on training and validation rows, with 95% intervals,",
     "probe": "The probe's gains over noise, in points of nDCG with 95% intervals,",
     "gains": "Points of test {metric} over a control or no encoder, with 95% intervals,",
     "slices": "Test {metric} in percent, by groups of items and users,",
@@ -58,21 +51,29 @@ def escaped(value: Any) -> str:
 
 
 def as_latex(rows: Rows, caption: str, label: str) -> str:
+    if not rows:
+        return ""
     keys = list(dict.fromkeys(key for row in rows for key in row))
     cells = [[escaped(key) for key in keys], *([escaped(x.get(key)) for key in keys] for x in rows)]
     is_number = [any(isinstance(x.get(key), int | float | Markup) for x in rows) for key in keys]
     header, *body = (" & ".join(line) + r" \\" for line in cells)
-    lines = [rf"\begin{{tabular}}{{{''.join('lr'[x] for x in is_number)}}}", r"\toprule", header]
-    lines += [r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
     shown = [[re.sub(r"\\[a-z]+|[{}$^]", "", cell) for cell in line] for line in cells]
-    if sum(2 + max(map(len, x)) for x in zip(*shown, strict=True)) > _FITTING_CHARACTERS:
+    width = sum(2 + max(map(len, x)) for x in zip(*shown, strict=True))
+    sides = "".join("lr"[x] for x in is_number)
+    return float_table([header, r"\midrule", *body], sides, width, caption, label)
+
+
+def float_table(body: list[str], sides: str, width: int, caption: str, label: str) -> str:
+    """`width` is in characters."""
+    lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", *body, r"\bottomrule", r"\end{tabular}"]
+    if width > _FITTING_CHARACTERS:
         lines = [r"\providecommand{\resizebox}[3]{#3}\resizebox{\linewidth}{!}{%", *lines, "}"]
     head = [r"\begin{table}[htbp]", r"\centering", rf"\caption{{{escaped(caption)}}}"]
     head.append(r"\label{tab:" + re.sub(r"[^a-z0-9]+", "-", label.lower()) + r"}\smallskip")
     return "\n".join([*head, *lines, r"\end{table}", ""])
 
 
-def study_table(study: Study, name: str, rows: Rows) -> str:
+def study_table(study: Study, name: str, rows: Rows, label: str) -> str:
     summary = study.summary
     able = [option for option in study.options if not option.is_blind]
     if name == "leaderboard":
@@ -83,7 +84,7 @@ def study_table(study: Study, name: str, rows: Rows) -> str:
             for option, row in zip(study.ranked, rows, strict=True)
         ]
         subject = escaped(_LEADERBOARD.format(metric=proper(summary.metric)))
-        caption = Markup(f"Scores in percent {_protocol(summary, able)} {subject} {_MARKS}")
+        caption = Markup(f"Scores in percent {_protocol(study)} {subject} {_MARKS}")
     elif name == "extractors_by_model":
         by_features: dict[str, dict[str, Any]] = {}
         for model in dict.fromkeys(option.model for option in able):
@@ -92,12 +93,12 @@ def study_table(study: Study, name: str, rows: Rows) -> str:
                 by_features.setdefault(features(option), {})[proper(model)] = cell
         rows = [{"Features": proper(key), **row} for key, row in by_features.items()]
         subject = escaped(f"Test {proper(summary.metric)} in percent")
-        caption = Markup(f"{subject} {_protocol(summary, able)} {_MARKS}")
+        caption = Markup(f"{subject} {_protocol(study)} {_MARKS}")
     else:
         rows = [_named(row) for row in rows]
-        subject = _SUBJECTS.get(name, "Test scores").format(metric=proper(summary.metric))
-        caption = Markup(escaped(f"{subject} on {_data(summary)}, {summary.split} split."))
-    return as_latex(rows, caption, f"{name} {summary.dataset} {summary.split}")
+        subject = _SUBJECTS[name].format(metric=proper(summary.metric))
+        caption = Markup(escaped(f"{subject} on {_data(study)}, {summary.split} split."))
+    return as_latex(rows, caption, label)
 
 
 def _named(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -136,20 +137,17 @@ def _marked(study: Study, options: Sequence[Option], metric: str) -> dict[Option
     return cells
 
 
-def _data(summary: Summary) -> str:
-    return "our dataset" if summary.dataset == "local" else summary.dataset_label
+def _data(study: Study) -> str:
+    summary = study.summary
+    own = summary.source or "local data"
+    return study.runs[0].title or (own if summary.dataset == "local" else summary.dataset_label)
 
 
-def _protocol(summary: Summary, options: Sequence[Option]) -> str:
-    sizes = "{users:,} users, {items:,} items, {rows:,} interactions".format(**summary.sizes[0])
-    named = f"the {summary.protocol} protocol, with " if summary.protocol else ""
-    text = f"on {_data(summary)} ({sizes}), under {named}{_SPLITS[summary.split]}."
-    if summary.masked and summary.split != "cold_items":
-        text += f" Each user's list ranks all items but {summary.masked}."
-    text += f" Epochs and settings are chosen by validation {proper(summary.metric)}."
-    seeds = {x.test.seeds for x in options if x.test.uses_seed}
-    if seeds == {1}:
-        text += " Models that depend on a seed ran once, which supports no test of significance."
-    elif seeds:
-        text += f" Models that depend on a seed give the mean of {min(seeds)} seeds."
-    return escaped(text)
+def _protocol(study: Study) -> str:
+    summary = study.summary
+    summaries = [run.summary for run in study.runs]
+    said = [f"on {_data(study)} ({size_of(summary)}), with {listed(method_of(summary))}."]
+    if departures := [*dict.fromkeys(x for own in summaries for x in departures_of(own))]:
+        start = "Departures from the protocol" if summary.follows_a_paper else "Settings"
+        said.append(f"{start}: {', '.join(departures)}.")
+    return escaped(" ".join([*said, seeds_of(summaries)]))

@@ -1,7 +1,6 @@
 """The report: one page that works offline, and its tables as files."""
 
 from collections.abc import Iterable, Mapping
-from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -32,23 +31,34 @@ TEMPLATES.filters |= {
 }
 
 
-def write_report(folder: Path, runs: Iterable[Run], failures: Mapping[str, str]) -> list[str]:
-    """`failures` gives the cause for each cell of a sweep that has no result. Gives the answers."""
+def write_report(
+    folder: Path,
+    runs: Iterable[Run],
+    failures: Mapping[str, str],
+    label: str = "",
+    paper: Mapping[str, Any] | None = None,
+) -> list[str]:
+    """Gives the answers.
+
+    A sweep gives the cause for each cell that failed, a `label` for LaTeX, and its own tables.
+    """
     sections = [_section(study) for study in studies(runs)]
     joined: dict[str, Rows] = {}
     for section in sections:
-        label = {"study": section["study"].title, "metric": section["study"].summary.metric}
+        about = {"study": section["study"].title, "metric": section["study"].summary.metric}
         for name, rows in section["tables"].items():
-            joined.setdefault(name, []).extend(label | row for row in rows)
+            joined.setdefault(name, []).extend(about | row for row in rows)
     (folder / "tables").mkdir(parents=True, exist_ok=True)
     for name, rows in joined.items():
-        if rows:
-            own = ((x["study"], name, x["tables"][name]) for x in sections if x["tables"][name])
-            write_formats(folder / "tables" / name, rows, "\n".join(starmap(study_table, own)))
-        else:
-            for stale in (folder / "tables").glob(f"{name}.*"):
-                stale.unlink()
-    page = TEMPLATES.get_template("index.html").render(sections=sections, failures=failures)
+        latex = [
+            study_table(x["study"], name, x["tables"][name], f"{label} {name} {number}".strip())
+            for number, x in enumerate(sections, 1)
+            if x["tables"][name]
+        ]
+        write_formats(folder / "tables" / name, rows, "\n".join(latex))
+    page = TEMPLATES.get_template("index.html").render(
+        sections=sections, failures=failures, paper=paper
+    )
     write_text(folder / "index.html", page)
     return [section["answer"].as_text() for section in sections]
 

@@ -27,6 +27,8 @@ class Run(NamedTuple):
     """What tells it from the sweep's other runs, besides its data and extractors."""
     settings: Mapping[str, str] = MappingProxyType({})
     """In a sweep, the keys of params.yaml that it changed."""
+    title: str = ""
+    """What a study calls its data."""
 
     def option(self, name: str) -> Option:
         summary = self.summary
@@ -91,6 +93,7 @@ class Study:
     @property
     def title(self) -> str:
         name = "your data" if self.summary.dataset == "local" else self.summary.dataset_label
+        name = self.runs[0].title or name
         return f"{name}, {self.summary.split} split"
 
     @cached_property

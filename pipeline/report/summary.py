@@ -62,7 +62,13 @@ class Summary(BaseModel):
     """The one that validation maximised, and that the report leads with."""
     spreads: dict[str, dict[str, float]] = {}
     """Standard deviations over seeds."""
+    by_seed: dict[str, dict[str, list[float]]] = {}
+    """By model, then by metric."""
+    source: str = ""
+    """For local data, the name of its table."""
     protocol: str = ""
+    departures: dict[str, str] = {}
+    """The settings that differ from the protocol's."""
     masked: str = ""
     """What no list holds, in words."""
     item_changes: list[dict[str, Any]] = []
@@ -98,6 +104,25 @@ class Summary(BaseModel):
     @property
     def dataset_label(self) -> str:
         return dataset_label(self.dataset)
+
+    @property
+    def follows_a_paper(self) -> bool:
+        return self.protocol in ("paper", "mmrec")
+
+    @property
+    def is_benchmark(self) -> bool:
+        """Whether it is for a table, and not for a shop."""
+        return self.follows_a_paper or self.dataset not in ("local", "demo")
+
+    def doubts(self, option: str) -> list[str]:
+        """The signs that its fit is broken."""
+        record = self.options[option]
+        if option in self.blind:
+            return [BLIND]
+        found = [f"no better than {x}"] if (x := record.get("no_better_than")) else []
+        if record.get("best_epoch_was_last"):
+            found.append("its best epoch was its last")
+        return found
 
     def extractor(self, modality: str) -> str:
         name = self.extractors[modality]["extractor"]
@@ -178,7 +203,7 @@ class Summary(BaseModel):
             row["seconds"] = self.runs[name]["cost"]["seconds"]
             if (spread := self.spreads.get(name, {}).get(self.metric)) is not None:
                 row["seeds"] = f"mean of {len(self.seeds)}; {self.metric} deviates by {spread:.2f}"
-            if name in self.blind:
-                row["note"] = BLIND
+            if doubts := self.doubts(name):
+                row["note"] = "; ".join(doubts)
             rows.append(row)
         return f"{self.heading}\n\n{tabulate(rows, 'keys', 'pipe', floatfmt='.2f')}"

@@ -53,6 +53,7 @@ def _leaderboard(study: Study) -> Rows:
         own = study.run_of[option].summary.options[option.name]["metrics"]
         return {key: own.get(key) for key in study.summary.further_metrics}
 
+    doubts = {x: [] if x.is_blind else study.run_of[x].summary.doubts(x.name) for x in study.ranked}
     return [
         {
             "model": option.model,
@@ -64,6 +65,7 @@ def _leaderboard(study: Study) -> Rows:
             "seeds": option.test.seeds,
             "extraction s": float(option.encoding_seconds),
             "training s": option.training_seconds,
+            **({"doubt": "; ".join(doubts[option])} if any(doubts.values()) else {}),
         }
         for option in study.ranked
     ]

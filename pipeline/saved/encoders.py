@@ -139,7 +139,9 @@ class Encoder(Savable, saved_as="Encoder"):
     @cached_property
     def _request(self) -> Request:
         """A file never names code that runs: neither an address, nor the hub's own code."""
-        request = _on_present_device(Request.parse({"reads_needs": False} | self.request))
+        request = _on_present_device(
+            Request.parse({"reads_needs": False} | self.request | {"hide": 0})
+        )
         spec = request.spec
         if spec is None:
             self._require_same_code(request)

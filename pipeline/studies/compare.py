@@ -9,11 +9,16 @@ from pipeline.evaluation.evidence import Evidence
 from pipeline.messages.errors import UserError
 from pipeline.models import MODELS
 from pipeline.project.results import WORKSPACE, UnknownRevisionError, read_evidence
+from pipeline.report.names import listed
 from pipeline.report.summary import BLIND
 
+_COVERED = {"clustered": "users, items and seeds", "t-test": "the users alone"}
 
-def compare(a: str, b: str, metric: str | None = None) -> dict[str, Any]:
+
+def compare(a: str, b: str, metric: str | None = None, test: str = "clustered") -> dict[str, Any]:
     """Differences are B minus A, and verdicts are about B."""
+    if test not in significance.TESTS:
+        raise UserError(f"There is no test {test!r}. Valid: {', '.join(significance.TESTS)}")
     old, first = _side(a)
     new, second = _side(b)
     if old.split != new.split:
@@ -34,7 +39,8 @@ def compare(a: str, b: str, metric: str | None = None) -> dict[str, Any]:
         after = new.scores(model, metric)
         row: dict[str, Any] = {"a": before.value, "b": after.value, "verdict": BLIND}
         if rival not in old.blind or model not in new.blind:
-            row |= significance.difference(before, after).finding
+            estimate = significance.TESTS[test](before, after)
+            row |= estimate.finding | {"p": estimate.p, "variance": estimate.shares}
         models[model] = row | {
             "identical": before.equals(after),
             "seeds": [before.seeds, after.seeds],
@@ -46,6 +52,7 @@ def compare(a: str, b: str, metric: str | None = None) -> dict[str, Any]:
         "dataset": old.dataset,
         "metric": metric,
         "users": old.test.rows["user_id"].nunique(),
+        "test": test,
         "confidence": significance.CONFIDENCE,
         "models": models,
         "unpaired": unpaired,
@@ -76,6 +83,7 @@ def as_text(result: dict[str, Any]) -> str:
                 "B": row["b"],
                 "B - A": row.get("difference"),
                 "95% interval": f"{row['low']:+.2f} to {row['high']:+.2f}" if tested else "",
+                "p": f"{row['p']:.2g}" if tested else "",
                 "detectable": row["detectable"] if tested else None,
                 "B is": f"{row['verdict']} (identical)" if row["identical"] else row["verdict"],
             }
@@ -86,10 +94,14 @@ def as_text(result: dict[str, Any]) -> str:
             for side in "ab"
         ),
         f"Test {result['metric']} in percent on {result['dataset']}, {result['users']:,} users.",
-        f"\n{tabulate(rows, 'keys', floatfmt='.2f')}\n",
-        "Each interval covers users, items and seeds. A true difference of the detectable size",
-        "would be found four times in five.",
+        f"\n{tabulate(rows, 'keys', floatfmt='.2f', disable_numparse=[5])}\n",
+        f"Each interval covers {_COVERED[result['test']]}. A true difference of the detectable",
+        "size would be found four times in five.",
     ]
+    for model, row in result["models"].items():
+        if len(shares := row.get("variance", {})) > 1:
+            sources = listed([f"{x:.0%} from {name}" for name, x in shares.items()])
+            lines.append(f"The variance for {model} comes {sources}.")
     if unsure := [m for m, row in result["models"].items() if row["verdict"] == "needs more seeds"]:
         lines.append(
             f"One seed cannot support a verdict on {', '.join(unsure)}: the interval leaves the "

@@ -17,14 +17,14 @@ from pipeline.report.names import content_name, listed
 
 Row = dict[str, Any]
 # DVC files an experiment under its commit's hash. Its own records lie beside them.
-_EXPERIMENTS = "refs/exps/[0-9a-f][0-9a-f]/*/*"
+EXPERIMENTS = "refs/exps/[0-9a-f][0-9a-f]/*/*"
 
 
 def experiments(count: int) -> list[Row]:
     """The workspace, the last commit if it has results, and then the newest first."""
     load_params()
     options = "--sort=-committerdate", f"--count={count}", "--format=%(refname)"
-    found = git(Path(), "for-each-ref", *options, _EXPERIMENTS).stdout.split()
+    found = git(Path(), "for-each-ref", *options, EXPERIMENTS).stdout.split()
     baseline = _params(WORKSPACE)
     rows = [_row(revision, baseline) for revision in (WORKSPACE, "HEAD", *found)]
     return [row for row in rows if row["name"] != "HEAD" or row["model"]]

@@ -1,91 +1,121 @@
-"""Run a grid as DVC experiments, each in a copy of the workspace, and report on them together."""
+"""Run a grid as DVC experiments, each in a copy of the workspace."""
 
 import logging
 import os
 import re
-import shutil
 import subprocess
-import tempfile
 import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from dvc.exceptions import DvcException
-from dvc.utils.hydra import apply_overrides
 from joblib import cpu_count
 from more_itertools import unique_everseen
 
 from pipeline.datasets.masking import masked_message
 from pipeline.kernels.limits import available_bytes
 from pipeline.messages.errors import UserError
-from pipeline.project.config import PARAMS, Params, load_params
-from pipeline.project.decisions import Resolution
+from pipeline.project.config import load_params
 from pipeline.project.results import read_run
-from pipeline.project.stages.check import checked_plans
-from pipeline.project.stages.resolving import resolve
+from pipeline.project.scaffold import version_notice
 from pipeline.project.tools import dvc_command, environment, git
 from pipeline.project.warm import OWNER
-from pipeline.report.page import write_report
 from pipeline.report.study import Run
-from pipeline.store.files import digest, write_text
-from pipeline.studies.grid import Cell, Grid
+from pipeline.store.files import write_text
+from pipeline.studies.cells import Setup, describe, public
+from pipeline.studies.experiments import EXPERIMENTS
+from pipeline.studies.grid import Cell, Grid, Overrides, spelling
+from pipeline.studies.writing import require_known_names, write_study
 
 log = logging.getLogger(__name__)
 
-# The report shows these by itself, and each modality's extractor.
-_SHOWN = {"dataset.name", "split.method", "extractor.shuffle"}
-_GUESTS = "dataset.guests"
 _SHARED = ("dataset.", "split.", "extractor")
 _FREE = ("noise", "none")
 # Libraries that read params.yaml and DVC's records are not safe in threads.
 _READING = threading.Lock()
 
 
-def sweep(grid: Grid, folder: Path, jobs: int | None = None) -> None:
-    """Finished cells are found again by their names, and are not run twice."""
+def sweep(grid: Grid, folder: Path, results: Path, jobs: int | None = None) -> None:
+    """Finished cells are found again, and DVC's run cache spares the stages that cells share."""
     load_params()  # A fault that every cell would have is named once.
+    require_known_names(grid)
+    if notice := version_notice():
+        log.warning(notice)
     cells = grid.cells()
-    found = dict[str, Run]()
-    failures = dict[str, str]()
+    found: dict[int, Run | None] = {}
+    failures: dict[int, str] = {}
 
-    def run(cell: Cell, threads: int | None = None) -> None:
+    def run(number: int, threads: int | None = None) -> None:
+        cell = cells[number]
         try:
-            found[describe(cell)], state = _result(grid.fixed, cell, folder / "logs", threads)
+            found[number], state = _result(grid.fixed, cell, folder / "logs", threads)
         except UserError as error:
-            failures[describe(cell)] = str(error)
+            failures[number] = str(error)
             state = f"failed. {error}"
-        log.info(f"[{len(found) + len(failures)}/{len(cells)}] {describe(cell)}: {state}")
+        log.info(f"[{len(found) + len(failures)}/{len(cells)}] {_called(cell)}: {state}")
 
     # A cell that brings a new dataset, split or encoder fills the caches for others, and is timed.
     seen = set[tuple[str, str]]()
-    later = list[Cell]()
+    later = []
     log.info(f"{len(cells)} cells. Their output goes to {folder / 'logs'}")
-    for cell in cells:
-        own = {x for x in cell.items() if x[0].startswith(_SHARED) and x[1] not in _FREE}
+    for number, cell in enumerate(cells):
+        own = {x for x in cell.settings.items() if x[0].startswith(_SHARED) and x[1] not in _FREE}
         if own <= seen and found:
-            later.append(cell)
+            later.append(number)
         else:
-            run(cell)
+            run(number)
         seen |= own
-    jobs = min(jobs or _room(found.values()), max(1, len(later)))
+    # Cells that share their data may share a fit, which the second must find finished.
+    queues = _queues(cells, later)
+    jobs = min(jobs or _room(filter(None, found.values())), max(1, len(queues)))
+    threads = max(1, cpu_count() // jobs) if jobs > 1 else None
     with ThreadPoolExecutor(jobs) as pool:
-        list(
-            pool.map(partial(run, threads=max(1, cpu_count() // jobs) if jobs > 1 else None), later)
-        )
-    order = [*map(describe, cells)]
-    runs = [found[x] for x in order if x in found]
-    failures = {x: masked_message(failures[x]) for x in order if x in failures}
+        list(pool.map(lambda queue: [*map(partial(run, threads=threads), queue)], queues))
+
+    runs = [(cells[n], result) for n in sorted(found) if (result := found[n])]
+    causes = {_called(cells[n]): masked_message(failures[n]) for n in sorted(failures)}
     if runs:
-        log.info("\n\n".join(["", *write_report(folder, runs, failures)]))
-        log.info(f"\nReport: {folder / 'index.html'}")
-    if failures:
+        log.info(write_study(grid, runs, causes, folder, results))
+    if causes:
         raise UserError(
-            f"{len(failures)} of {len(cells)} cells failed: {'; '.join(failures)}. The same "
+            f"{len(causes)} of {len(cells)} cells failed: {'; '.join(causes)}. The same "
             "command runs only these again."
         )
+
+
+def dry_run(grid: Grid) -> str:
+    setups = [Setup(grid.fixed | cell.settings) for cell in grid.cells()]
+    fits = [setup.fits() for setup in setups]
+    total = (
+        f"{len(setups):,} cells need {len(set().union(*fits)):,} distinct fits, where they list "
+        f"{sum(map(len, fits)):,} models. A fit includes its seeds and its search."
+    )
+    return "\n".join([*(describe(setup.settings) for setup in setups), total])
+
+
+def _queues(cells: list[Cell], waiting: list[int]) -> list[list[int]]:
+    """Queues that share no fit. Once a cell has run, the others of its kind share only that."""
+
+    def kind(number: int) -> str:
+        return describe({k: x for k, x in cells[number].settings.items() if not _encodes(k)})
+
+    started = {kind(number) for number in range(len(cells)) if number not in waiting}
+    queues: dict[str | int, list[int]] = {}
+    for number in waiting:
+        queues.setdefault(number if kind(number) in started else kind(number), []).append(number)
+    return list(queues.values())
+
+
+def _encodes(key: str) -> bool:
+    return key.startswith(("extractor", "modalities"))
+
+
+def _called(cell: Cell) -> str:
+    """A flag's axis is called by its key."""
+    if cell.labels.keys() <= cell.settings.keys():
+        return describe(cell.settings)
+    return ", ".join(public(cell.labels).values())
 
 
 def _room(runs: Iterable[Run]) -> int:
@@ -97,13 +127,17 @@ def _room(runs: Iterable[Run]) -> int:
     return max(1, min(cpu_count(), available_bytes() // needed))
 
 
-def add_controls(grid: Grid) -> None:
-    """For each cell, the same with noise in each one modality, and in all."""
+def with_controls(grid: Grid) -> Grid:
+    """For each choice of encoders, the same with noise in each one modality, and in all."""
     params = load_params()
-    cells = []
-    for cell in grid.cells():
-        given = grid.fixed | cell
-        absent = _absent_modalities(given)
+    encoding = grid.axes_of("extractor")
+    choices = grid.with_axes({name: grid.axes[name] for name in encoding}).cells()
+    others = {name: values for name, values in grid.axes.items() if name not in encoding}
+    cells = grid.with_axes(others).cells()
+    found = []
+    for choice in choices:
+        given = grid.fixed | choice.settings
+        absent = set.intersection(*(_absent_modalities(given | x.settings) for x in cells))
         shown = [m for m in params.every_modality if f"extractor.{m}" in given]
         keys = {
             f"extractor.{m}": _written(params.field(m)) for m in [*params.shown_modalities, *shown]
@@ -112,90 +146,67 @@ def add_controls(grid: Grid) -> None:
         chosen = {key: given.get(key, name) for key, name in keys.items()}
         used = [key for key, name in chosen.items() if name != "none"]
         for noisy in ([], *([key] for key in reversed(used)), used):
-            cells.append(cell | chosen | dict.fromkeys(noisy, "noise"))
-    grid.axes = [list(unique_everseen(cells, describe))]
+            found.append(choice.settings | chosen | dict.fromkeys(noisy, "noise"))
+    axis = {describe(x).replace("extractor.", ""): x for x in unique_everseen(found, describe)}
+    return grid.with_axes(others | {encoding[0] if len(encoding) == 1 else "Encoder": axis})
 
 
 def _written(field: list[str]) -> str:
-    return field[0] if len(field) == 1 else f"[{','.join(field)}]"
+    return field[0] if len(field) == 1 else spelling(field)
 
 
-def _absent_modalities(settings: Cell) -> list[str]:
+def _absent_modalities(settings: Overrides) -> set[str]:
     """The keys of those that `protocol: auto` skips. They need no control."""
     try:
-        return [*_resolved(_overrides(settings))[1].skipped_extractors]
+        return set(Setup(settings).resolution.skipped_extractors)
     except UserError:  # The cell fails with this error when it runs, and the others go on.
-        return []
+        return set()
 
 
-def describe(cell: Cell) -> str:
-    return " ".join(f"{key}={value}" for key, value in _public(cell).items()) or "params.yaml"
+def _result(
+    fixed: Overrides, cell: Cell, logs: Path, threads: int | None
+) -> tuple[Run | None, str]:
+    with _READING:
+        setup, reason = Setup(fixed | cell.settings).able(cell.settings)
+        if setup is None:
+            return None, reason
+        name = setup.name(cell)
+        if earlier := _earlier(name):
+            name, run = earlier
+            return run._replace(
+                settings=public(setup.settings)
+            ), f"done before, as {name} {reason}".strip()
+    _experiment(name, setup.overrides, logs / f"{name}.log", threads)
+    with _READING:
+        run = read_run(_revisions(name)[0][1])
+    return run._replace(settings=public(setup.settings)), f"done, as {name} {reason}".strip()
 
 
-def _public(cell: Cell) -> Cell:
-    """As the report and its files may name it. A list of guests can hold customers' ids."""
-    if cell.get(_GUESTS, "null") in ("null", "[]"):
-        return cell
-    return cell | {_GUESTS: f"<your list {digest(cell[_GUESTS])[:6]}>"}
+def _revisions(name: str) -> list[tuple[str, str]]:
+    """The names and commits of the experiments with this digest, on any commit, newest first."""
+    pattern = EXPERIMENTS.removesuffix("*") + f"sweep*-{name.rpartition('-')[2]}"
+    options = "--sort=-committerdate", "--format=%(refname:lstrip=-1) %(objectname)"
+    lines = git(Path(), "for-each-ref", *options, pattern).stdout.splitlines()
+    return [(line.split()[0], line.split()[1]) for line in lines]
 
 
-def _overrides(settings: Cell) -> list[str]:
-    # params.yaml need not have a modality's key yet, and `check` refuses a mistyped one.
-    return [
-        f"++{key}={value}" if key.startswith("extractor.") else f"{key}={value}"
-        for key, value in settings.items()
-    ]
-
-
-def _resolved(overrides: list[str]) -> tuple[Params, Resolution]:
-    """The params as they would be written, and as they would be settled."""
-    with tempfile.TemporaryDirectory() as folder:
-        changed = Path(shutil.copy(PARAMS, folder))
+def _earlier(name: str) -> tuple[str, Run] | None:
+    for own_name, commit in _revisions(name):
         try:
-            apply_overrides(changed, overrides)
-            written = load_params(changed)
-            return written, resolve(written)
-        except (DvcException, UserError) as error:
-            raise UserError(
-                f"{error} {error.__cause__ or ''}".replace(f"{folder}/", "").strip()
-            ) from None
-
-
-def _name(cell: Cell, overrides: list[str]) -> str:
-    """It ends in a digest of the commit and of all plans: settings, code and local data."""
-    written, resolution = _resolved(overrides)
-    for key, reason in resolution.skipped_extractors.items():
-        if key in cell:  # The run would be reported under an encoder that it did not use.
-            raise UserError(reason)
-    commit = git(Path(), "rev-parse", "HEAD").stdout
-    identity = digest([commit, checked_plans(written, resolution)])
-    words = re.findall(r"[A-Za-z0-9_]+", " ".join(_public(cell).values()))
-    return f"{'-'.join(['sweep', *words])[:80]}-{identity[:8]}"
-
-
-def _result(fixed: Cell, cell: Cell, logs: Path, threads: int | None) -> tuple[Run, str]:
-    overrides = _overrides(fixed | cell)
-    with _READING:
-        name = _name(cell, overrides)
-        with suppress(UserError):
-            return _read(name, fixed, cell), f"done before, as {name}"
-    _experiment(name, overrides, logs / f"{name}.log", threads)
-    with _READING:
-        return _read(name, fixed, cell), f"done, as {name}"
-
-
-def _read(name: str, fixed: Cell, cell: Cell) -> Run:
-    shown = _SHOWN | {f"extractor.{modality}" for modality in load_params().every_modality}
-    variant = describe(rest) if (rest := {k: v for k, v in cell.items() if k not in shown}) else ""
-    return read_run(name, variant)._replace(settings=_public(fixed | cell))
+            return own_name, read_run(commit)
+        except UserError:  # `dvc gc` has removed its files, so it runs again.
+            continue
+    return None
 
 
 def _experiment(name: str, overrides: list[str], output: Path, threads: int | None) -> None:
     variables = environment() | {OWNER: str(os.getpid())}
     variables |= {f"{x}_NUM_THREADS": str(threads) for x in ("OMP", "NUMBA") if threads}
-    command = dvc_command("exp", "run", "--temp", "--force", "--name", name, "evaluate")
+    command = dvc_command("exp", "run", "--temp", "--name", name, "evaluate")
     command += [f"--set-param={override}" for override in overrides]
     output.parent.mkdir(parents=True, exist_ok=True)
+    if _revisions(name):  # Its files are gone. DVC's --force would run every stage again.
+        subprocess.run(dvc_command("exp", "remove", name), capture_output=True, check=False)
     try:
         with output.open("wb") as file:
             status = subprocess.run(command, stdout=file, stderr=file, env=variables, check=False)
@@ -203,7 +214,7 @@ def _experiment(name: str, overrides: list[str], output: Path, threads: int | No
         # The log lies beside the report, and is passed around with it.
         printed = output.read_text(errors="replace")
         write_text(output, masked_message(printed))
-    if status.returncode:
+    if status.returncode or not _revisions(name):
         said = re.search(r"(?im)^error: (.*)", printed)
         cause = said[1] if said else f"DVC ended with status {status.returncode}."
         raise UserError(f"{cause} See {output}")

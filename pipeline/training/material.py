@@ -16,6 +16,7 @@ from pipeline.datasets.preparing.describing import inputs_of
 from pipeline.datasets.preparing.filtering import filtered, with_working_pictures
 from pipeline.datasets.shop import Shop
 from pipeline.extractors.encoding import Encoding
+from pipeline.extractors.imputation import with_neighbours_means
 from pipeline.messages.errors import UserError
 from pipeline.saved.content import ItemContent
 from pipeline.settings.modalities import Modality
@@ -83,7 +84,14 @@ class Material:
     @cached_property
     def features(self) -> dict[str, np.ndarray]:
         """By modality, a row for each item of the catalogue."""
-        return {m: x.matrix(self.catalogue.items, m) for m, x in self.vectors.items()}
+        items = self.catalogue.items
+        found = {m: x.matrix(items, m) for m, x in self.vectors.items()}
+        if self.recipe.filters.missing != "neighbours":
+            return found
+        return {
+            m: with_neighbours_means(x, ~items.isin(self.vectors[m].table.index), self.events.ones)
+            for m, x in found.items()
+        }
 
     @cached_property
     def item_content(self) -> ItemContent | None:
@@ -111,5 +119,5 @@ class Material:
             inputs=inputs_of(self.kept, modality, encoding.modality, encoding.text),
             row_ids=self.shop.item_order(),
             workshop=self.workshop,
-            may_lack=self.recipe.filters.missing == "impute" or not encoding.request.file,
+            may_lack=self.recipe.filters.missing != "drop" or not encoding.request.file,
         )

@@ -10,6 +10,8 @@ from functools import partial
 from itertools import count, islice, product
 from typing import Any, Protocol
 
+import numpy as np
+
 from pipeline.cluster.pool import Pending, Pool
 from pipeline.messages.errors import UserError
 from pipeline.models.common.base import Model
@@ -66,7 +68,9 @@ class Search:
 
     def _winner(self, space: Space) -> Fit:
         if self._options.method == "grid":
-            points = islice(grid_points(space), self._options.trials)
+            has_budget = self._options.trials or self._options.seconds
+            points = spread_points(space) if has_budget else grid_points(space)
+            points = islice(points, self._options.trials)
             self._try_all((point, None) for point in points)
         else:
             self._search(space)
@@ -197,8 +201,26 @@ def _should_prune(asked: Any, epoch: int, score: float) -> bool:
 
 
 def grid_points(space: Space) -> Iterator[dict[str, Any]]:
-    axes = [values.grid() if isinstance(values, Range) else values for values in space.values()]
-    return (dict(zip(space, point, strict=True)) for point in product(*axes))
+    return (dict(zip(space, point, strict=True)) for point in product(*_axes(space)))
+
+
+def spread_points(space: Space) -> Iterator[dict[str, Any]]:
+    """For a budget: first the middle, and then always the point farthest from those before."""
+    points = list(grid_points(space))[
+        ::-1
+    ]  # Of two that are as far, the larger rate learns sooner.
+    # In steps of the grid, so that a long axis is explored more than a short one.
+    places = np.array([*product(*(range(len(x)) for x in _axes(space)))], float)[::-1]
+    distances = np.full(len(points), np.inf)
+    chosen = np.linalg.norm(places - places.mean(0), axis=1).argmin()
+    for _ in points:
+        yield points[chosen]
+        distances = np.minimum(distances, np.linalg.norm(places - places[chosen], axis=1))
+        chosen = distances.argmax()
+
+
+def _axes(space: Space) -> list[list[Any]]:
+    return [values.grid() if isinstance(values, Range) else values for values in space.values()]
 
 
 def _suggest(trial: Any, key: str, values: Range | list[Any]) -> Any:

@@ -34,7 +34,8 @@ def notes(read: Shop, kept: Shop) -> list[str]:
     if kept.says_what_is_on_sale and len(absent):
         said.append(
             f"Items that are not in the items table: {len(absent):,}. They count in histories, "
-            "but they are not on sale, so no list holds them. To list one, give it a row there."
+            "but they are not on sale, so only a benchmark's protocol lists them. To list one, "
+            "give it a row there."
         )
     rows = kept.customers
     if "rating" in rows and (zeros := int((rows["rating"] == 0).sum())):

@@ -9,7 +9,7 @@ from pipeline.cluster.connection import require_ray
 from pipeline.datasets.options import SourceOptions
 from pipeline.extractors import checkpoints
 from pipeline.extractors.catalogue import WITHOUT_ENCODER
-from pipeline.messages.errors import UserError
+from pipeline.messages.errors import NoContentError, UserError
 from pipeline.project.config import Params, load_params
 from pipeline.project.decisions import Resolution, models_needing_content
 from pipeline.project.scaffold import require_current_stages
@@ -110,7 +110,7 @@ def checked_inputs(
             if name in params.modalities or name == "attributes":
                 key = "dataset.attributes" if name == "attributes" else f"modalities.{name}.columns"
                 require_columns(items, modality.columns, key)
-            raise UserError(
+            raise NoContentError(
                 f"extractor.{name} is {params.chosen(name)}, but no item has any "
                 f"{' or '.join(modality.columns)}. If a column holds it, name that in "
                 "dataset.items_columns. Or give dataset.items a table that has it, or set "

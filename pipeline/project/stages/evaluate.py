@@ -5,10 +5,12 @@ import platform
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.events import Events, without
@@ -16,6 +18,7 @@ from pipeline.datasets.preparing import tally
 from pipeline.datasets.shop import successes
 from pipeline.datasets.values import PARTS
 from pipeline.evaluation.evidence import Evidence, Ranks
+from pipeline.evaluation.floors import chance_ranks, popular_ranks, unbeaten
 from pipeline.evaluation.options import discovery_key, owned_key
 from pipeline.evaluation.slices import slices
 from pipeline.messages.errors import UserError
@@ -36,6 +39,7 @@ from pipeline.training.options import UserMetric
 _PACKAGES = (
     "multimodal-rec-eval torch torchvision transformers sentence-transformers timm numba numpy dvc"
 )
+_FLOORS = ("pop", "random")
 
 
 def run() -> None:
@@ -48,10 +52,15 @@ def run() -> None:
     for name, record in records.items():
         for repeat in range(len(record["validation"])):
             test.score(name, repeat)
-    summary = _summary(plan, test, records)
     seeded = [name for name, record in records.items() if record["uses_seed"]]
+    ranks = Ranks.of(test.rows, test.hits, seeded)
+    floors = {name: test.floors.scores(name, plan.metric) for name in test.floors.ranks}
+    for name, record in records.items():
+        if name not in _FLOORS:
+            record["no_better_than"] = unbeaten(ranks.scores(name, plan.metric), floors)
+    summary = _summary(plan, test, records)
     evidence = Evidence(
-        test=Ranks.of(test.rows, test.hits, seeded),
+        test=ranks,
         metrics=test.user_metrics,
         split=test.identity,
         dataset=summary.dataset_label,
@@ -107,12 +116,24 @@ class _Window:
             raise UserError(
                 "No user with a test row has a training row. Set evaluation.cold_users."
             )
-        self.slices = slices(matrix, answers, plan.split.catches_up)
+        lacking = {m: ~self.catalogue.items.isin(ids) for m, ids in _with_vectors(plan).items()}
+        self.slices = slices(matrix, answers, plan.split.catches_up, lacking)
         self._owned = self.catalogue.matrix(successes(train))
         self.discovered = HeldOut(without(answers, self._owned))
         self.users = self.catalogue.users[self.held_out.users]
         self.rows = test[test["user_id"].isin(self.users)].dropna(axis=1, how="all")
         self.sampled = sample_customers(Events.of(train).rows(), self.rows)
+        self._plan = plan
+
+    def floors(self) -> dict[str, list[pd.DataFrame]]:
+        """Where popularity and random lists put the test rows."""
+        if self._plan.split.method == "cold_items":
+            return {"chance": [*chance_ranks(self.rows, int((self.popularity == 0).sum()))]}
+        hidden = sparse.csr_array(self._owned.shape) if self._plan.repeats else self._owned
+        return {
+            "popularity": [popular_ranks(self.rows, self.catalogue, self.popularity, hidden)],
+            "chance": [*chance_ranks(self.rows, len(self.popularity))],
+        }
 
     def owned_share(self, everyone: np.ndarray) -> float:
         """In percent, of the test users' listed items."""
@@ -164,6 +185,14 @@ class _Test:
         self.per_seed: list[dict[str, Any]] = []
         self._per_slice: list[dict[str, Any]] = []
 
+    @cached_property
+    def floors(self) -> Ranks:
+        each = [window.floors() for window in self.windows]
+        lists = {
+            name: [*map(pd.concat, zip(*(x[name] for x in each), strict=True))] for name in each[0]
+        }
+        return Ranks.of(self.rows, lists, seeded=[])
+
     def score(self, name: str, repeat: int) -> None:
         plan = self._plan
         frame = read_table(paths.recommendations(name, repeat))
@@ -209,6 +238,16 @@ class _Test:
         return [row[key] for row in self.per_seed if row["model"] == name]
 
 
+def _with_vectors(plan: EvaluatePlan) -> dict[str, pd.Index]:
+    """By modality that some items lack, the others. They come first in its store."""
+    records = {m: read_json(paths.extraction_record(m)) for m in plan.modalities}
+    return {
+        modality: FeatureStore(paths.features(modality)).ids[: record["items"]]
+        for modality, record in records.items()
+        if record.get("imputed")
+    }
+
+
 def _in_window(rows: pd.DataFrame, number: int) -> pd.DataFrame:
     return rows[rows["window"] == number] if "window" in rows else rows
 
@@ -233,7 +272,9 @@ def _summary(plan: EvaluatePlan, test: _Test, records: dict[str, Any]) -> Summar
         rivals=plan.rivals,
         dataset=plan.dataset,
         split=split["method"],
+        source=plan.source,
         protocol=plan.protocol,
+        departures=plan.departures,
         masked=plan.masked,
         sizes=split["sizes"],
         removed=removed,
@@ -250,6 +291,13 @@ def _summary(plan: EvaluatePlan, test: _Test, records: dict[str, Any]) -> Summar
         runs=runs,
         metric=plan.metric,
         metrics={name: over_seeds(name, statistics.fmean) for name in runs},
+        by_seed={
+            name: {
+                key: [round(x, 5) for x in test.over_seeds(name, key)]
+                for key in [*keys, plan.metric]
+            }
+            for name in runs
+        },
         spreads={
             name: over_seeds(name, statistics.stdev)
             for name, record in runs.items()

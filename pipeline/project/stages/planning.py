@@ -16,6 +16,7 @@ from pipeline.models import MODELS
 from pipeline.project import paths
 from pipeline.project.config import Params
 from pipeline.project.decisions import Resolution
+from pipeline.project.departures import departures
 from pipeline.project.recipes import encoding_of, fixes_items, recipe_of
 from pipeline.project.stages import plans
 from pipeline.ratings.process import installed_versions
@@ -67,7 +68,7 @@ def extract_plan(params: Params, modality: str, name: str | None = None) -> plan
     """No filter looks at a further modality, so the items that lack its input get the mean."""
     request = params.request(modality, name)
     is_further = modality not in MAIN_COLUMNS and request.has_encoder
-    impute = is_further or params.dataset.missing == "impute"
+    impute = is_further or params.dataset.missing != "drop"
     fetches = is_further and params.every_modality[modality].names_files
     download = {"download": params.download} if fetches else {}
     return plans.ExtractPlan(request=request, impute=impute, **download)
@@ -153,7 +154,9 @@ def model_plans(resolution: Resolution) -> Plans:
         split=params.split,
         raced=params.raced_modalities,
         rivals={m: _rivals(params, m) for m in params.used_modalities if _rivals(params, m)},
+        source=Path(params.dataset.interactions or "").name.partition(".")[0],
         protocol=params.protocol,
+        departures=departures(params),
         masked="" if params.dataset.keep_repeats else f"their {masked} items",
         repeats=params.dataset.keep_repeats,
         answer=params.answer,

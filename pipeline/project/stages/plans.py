@@ -148,7 +148,9 @@ class EvaluatePlan(Plan):
     raced: list[str] = Field(default_factory=list)
     rivals: dict[str, list[str]] = Field(default_factory=dict)
     """By modality that did not race, the encoders that could."""
+    source: str = ""
     protocol: str = ""
+    departures: dict[str, str] = Field(default_factory=dict)
     masked: str = ""
     repeats: bool = False
     answer: AnswerOptions = AnswerOptions()

@@ -104,7 +104,7 @@ def _vectors(source: Source, problem: Problem, plan: RatingsPlan) -> dict[str, p
     for request in plan.requests:
         modality = request.modality
         # For the same reason, a file may lack items that these filters keep.
-        impute = filters.missing == "impute" or bool(request.file)
+        impute = filters.missing != "drop" or bool(request.file)
         features = Features(
             request=request,
             ids=kept.items,

@@ -18,4 +18,7 @@ def run() -> None:
         files = " ".join(str(x) for x in results if x.exists())
         log.info("To make this run the baseline of `dvc metrics diff`:")
         log.info(f'  git add params.yaml dvc.lock {files} && git commit -m "Baseline"')
-    log.info(f"\n{last.summary.as_text()}\n\n{answer}\n\nReport: {paths.REPORT / 'index.html'}")
+    parts = [last.summary.as_text(), answer, f"Report: {paths.REPORT / 'index.html'}"]
+    if last.summary.is_benchmark:
+        parts.append(parts.pop(0))
+    log.info("\n" + "\n\n".join(parts))

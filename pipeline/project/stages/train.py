@@ -204,6 +204,7 @@ def _record(name: str, fits: list[Fitted], costs: list[Cost]) -> None:
         "scores_unseen_items": reads_content and job.kind.scores_unseen_items(job.data),
         "validation": [fitted.result.validation for fitted in fits],
         "best_epoch": [fitted.result.best_epoch for fitted in fits],
+        "best_epoch_was_last": any(0 < len(x.result.epochs) == x.result.best_epoch for x in fits),
         "cost": {
             "seconds": round(sum(cost.seconds for cost in costs), 3),
             "seconds_per_epoch": round(statistics.median(times), 4) if times else 0,
