@@ -48,5 +48,5 @@ def test_the_researchers_walk_from_a_wheel(tmp_path, checkpoints):
     outputs = walk(project, "research.md", "## 1.")
     assert re.search(r"smooth .* to .*", outputs["receval compare lightgcn smooth"])
     assert "extractor.visual=resnet50" in outputs["receval experiments"]
-    for row in ("LightGCN & no content", "smooth & visual colours", "smooth & visual ResNet-50"):
+    for row in ("LightGCN & --", "Smooth (ours) & Colours", "Smooth (ours) & ResNet-50"):
         assert row in outputs["latex"]

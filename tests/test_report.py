@@ -156,7 +156,7 @@ def test_the_leaderboard_for_a_paper(runs, tmp_path):
     assert rf"\textbf{{{best:.2f}}}" in text and rf"\underline{{{second:.2f}}}" in text
     marked = {x.split()[0]: "dagger" in x for x in text.splitlines() if " & " in x}
     assert marked == {"Model": False, "MostPop": True, "VBPR": False, "ContentKNN": False}
-    assert "default protocol" in text and "training and validation items" in text
+    assert "training.epochs = 3" in text and "training and validation items" in text
     assert "ran once" in text and set(NAMES) >= {*MODELS.entries(), *BUILT_IN}
 
 

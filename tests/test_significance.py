@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse, stats
 
 from pipeline.evaluation.choice import Option, choose
-from pipeline.evaluation.significance import MARGIN, Scores, difference, mean
+from pipeline.evaluation.significance import MARGIN, Scores, difference, holm, mean, over_users
 from pipeline.training.metrics import HeldOut
 
 USERS = 400
@@ -96,3 +96,17 @@ def test_a_free_encoder_is_cheaper_than_training():
     trained = Option("trained", "trained", {}, same, same, effort=3)
     closed = Option("closed", "closed", {"textual": "precomputed"}, same, same, effort=1)
     assert choose([trained, closed], tolerance=0.01).chosen is closed
+
+
+def test_the_t_test_and_holms_correction():
+    old, new = np.random.default_rng(0).exponential(size=(2, USERS))
+    found = over_users(scores(old), scores(new + 0.1))
+    assert found.p == pytest.approx(stats.ttest_rel(new + 0.1, old).pvalue)
+    assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+
+
+def test_the_variance_is_traced_to_its_sources_and_no_score_starts_below_zero():
+    luck = np.random.default_rng(0).exponential(size=USERS)
+    found = mean(scores([luck, luck + 5], uses_seed=True))
+    assert found.shares["seeds"] > 0.99 and sum(found.shares.values()) == pytest.approx(1)
+    assert found.low == 0

@@ -143,11 +143,12 @@ def test_screen_ranks_real_features_above_noise(swept, tmp_path):
 
 
 def test_grids(receval):
-    paper = receval("sweep", "--preset", "paper", "--dry-run").splitlines()
+    *paper, total = receval("sweep", "--preset", "paper", "--dry-run").splitlines()
     assert len(set(paper)) == 5 * 5 * 5 and all("protocol=paper" in cell for cell in paper)
+    assert f"need {5 * 7 + 125 * 6} distinct fits" in total
     narrowed = ["--datasets", "baby", "--vary", "extractor.batch_size=8", "--dry-run"]
-    assert len(receval("sweep", "--preset", "paper", *narrowed).splitlines()) == 5
-    assert receval("sweep", "--controls", "--dry-run").splitlines() == [
+    assert len(receval("sweep", "--preset", "paper", *narrowed).splitlines()[:-1]) == 5
+    assert receval("sweep", "--controls", "--dry-run").splitlines()[:-1] == [
         "extractor.visual=none extractor.textual=precomputed",
         "extractor.visual=none extractor.textual=noise",
     ]

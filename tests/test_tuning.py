@@ -67,3 +67,9 @@ def test_an_interrupted_search_resumes_to_the_same_result(monkeypatch):
     assert outcomes(resumed) == outcomes(whole)
     assert len(fits) <= 3
     assert found.config == expected.config and found.scorer.items.equal(expected.scorer.items)
+
+
+def test_a_small_budget_spans_the_grid():
+    grid = study(method="grid", trials=2, epochs=1)
+    grid.run({"learning_rate": [1e-4, 5e-4, 1e-3, 5e-3, 1e-2]})
+    assert [trial.settings["learning_rate"] for trial in grid.trials] == [1e-3, 1e-2]

@@ -25,11 +25,11 @@ def walk(project, page, start):
     """From the heading `start` on. Gives each command's output."""
     text, outputs = (REPOSITORY / "docs" / page).read_text().partition(start)[2], {}
     for before, kind, block in re.findall(r"(?s)(.*?)```(\w+)\n(.*?)```", text):
-        if kind == "yaml":
-            project.set(**YAML(typ="safe").load(block))
-        elif kind == "python":
-            (file := project.folder / re.findall(r"as\s`(\S+\.py)`", before)[-1]).parent.mkdir()
+        if saved := re.findall(r"Save this one as\s`(\S+)`", before):
+            (file := project.folder / saved[-1]).parent.mkdir()
             file.write_text(block)
+        elif kind == "yaml":
+            project.set(**YAML(typ="safe").load(block))
         elif kind == "latex":
             outputs["latex"] = (project.folder / re.search(r"\{(.*)\}", block)[1]).read_text()
         else:

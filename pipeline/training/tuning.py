@@ -206,9 +206,8 @@ def grid_points(space: Space) -> Iterator[dict[str, Any]]:
 
 def spread_points(space: Space) -> Iterator[dict[str, Any]]:
     """For a budget: first the middle, and then always the point farthest from those before."""
-    points = list(grid_points(space))[
-        ::-1
-    ]  # Of two that are as far, the larger rate learns sooner.
+    # Backwards, because of two points that are as far, the larger rate learns sooner.
+    points = list(grid_points(space))[::-1]
     # In steps of the grid, so that a long axis is explored more than a short one.
     places = np.array([*product(*(range(len(x)) for x in _axes(space)))], float)[::-1]
     distances = np.full(len(points), np.inf)
