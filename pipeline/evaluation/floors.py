@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from pipeline.datasets.catalogue import Catalogue
-from pipeline.evaluation.significance import Scores, difference
+from pipeline.evaluation.significance import Scores, over_users
 
 CHANCE_DRAWS = 20
 
@@ -44,6 +44,6 @@ def _listed(rows: pd.DataFrame, ranks: np.ndarray) -> pd.DataFrame:
 def unbeaten(scores: Scores, floors: dict[str, Scores]) -> str | None:
     """The lowest floor that these scores are not shown to be above."""
     for name, floor in sorted(floors.items(), key=lambda x: x[1].value):
-        if difference(floor, scores).low <= 0:
+        if over_users(floor, scores).low <= 0:
             return name
     return None
