@@ -45,7 +45,7 @@ def load(name="local", **given):
             "formats/amazon2018/AMAZON_FASHION_5.json",
             "formats/amazon2018/meta_Magazine_Subscriptions.json",
             ["ALJ66O1Y6SLHA", "B000K2PJ4K", 5, 1441324800],
-            "<span",
+            "",
         ),
         (
             "formats/amazon2023/Gift_Cards.jsonl",

@@ -10,7 +10,7 @@ import pytest
 
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.preparing.describing import describe_items
-from pipeline.datasets.reading import records, workbooks
+from pipeline.datasets.reading import nesting, workbooks
 from pipeline.datasets.sources import local
 from pipeline.messages.errors import UserError
 
@@ -103,7 +103,7 @@ def test_a_workbook_with_a_title_and_several_sheets(tmp_path):
         ("a.json", "{'user': " + "[" * 100_000, "line 1.*nested"),
         ("a.xlsx", CLEAN, "cannot be read"),
         ("a.csv", workbook(), "is an Excel workbook"),
-        ("a.json", '[\n{"user": 1}]', "is one JSON array"),
+        ("a.json", "[1, 2]", "is not one array of records"),
         ("a.xls", CLEAN, "Save it as .xlsx"),
         ("a.parquet", CLEAN, "not a readable Parquet"),
         ("a.csv.xz", b"\xfd7zXZ\x00broken!!!!!!", "cannot be read"),
@@ -136,7 +136,7 @@ def test_a_workbook_past_the_limit_is_refused(tmp_path, monkeypatch):
     ],
 )
 def test_descriptions_as_lists_or_html(description, text):
-    items = pd.DataFrame({"item_id": ["1"], "description": [records.as_text(description)]})
+    items = pd.DataFrame({"item_id": ["1"], "description": [nesting.as_text(description)]})
     assert describe_items(items, None)["text"].item() == text
     as_saved = describe_items(items, None, strip_html=False)["text"].item()
     assert as_saved == (description if isinstance(description, str) else text)
@@ -160,7 +160,8 @@ def test_settings_for_unusual_tables(tmp_path):
     ("content", "message"),
     [
         (None, "does not exist"),
-        ("", "no column for user_id or item_id"),
+        ("", "is empty"),
+        (",".join(map(str, range(200_000))), "200,000 columns, and the limit is 2,000"),
         ("user_id,item_id\n", "no rows"),
         (CLEAN.replace("user_id", "who"), "no column for user_id;.*dataset.columns"),
         (CLEAN.replace(",3,", ",good,"), "row 3: rating 'good' is not a number"),
@@ -173,6 +174,7 @@ def test_settings_for_unusual_tables(tmp_path):
         (with_times("1700006400", "soon"), "row 3: timestamp 'soon'"),
         (CLEAN.replace("NA", "Zoë").encode("cp1252"), "not utf-8 text.*dataset.encoding"),
     ],
+    ids=lambda x: str(x)[:40],
 )
 def test_a_faulty_table_names_file_row_and_cause(tmp_path, content, message):
     with pytest.raises(UserError, match=f"rows.csv.*{message}"):

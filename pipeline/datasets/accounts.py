@@ -9,6 +9,7 @@ import pandas as pd
 from pipeline.messages.errors import UserError
 
 LARGE_SHARE = 0.2
+NO_USER = "rows without a user"
 
 
 class Counts(TypedDict):
@@ -63,6 +64,11 @@ class Account:
         )
         warnings = large_loss(step, lost["rows"], before["rows"], remedy, large) if remedy else []
         return replace(self, removed=[*self.removed, lost], notes=[*self.notes, *warnings])
+
+
+def is_guests_step(step: str) -> bool:
+    """Its rows are set aside, and still tell what sells."""
+    return step == NO_USER or step.startswith("guests")
 
 
 def nothing_left(

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 # Compared without case or punctuation. A name wins over those after a slash, and ties with others.
 _USUAL_NAMES = {
@@ -61,7 +60,10 @@ _SIMILAR_NAMES = {
     + rf"|(transaction|basket)({_ID}))$",
     "event": r"^(type?|tipo)?(d[e']?)?(event[oe]?|evenement|ereignis|aktion|action|accion|azione)"
     r"(s?art|s?type?|kind)?$",
-    "timestamp": r"time|dat[aeu]|dat$|^ts|ts$|edat$|epoch|zeit|fecha|tijd|when",
+    "timestamp": r"time|dat[aeu]|dat$|^ts|ts$|edat$|epoch|zeit|fecha|tijd|when"
+    r"|[时時][间間]|日[期時付]|время",
+    "rating": r"^(?!.*(av(era)?g|mean|count|number|total|age$))"
+    r".*(rating|stars?|sterne|bewertung|valoracion|calificacion|评分|評価|оценка)(value|score)?$",
     "title": r"name|title|titel|titre|titulo|titolo|bezeichnung|^nom|naam|nazwa|название|名",
     "description": r"desc|beschreibung|schrijving|opis|summary|details$|описание|描述|説明",
     "image": r"image|img|immagin|picture|photo|foto|bild|thumb|afbeelding",
@@ -80,10 +82,12 @@ USES = {
     "status": "A row is removed if this says cancelled, refunded, returned, failed or unpaid.",
     "cancelled": "A row is removed if this is set.",
     "item_name": "It finds the product of a line whose SKU is unknown.",
+    "format": "The table's format gives it a meaning.",
+    "delivery": "An unpaid order counts if this says that it was delivered.",
     "variant": "It puts a variant under its product.",
     "title": "It labels the item, and is the default text if no item has a description.",
     "description": "It is the item's default text.",
-    "features": "It stands in for a missing description.",
+    "features": "It stands in for a missing description or picture.",
     "image": "It locates the item's picture.",
     "audio": "It locates the item's sound.",
     "on_sale": "No list holds a product that this calls a draft, hidden or the like.",
@@ -128,8 +132,9 @@ class Layout:
 
     def resembles(self, role: str, name: str) -> bool:
         pattern = _SIMILAR_NAMES.get(role)
-        own = name.rpartition(".")[2]  # A nested field is written as items.item_id.
-        return bool(pattern and any(re.search(pattern, plain_name(words(x))) for x in (name, own)))
+        bare = re.sub(r":(token|float)$", "", name)
+        own = bare.rpartition(".")[2]  # A nested field is written as items.item_id.
+        return bool(pattern and any(re.search(pattern, plain_name(words(x))) for x in (bare, own)))
 
     def fitness(self, header: Sequence[str], mapped: Mapping[str, Sequence[str]]) -> int:
         """How many roles a row of cells names, or 0 if it lacks a required one."""
@@ -160,6 +165,10 @@ ITEMS = Layout(
 )
 
 
+def names_an_id(name: str) -> bool:
+    return bool(re.search(rf"({_ID}|phone|isbn|ean|sku)$", plain_name(words(name))))
+
+
 def plain_name(name: str) -> str:
     """RecBole's headers end in a type."""
     return re.sub(r":(token|float)(_seq)?\s*$|[\W_]", "", name.casefold())
@@ -176,8 +185,3 @@ def item_column(name: str, columns: Sequence[str]) -> str | None:
     """What a column of the user's items table is called here, where roles have replaced names."""
     roles = [role for role in CONTENT_ROLES if ITEMS.ranks(role, [name])]
     return next((x for x in (name, plain_name(name), *roles) if x in columns), None)
-
-
-@lru_cache(1024)
-def is_picture_column(name: str) -> bool:
-    return bool(ITEMS.ranks("image", [str(name)]))

@@ -50,6 +50,7 @@ class TableOptions(NamedTuple):
 class Settled(Settings):
     """What a reading found out from its tables. A later, smaller table may not show it."""
 
+    format: str | None = None
     columns: dict[str, list[str]] = Field(default_factory=dict)
     items_columns: dict[str, list[str]] = Field(default_factory=dict)
     items_from_orders: bool = False

@@ -27,7 +27,6 @@ _ON_FLAGS = [
     "isactive",
     "enabled",
     "isenabled",
-    "productonline",
     "visible",
     "isvisible",
 ]
@@ -43,9 +42,7 @@ _OFF_FLAGS = [
     "disabled",
 ]
 _YES = "1|true|yes|y"
-# WooCommerce writes 0 for a private product, -1 for a draft and 2 for one that awaits review.
-# Magento writes 2 for a disabled one.
-_NO = "0|'?-1|2|false|no|n"
+_NO = "0|-1|false|no|n"
 
 
 def is_on_sale(products: pd.DataFrame) -> pd.Series:
@@ -59,8 +56,11 @@ def tells_what_is_on_sale(name: str, cells: pd.Series) -> bool:
     return name in _STATUSES
 
 
-def holds_back(name: str, cells: pd.Series) -> pd.Series:
-    """By such a column, or by one that the user named. An empty cell holds nothing back."""
+def holds_back(name: str, cells: pd.Series, declared: str | None) -> pd.Series:
+    """`declared` is a format's own pattern for the column. An empty cell holds nothing back."""
+    usual = f"{_NO}|{_NOT_SOLD}"
     if name in _STATUSES:
-        return cells.str.fullmatch(_NOT_SOLD, case=False)
-    return cells.str.fullmatch(_YES if name in _OFF_FLAGS else f"{_NO}|{_NOT_SOLD}", case=False)
+        usual = _NOT_SOLD
+    elif name in _OFF_FLAGS:
+        usual = _YES
+    return cells.str.fullmatch(f"{declared}|{usual}" if declared else usual, case=False)

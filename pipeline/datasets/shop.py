@@ -36,6 +36,8 @@ class Shop:
     """Columns of the users or the products that are computed from the ratings."""
     is_one_table: bool = False
     """Whether the products come from the log's own lines, and so do not say what is on sale."""
+    numbers_items: bool = False
+    """Whether row n of a bare matrix is the item n, whatever the order of the products."""
     is_screened: bool = False
     """Whether the filters that judge each row and each product by itself have been applied."""
     is_cored: bool = False
@@ -112,9 +114,9 @@ class Shop:
 
     def item_order(self) -> pd.Index:
         """Whose row is which in a bare matrix: as in the table of products, or by numeric id."""
-        if self.says_what_is_on_sale:
+        if self.says_what_is_on_sale and not self.numbers_items:
             return pd.Index(self.products["item_id"])
-        ids = self.standing["item_id"].drop_duplicates()
+        ids = self.items.to_series()
         largest = ids.astype(int).max() if ids.str.fullmatch(r"0|[1-9][0-9]{0,8}").all() else -1
         # Numbers far beyond the count of items are ids that only look like row numbers.
         count = largest + 1 if largest < 100 * len(ids) else 0

@@ -10,7 +10,7 @@ from scipy import sparse
 from pipeline.datasets.columns import ITEMS
 from pipeline.datasets.ids import checked_ids
 from pipeline.datasets.reading.frames import as_frame
-from pipeline.datasets.reading.records import frame_text
+from pipeline.datasets.reading.nesting import frame_text
 from pipeline.extractors.precomputed import matrix_rows
 from pipeline.messages.errors import UserError
 from pipeline.store.features import Chunk

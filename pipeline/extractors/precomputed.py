@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from more_itertools import chunked
 
 from pipeline.datasets.ids import canonical_id, checked_ids
-from pipeline.datasets.reading.records import frame_text
+from pipeline.datasets.reading.nesting import frame_text
 from pipeline.messages.errors import UserError
 from pipeline.store.features import CHUNK_ITEMS, Chunk
 from pipeline.store.tables import read_metadata

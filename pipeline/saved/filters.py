@@ -13,7 +13,7 @@ from scipy import sparse
 
 from pipeline.datasets.columns import item_column
 from pipeline.datasets.ids import canonical_id
-from pipeline.datasets.reading.records import LIST_SEPARATOR, as_text
+from pipeline.datasets.reading.nesting import LIST_SEPARATOR, as_text
 from pipeline.messages.errors import UserError
 from pipeline.saved.shelf import Shelf
 

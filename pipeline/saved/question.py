@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 import pandas as pd
 from pydantic import BeforeValidator, Field, model_validator
 
-from pipeline.datasets.reading.records import as_text
+from pipeline.datasets.reading.nesting import as_text
 from pipeline.settings import Settings
 
 

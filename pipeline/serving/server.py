@@ -16,7 +16,7 @@ from fastapi.responses import JSONResponse, Response
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from pipeline.datasets.reading.records import as_text
+from pipeline.datasets.reading.nesting import as_text
 from pipeline.messages.errors import UnknownIdError, UserError
 from pipeline.serving.explorer import explorer
 from pipeline.serving.guards import Guard, is_loopback

@@ -19,9 +19,11 @@ MAX_CUTOFF = 1000
 
 def _user_metric_at_cutoff(key: str) -> str:
     found = re.fullmatch(r"(\w+)@([1-9]\d*)", key)
-    if not found or found[1] not in get_args(UserMetric) or int(found[2]) > MAX_CUTOFF:
+    if not found or found[1] not in get_args(UserMetric):
         valid = ", ".join(get_args(UserMetric))
         raise ValueError(f"{key!r} is not a metric such as ndcg@20. Valid: {valid}")
+    if int(found[2]) > MAX_CUTOFF:
+        raise ValueError(f"{key!r} has a cutoff above the limit of {MAX_CUTOFF:,}. Lower it")
     return key
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from pipeline.datasets.columns import item_column
 from pipeline.datasets.options import FilterOptions
 from pipeline.datasets.preparing.markup import without_html
-from pipeline.datasets.reading.records import LIST_SEPARATOR
+from pipeline.datasets.reading.nesting import LIST_SEPARATOR
 from pipeline.datasets.reading.rows import locations
 from pipeline.datasets.shop import Shop
 from pipeline.messages.errors import UserError

@@ -10,6 +10,7 @@ from pipeline.datasets.accounts import (
     ItemChange,
     counts,
     from_read_to_left,
+    is_guests_step,
     up_to_catalogue,
 )
 from pipeline.datasets.preparing.doubts import doubts
@@ -18,7 +19,7 @@ from pipeline.datasets.shop import Shop
 
 def as_text(read: Shop, kept: Shop) -> str:
     steps = kept.account.removed
-    removed = [{**row, "step": f"removed: {row['step']}"} for row in steps if row["rows"]]
+    removed = [{**row, "step": _fate(row["step"])} for row in steps if row["rows"]]
     lines = from_read_to_left(removed, left=counts("left", kept.customers))
     blocks = [tabulate(lines, "keys", intfmt=",")]
     if changes := item_changes(items_read(read), steps, items_without_rows(kept)):
@@ -26,6 +27,10 @@ def as_text(read: Shop, kept: Shop) -> str:
     if said := notes(read, kept):
         blocks.append("\n".join(said))
     return "\n\n".join(blocks)
+
+
+def _fate(step: str) -> str:
+    return f"never scored: {step}" if is_guests_step(step) else f"removed: {step}"
 
 
 def notes(read: Shop, kept: Shop) -> list[str]:

@@ -1,6 +1,6 @@
 """A table's cells as text, held so that a log of millions of rows stays small."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.messages.errors import UserError
+
+BLOCK_ROWS = 20_000
+MAX_COLUMNS = 2_000
 _SAMPLE_ROWS = 5_000
 _RUNS = 10
 
@@ -74,6 +78,46 @@ class Cells:
             for place, column in enumerate(self._columns)
         }
         return pd.DataFrame(columns, index)
+
+
+def require_few_columns(count: int, name: str) -> None:
+    if count > MAX_COLUMNS:
+        raise UserError(
+            f"{name} has {count:,} columns, and the limit is {MAX_COLUMNS:,}. A log needs a row "
+            "for each event, and vectors belong in a file of their own."
+        )
+
+
+def packed(
+    blocks: Iterable[list[list[str]]], header: Sequence[str], first_row: int, name: str
+) -> pd.DataFrame:
+    """A column whose cells repeat in the first block holds each only once."""
+    width = len(header)
+    require_few_columns(width, name)
+    chunks: list[list[pa.Array]] = [[] for _ in header]
+    repeats: list[bool] = []
+    row = first_row
+    for rows in blocks:
+        if set(map(len, rows)) != {width}:
+            rows = [_fitted(cells, width, f"{name}, row {n}") for n, cells in enumerate(rows, row)]
+        flat = pa.array(rows, pa.list_(pa.string())).values
+        columns = [flat.take(np.arange(place, len(flat), width)) for place in range(width)]
+        repeats = repeats or [2 * len(column.unique()) < len(column) for column in columns]
+        for own, column, does_repeat in zip(chunks, columns, repeats, strict=True):
+            own.append(column.dictionary_encode() if does_repeat else column)
+        row += len(rows)
+    whole = [pa.chunked_array(own or [pa.array([], pa.string())]) for own in chunks]
+    table = pa.table(whole, names=[*map(str, range(width))]).to_pandas(types_mapper=pd.ArrowDtype)
+    return table.set_axis(header, axis=1).set_axis(pd.RangeIndex(first_row, first_row + len(table)))
+
+
+def _fitted(cells: list[str], width: int, place: str) -> list[str]:
+    if any(cell.strip() for cell in cells[width:]):
+        raise UserError(
+            f"{place}: {len(cells)} cells under {width} column names. "
+            "Put text that holds the separator in double quotation marks."
+        )
+    return [*cells[:width], *[""] * (width - len(cells))]
 
 
 def _chunks(column: pd.Series) -> pa.ChunkedArray:

@@ -16,7 +16,7 @@ _DATE = (
 _TIME_AS_NUMBER = r"([89]\d{8}|(1\d|2[01])\d{8})(\d{3}){0,3}([.,]\d+)?|[345]\d{4}([.,]\d+)?"
 _PICTURE = r"\.(?:jpe?g|png|webp|gif|avif|tiff?|bmp)(?:$|[?#,;|\s])"
 YES = r"1([.,]0*)?|true|t|yes|y|ja|oui|s[ií]"
-NO = r"0([.,]0*)?|false|f|no?|nein|non"
+NO = r"(0|-1)([.,]0*)?|false|f|no?|nein|non"
 
 
 def _mostly(is_so: pd.Series) -> bool:
@@ -46,6 +46,26 @@ def are_addresses(sample: pd.Series) -> bool:
 
 def are_flags(sample: pd.Series) -> bool:
     return len(sample) > 0 and bool(sample.str.fullmatch(f"{YES}|{NO}", case=False).all())
+
+
+def are_numbers(sample: pd.Series) -> bool:
+    return len(sample) > 0 and bool(sample.str.fullmatch(r"[-+]?\d+([.,]\d+)?").all())
+
+
+def are_stars(sample: pd.Series) -> bool:
+    """Whole or half steps up to ten, of which the lowest is not the commonest, as in a count."""
+    if sample.nunique() < 3 or not sample.str.fullmatch(r"(\d|10)([.,][05]0*)?").all():
+        return False
+    numbers = sample.str.replace(",", ".").astype(float)
+    return bool(numbers.mode()[0] > numbers.min())
+
+
+def are_unix_times(sample: pd.Series) -> bool:
+    """Unlike numbers that count orders, they lie far apart."""
+    if not _mostly_match(sample, r"1\d{9}(\d{3}){0,3}(\.\d+)?"):
+        return False
+    seconds = pd.to_numeric(sample.str[:10], errors="coerce").dropna()
+    return bool(seconds.max() - seconds.min() > max(86_400, 60 * seconds.nunique()))
 
 
 def are_emails(sample: pd.Series) -> bool:

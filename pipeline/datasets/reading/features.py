@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 import pandas as pd
 
 from pipeline.datasets.columns import CONTENT_ROLES, plain_name
 from pipeline.datasets.reading import content
 from pipeline.datasets.reading.lines import is_products_name
+from pipeline.datasets.reading.nesting import as_text, is_nested, parsed
 from pipeline.datasets.reading.table import Table
 
 _LESSER = (
@@ -44,8 +46,14 @@ def choose_features(table: Table) -> dict[str, pd.Series]:
     for role in CONTENT_ROLES:
         if role not in found and (cells := table.choose(role)) is not None:
             found[role] = cells
-    if "description" in found and "description" not in table.mapped:
-        found["description"] = _with_short_descriptions(table, found["description"])
+    for role in CONTENT_ROLES:
+        stand_ins = [] if role in table.mapped else _stand_ins(table, role)
+        for place in stand_ins:
+            cells = found.get(role, pd.Series("", table.cells.index, "str"))
+            is_gap = (cells == "") & (table.cells[place] != "")
+            if is_gap.any():
+                table.consulted[place] = "features"
+                found[role] = cells.mask(is_gap, table.cells[place])
     return {role: found[role] for role in CONTENT_ROLES if role in found}
 
 
@@ -116,13 +124,28 @@ _JUDGES: dict[str, Judge] = {
 }
 
 
-def _with_short_descriptions(table: Table, descriptions: pd.Series) -> pd.Series:
-    for place in table.free():
-        name = table.header[place]
-        is_short = re.search("short|kurz|court|cort[ao]|breve|korte", plain_name(name))
-        if is_short and table.layout.resembles("description", name):
-            is_gap = (descriptions == "") & (table.cells[place] != "")
-            if is_gap.any():
-                table.consulted[place] = "features"
-                descriptions = descriptions.mask(is_gap, table.cells[place])
-    return descriptions
+def _stand_ins(table: Table, role: str) -> list[int]:
+    """The columns that fill the role's gaps: those of its format, or a short description."""
+    if table.declared(role) or role != "description":
+        return table.declared(role)
+    return [
+        place
+        for place in table.free()
+        if re.search("short|kurz|court|cort[ao]|breve|korte", plain_name(table.header[place]))
+        and table.layout.resembles(role, table.header[place])
+    ]
+
+
+def flattened(table: Table) -> Table:
+    """A cell that holds a list or a record becomes its entries, or its first picture."""
+    nested = [n for n in range(len(table.header)) if table.cells.where(n, is_nested).any()]
+    if not nested:
+        return table
+    pictures = {*table.layout.ranks("image", table.header), *table.declared("image")}
+    columns = [table.cells[place] for place in range(len(table.header))]
+    for place in nested:
+        flat = table.format.picture if place in pictures else as_text
+        cells = columns[place]
+        values = cells[is_nested(cells)].map(lambda cell, flat=flat: flat(parsed(cell)))
+        columns[place] = cells.mask(is_nested(cells), values).astype("str")
+    return replace(table, written=pd.concat(columns, axis=1).set_axis(table.header, axis=1))

@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from pipeline.datasets.columns import INTERACTIONS, ITEMS, Layout
 from pipeline.datasets.options import SourceOptions
+from pipeline.datasets.reading.cells import require_few_columns
 from pipeline.datasets.reading.joining import read_items_alone, read_shop
-from pipeline.datasets.reading.records import frame_text
+from pipeline.datasets.reading.nesting import frame_text
 from pipeline.datasets.reading.table import Table
 from pipeline.datasets.shop import Shop
 from pipeline.messages.errors import UserError
@@ -63,6 +64,8 @@ def as_frame(table: Any, name: str) -> pd.DataFrame:
 
 
 def _table(given: Any, layout: Layout, name: str, options: SourceOptions) -> Table:
-    cells = frame_text(as_frame(given, name))
+    frame = as_frame(given, name)
+    require_few_columns(len(frame.columns), name)
+    cells = frame_text(frame)
     own = options.table(layout.prefix)
     return Table(name, name, cells, layout, mapped=own.columns, remembered=own.remembered)

@@ -1,21 +1,27 @@
 """The columns that name the customer and the item. A good name does not beat bad content."""
 
+import re
 from collections.abc import Mapping
 
 import pandas as pd
 
 from pipeline.datasets.accounts import Account
+from pipeline.datasets.columns import plain_name, words
 from pipeline.datasets.ids import is_guest
 from pipeline.datasets.reading import content
 from pipeline.datasets.reading.lines import name_column, over_orders
 from pipeline.datasets.reading.products import Products
 from pipeline.datasets.reading.table import Table
+from pipeline.datasets.reading.timing import holds_times
 from pipeline.datasets.values import per_value
 from pipeline.messages.errors import UserError
 
 _FEWEST_ROWS = 12
 _FEWEST_IDS = 4
 _LAST_RANK = 99
+_CUSTOMERS_NAME = r"(user|customer|cust|client|member|buyer|borrower|patron|kunden)(full)?name"
+# Many customers share one of these.
+_NOBODYS = r"post(al)?code|zip|plz|price|amount|total|year|store|till|country|region"
 
 
 def user_column(table: Table, orders: pd.Series | None, account: Account) -> pd.Series:
@@ -57,17 +63,22 @@ def _users_by_content(table: Table, account: Account) -> dict[int, int]:
         return {}
     samples = {place: table.sample(place) for place in table.free()}
     found = [place for place, sample in samples.items() if content.are_emails(sample)]
+    names = {place: plain_name(words(table.header[place])) for place in samples}
     found = found or [
         place
         for place, sample in samples.items()
-        if content.are_codes(sample)
-        and _FEWEST_IDS <= sample.nunique() < len(sample)
-        and not table.layout.resembles("timestamp", table.header[place])
+        if re.fullmatch(_CUSTOMERS_NAME, names[place])
+        or (
+            content.are_codes(sample)
+            and _FEWEST_IDS <= sample.nunique() < len(sample)
+            and not re.search(_NOBODYS, names[place])
+            and not holds_times(table, place)
+        )
     ]
     if len(found) == 1:
         account.notes.append(
-            f"Warning: no column's name means the customer. {table.header[found[0]]} was taken, "
-            "because it alone holds ids that repeat. Confirm or mend that in dataset.columns, as "
+            f"Warning: no column is called a customer's id. {table.header[found[0]]} was taken, "
+            "because it alone could be one. Confirm or mend that in dataset.columns, as "
             f"in {{user_id: {table.header[found[0]]}}}."
         )
     return dict.fromkeys(found, 0)

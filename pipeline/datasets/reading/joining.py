@@ -11,10 +11,12 @@ from pipeline.datasets.ids import canonical_id
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.reading.baskets import unfolded
 from pipeline.datasets.reading.fees import fees_among
+from pipeline.datasets.reading.formats import known_formats
+from pipeline.datasets.reading.formats.base import Format
 from pipeline.datasets.reading.orders import Orders, read_orders
 from pipeline.datasets.reading.products import Products
 from pipeline.datasets.reading.table import Table, examples
-from pipeline.datasets.reading.unused import unused_columns
+from pipeline.datasets.reading.unused import tell_unused
 from pipeline.datasets.reading.wide import items_in
 from pipeline.datasets.shop import Shop, customers_rows, joined
 from pipeline.datasets.values import is_among
@@ -33,9 +35,12 @@ def read_shop(
 
     `is_wide` says that the user has named the one table of orders for the items too.
     """
+    account = Account()
+    known = _format([*orders.values(), *filter(None, [items])], options, account)
+    for table in orders.values():
+        table.format = table.format if table.has_format else known
     orders = {part: unfolded(table) for part, table in orders.items()}
     tables = [*orders.values(), *filter(None, [items])]
-    account = Account()
     if shared := options.columns.get("item_id"):
         # The two tables may call the item differently, so one of them is enough.
         naming = [table for table in tables if table.place(shared[0]) is not None]
@@ -65,9 +70,14 @@ def read_shop(
     if from_orders:
         account.settled["items_from_orders"] = True
         _forget_second_ids(account)
-    for table in filter(None, [next(iter(orders.values())), items or from_orders]):
-        account.unused += unused_columns(table)
-    labelled = [x.rows.assign(split=part) if part else x.rows for part, x in parts.items()]
+    details = account.settled["details"] if from_orders else ()
+    tell_unused(next(iter(orders.values())), account, details)
+    if products:
+        tell_unused(products.table, account)
+    labelled = [
+        x.rows if part is None or "split" in x.rows else x.rows.assign(split=part)
+        for part, x in parts.items()
+    ]
     rows = joined(labelled)
     if len(found) and not is_among(found["item_id"], rows["item_id"]).any():
         account.notes.append(
@@ -82,7 +92,19 @@ def read_shop(
         folder=folder.as_posix() if products else None,
         account=account,
         is_one_table=from_orders is not None,
+        numbers_items=known.numbers_items,
     )
+
+
+def _format(tables: list[Table], options: SourceOptions, account: Account) -> Format:
+    """That of the first table that has one, or else that of an earlier reading."""
+    found = [table.format for table in tables if table.has_format]
+    found += [x for x in known_formats() if x.name == options.settled.format]
+    if not found:
+        return Format()
+    account.settled["format"] = found[0].name
+    account.notes.append(f"The tables are read in the format {found[0].name}.")
+    return found[0]
 
 
 def _forget_second_ids(account: Account) -> None:

@@ -83,7 +83,7 @@ def judge_kinds(
     counts = is_record.groupby(events).sum().sort_values(ascending=False, kind="stable")
     counts = counts[counts > 0]
     # The capitals in AddToCart show where its words start.
-    meanings = {written.lower(): meaning_of_kind(written) for written in spellings}
+    meanings = {x.lower(): meaning_of_kind(x, table.format.meanings) for x in spellings}
     meanings = {kind: meanings[kind] for kind in counts.index}
     goal = options.goal or _as_before(options.settled.goal, meanings)
     if (marked := _marked_as_goal(table)) is not None:

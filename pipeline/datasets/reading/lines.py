@@ -16,15 +16,8 @@ _LINE_NAME = rf"({_PRODUCT})({_NAME})?|({_NAME})(d[eiuo]l?)?({_PRODUCT})"
 
 
 def order_numbers(table: Table) -> pd.Series | None:
-    """Missing where a row has none. Shopify calls the number Name."""
+    """Missing where a row has none."""
     found = table.candidates("order_id")
-    is_shopify = table.place("Lineitem quantity", "Lineitem sku", "Lineitem name") is not None
-    if (
-        is_shopify
-        and not table.is_decided("order_id")
-        and (name := table.place("Name")) is not None
-    ):
-        found = {name: 0}
     if not found:
         return None
     # Any of an order's numbers joins its lines, so there is nothing to ask.

@@ -1,6 +1,7 @@
 """What the words for a kind of event, and for the state of an order, mean."""
 
 import re
+from collections.abc import Mapping
 from enum import StrEnum
 
 from pipeline.datasets.columns import words
@@ -23,7 +24,8 @@ _RETURN = (
     r"|rembours\w+|reembols\w+|devol\w+|rimbors\w+|reso|zwrot|возврат|退款|退货|返品"
 )
 _UNDONE = (
-    rf"{_RETURN}|cancel\w*|void(ed)?|failed|expired|trash|storn\w+|fehlgeschlagen|abgebrochen"
+    rf"{_RETURN}|cancel\w*|void(ed)?|failed|expired|trash|(suspected )?fraud(ulent)?"
+    r"|storn\w+|fehlgeschlagen|abgebrochen"
     r"|an+ul+\w+|geannuleerd|echouee?|fallido|отмен\w+"
 )
 _UNPAID = (
@@ -70,8 +72,10 @@ _WHOLE_PURCHASE = (
 )
 
 
-def meaning_of_kind(kind: str) -> Meaning | None:
+def meaning_of_kind(kind: str, declared: Mapping[str, Meaning] = {}) -> Meaning | None:
     text = words(kind)
+    if text in declared:
+        return declared[text]
     for pattern, meaning in _KINDS:
         if re.search(rf"\b({pattern})\b", text):
             return meaning
@@ -82,9 +86,11 @@ def is_return(kind: str) -> bool:
     return bool(re.fullmatch(rf"((item|product|order) )?({_RETURN})( item)?", words(kind)))
 
 
-def meaning_of_status(status: str) -> Meaning | None:
+def meaning_of_status(status: str, declared: Mapping[str, Meaning] = {}) -> Meaning | None:
     """The whole cell must say so, because a partly refunded order is still a purchase."""
     text = words(status).removeprefix("wc ")
+    if text in declared:
+        return declared[text]
     if re.fullmatch(_UNDONE, text):
         return Meaning.UNDONE
     return Meaning.UNPAID if re.fullmatch(_UNPAID, text) else None

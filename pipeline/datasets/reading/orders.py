@@ -6,7 +6,14 @@ from typing import NamedTuple
 import pandas as pd
 
 from pipeline.datasets import values
-from pipeline.datasets.accounts import Account, large_loss, nothing_left
+from pipeline.datasets.accounts import (
+    LARGE_SHARE,
+    NO_USER,
+    Account,
+    is_guests_step,
+    large_loss,
+    nothing_left,
+)
 from pipeline.datasets.ids import canonical_id, checked_ids, guest_ids, is_nothing, is_total
 from pipeline.datasets.masking import guests_step
 from pipeline.datasets.options import LaterSourceOptions, SourceOptions
@@ -15,10 +22,11 @@ from pipeline.datasets.reading.kinds import find_kinds, judge_kinds
 from pipeline.datasets.reading.lines import by_name, order_numbers, over_orders
 from pipeline.datasets.reading.meanings import Meaning
 from pipeline.datasets.reading.products import Products
+from pipeline.datasets.reading.responses import rating_column, unwanted_rows
 from pipeline.datasets.reading.table import Table
 from pipeline.datasets.reading.times import is_day_first, is_placeholder, timestamps
 from pipeline.datasets.reading.timing import time_columns
-from pipeline.datasets.reading.undoing import returns, undone_rows, unwanted_rows
+from pipeline.datasets.reading.undoing import returns, undone_rows
 from pipeline.datasets.shop import customers_rows
 from pipeline.datasets.values import per_value
 from pipeline.messages.errors import UserError
@@ -26,7 +34,6 @@ from pipeline.messages.errors import UserError
 _HEADERS = "repeated header rows"
 _TOTALS = "totals"
 _NO_ITEM = "rows without an item"
-_NO_USER = "rows without a user"
 _EXCLUDED = "items in dataset.exclude_items"
 _FEES = "postage and fees"
 _ZONE = r"\d:\d\d.*(?:Z|UTC|GMT|[+-]\d\d:?(?:\d\d)?)$"
@@ -79,7 +86,7 @@ def read_orders(
     steps[_NO_ITEM] = per_value(cells["item_id"], is_nothing)
     is_record = ~_any(steps)
 
-    steps[_NO_USER] = cells["user_id"] == ""
+    steps[NO_USER] = cells["user_id"] == ""
     guests = guest_ids(cells["user_id"][~_any(steps)], options.guests, table.name)
     steps[guests_step(sorted(guests)[:5])] = cells["user_id"].isin(guests)
     is_named = ~_any(steps)
@@ -127,7 +134,8 @@ def _chosen_columns(
     if not len(table.cells):
         raise UserError(f"{table.name} has no rows under its header. Add interactions to it.")
     columns = {"user_id": users, "item_id": items}
-    columns |= {role: x for role in ("rating", "split") if (x := table.choose(role)) is not None}
+    optional = {"rating": rating_column(table), "split": table.choose("split")}
+    columns |= {role: cells for role, cells in optional.items() if cells is not None}
     columns |= time_columns(table)
     if (kinds := find_kinds(table, options)) is not None:
         columns["event"] = kinds
@@ -192,7 +200,13 @@ def _removed(
         remedy = _remedy(step, table)
         if len(going) == before and not may_leave_none:
             raise nothing_left(step, before, earlier, remedy, account.notes)
-        account.notes += large_loss(step, len(going), before, remedy)
+        if not is_guests_step(step):
+            account.notes += large_loss(step, len(going), before, remedy)
+        elif len(going) >= LARGE_SHARE * before:
+            account.notes.append(
+                f"{len(going):,} of {before:,} rows are guests'. Their purchases count towards an "
+                f"item's popularity, and are never scored. {remedy}"
+            )
         is_no_id = (
             True if step in (_HEADERS, _TOTALS) else going.apply(per_value, args=[is_nothing])
         )
@@ -213,7 +227,7 @@ def _remedy(step: str, table: Table) -> str:
 
     if step in (_HEADERS, _TOTALS, _NO_ITEM):
         return other_column("item_id")
-    if step == _NO_USER:
+    if step == NO_USER:
         return other_column("user_id")
     if step.startswith("guests"):
         return "If they are customers, set dataset.guests to []."

@@ -11,25 +11,27 @@ from pipeline.datasets.columns import CONTENT_ROLES, ITEMS, plain_name
 from pipeline.datasets.ids import canonical, checked_ids, is_nothing, is_total
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.reading import content
-from pipeline.datasets.reading.features import choose_features, with_line_breaks
+from pipeline.datasets.reading.features import choose_features, flattened, with_line_breaks
 from pipeline.datasets.reading.lines import by_name, name_column
 from pipeline.datasets.reading.listing import listing_dates
 from pipeline.datasets.reading.rows import locations
 from pipeline.datasets.reading.table import Table
-from pipeline.datasets.reading.variants import find_variants, handle_column
+from pipeline.datasets.reading.variants import BY_NUMBER, find_variants
 from pipeline.datasets.selling import ON_SALE, holds_back, tells_what_is_on_sale
 from pipeline.datasets.shop import LISTED
 from pipeline.datasets.values import is_among, per_value, refuse
 from pipeline.messages.errors import UserError
 
 # Addresses may hold commas themselves, so only one before an address or after an ending counts.
-_LATER_PICTURES = r"(?is)(?:[\s,;|]+https?://|(\.(?:jpe?g|png|webp|gif|avif|tiff?|bmp))\s*[,;|]).*"
+_LATER_PICTURES = (
+    r"(?is)(?:\x1f|[\s,;|]+https?://|(\.(?:jpe?g|png|webp|gif|avif|tiff?|bmp))\s*[,;|]).*"
+)
 
 
 class Products:
     def __init__(self, table: Table) -> None:
-        self._table = table
-        self._handle = handle_column(table)
+        self.table = table = flattened(table)
+        self._own_ids = table.format.product_ids(table)
         self._keys = _key_columns(table)
         self._key = self._keys[0]
         table.taken["item_id"] = self._keys[:1]
@@ -79,14 +81,14 @@ class Products:
 
     def read_listing_dates(self, options: SourceOptions, account: Account) -> None:
         """After the log, whose dates may show whether the day or the month comes first."""
-        if (dates := listing_dates(self._table, options, account)) is not None:
+        if (dates := listing_dates(self.table, options, account)) is not None:
             self._features[LISTED] = dates
 
     def frame(self, folder: Path, account: Account) -> pd.DataFrame:
         """`item_id`, the roles, and other columns by their plain names. Paths start at `folder`."""
-        table = self._table
+        table = self.table
         ids = self._ids
-        table.taken["item_id"] = list(dict.fromkeys([self._id_place, self._key]))
+        table.taken["item_id"] = [self._key]
         items = {"item_id": ids, **self._features}
         # Settings may call a column by its own name, which only a usual one loses to its role.
         renamed = {x[0] for role, x in table.taken.items() if self._is_renamed(role, x[0])}
@@ -95,14 +97,12 @@ class Products:
                 items.setdefault(name, table.cells[place])
         for name in items.keys() - {"item_id", "image", "audio"}:
             items[name] = with_line_breaks(items[name])
-        has_features = table.place("parent_asin") is not None and "features" in items
-        if has_features:
-            table.consult("features", table.called("features"))
-        if self._variants and self._has_variants and self._handle is None:
-            table.consulted[self._variants.place] = "variant"
         names = [*map(plain_name, table.header)]
+        declared = {plain_name(name): x for name, x in table.format.off_sale.items()}
         telling = [
-            n for n, x in enumerate(names) if x in items and tells_what_is_on_sale(x, items[x])
+            place
+            for place, name in enumerate(names)
+            if name in items and (name in declared or tells_what_is_on_sale(name, items[name]))
         ]
         deciding = [names[place] for place in table.consult("on_sale", telling)]
         table.tell(account)
@@ -121,20 +121,20 @@ class Products:
             f"{account.unnamed_item_rows:,} name no item."
         )
         if deciding:
-            is_off = pd.DataFrame({x: holds_back(x, found[x]) for x in deciding}).any(axis=1)
+            marks = {x: holds_back(x, found[x], declared.get(x)) for x in deciding}
+            is_off = pd.DataFrame(marks).any(axis=1)
             found[ON_SALE] = is_off.map({True: "no", False: "yes"}).astype("str")
+        found = table.format.mended(found)
         if "image" in found:
             first = found["image"].str.replace(_LATER_PICTURES, r"\1", regex=True)
             found["image"] = locations(first, folder)
-        if has_features:
-            found["description"] = first_filled(found, ["description", "features", "title"])
         return found.reset_index(drop=True)
 
     def _is_renamed(self, role: str, place: int) -> bool:
         if role == "listed":  # Rules may still filter by the column as it was written.
             return False
-        is_usual = bool(ITEMS.ranks(role, [self._table.header[place]]))
-        return role == "item_id" or role in self._table.mapped or is_usual
+        is_usual = bool(ITEMS.ranks(role, [self.table.header[place]]))
+        return role == "item_id" or role in self.table.mapped or is_usual
 
     def _merged(self, rows: pd.DataFrame) -> pd.DataFrame:
         """A product's own row comes first, and its variants fill the gaps."""
@@ -148,31 +148,31 @@ class Products:
         """For each row, the position of its product's row."""
         if self._variants:
             return self._variants.owners
-        return pd.Series(np.arange(len(self._table.cells)), self._table.cells.index)
+        return pd.Series(np.arange(len(self.table.cells)), self.table.cells.index)
 
     @property
     def _has_variants(self) -> bool:
+        if self._own_ids is not None:
+            return True
         if self._variants and self._variants.ids is not None and self._variants.ids.count():
             return True
         return not self._owners.is_unique
 
     @property
-    def _id_place(self) -> int:
-        return self._key if self._handle is None else self._handle
-
-    @property
     def _ids(self) -> pd.Series:
         """Each row's product."""
-        table = self._table
-        ids = checked_ids(table.cells[self._id_place].rename("item_id"), table.name)
-        number = table.place("ID")
-        if number is not None and (self._has_variants or self._handle is None):
+        table = self.table
+        if self._own_ids is not None:
+            return checked_ids(
+                self._own_ids.set_axis(table.cells.index).rename("item_id"), table.name
+            )
+        ids = checked_ids(table.cells[self._key].rename("item_id"), table.name)
+        if (number := table.place("ID")) is not None:
             numbers = table.cells[number]
-            is_shared = numbers.groupby(ids).transform("nunique") > 1
-            needs_number = (ids == "") | (is_shared & (self._handle is None))
-            ids = ids.mask(needs_number & (numbers != ""), "id:" + numbers)
+            needs_number = (ids == "") | (numbers.groupby(ids).transform("nunique") > 1)
+            ids = ids.mask(needs_number & (numbers != ""), BY_NUMBER + numbers)
         ids = ids.iloc[self._owners.to_numpy()].set_axis(ids.index)
-        if self._variants and self._variants.ids is not None and self._handle is None:
+        if self._variants and self._variants.ids is not None:
             return self._variants.ids.fillna(ids).rename("item_id")
         return ids
 
@@ -197,9 +197,7 @@ class Products:
         return found
 
     def _column(self, place: int) -> pd.Series:
-        """Shopify guards a SKU of digits with an apostrophe."""
-        cells = self._table.cells[place]
-        return canonical(cells if self._handle is None else cells.str.removeprefix("'"))
+        return canonical(self.table.format.keys(self.table.cells[place]))
 
     def _lookup(self, place: int, values: pd.Series) -> pd.Series:
         keys = self._column(place)
@@ -223,12 +221,12 @@ class Products:
         if not (owners.max(axis=1) > owners.min(axis=1)).any():
             return best
         column = orders.header[orders.taken["item_id"][0]]
-        names = {place: self._table.header[place] for place in fitting}
+        names = {place: self.table.header[place] for place in fitting}
         alike = [n for n, x in names.items() if plain_name(column).endswith(plain_name(x))]
         if alike:
             return max(alike, key=lambda place: len(names[place]))
         raise UserError(
-            f"{self._table.name}: {column} of {orders.label} could join "
+            f"{self.table.name}: {column} of {orders.label} could join "
             f"{' or '.join(names.values())}, and they give different items. Name one in "
             f"dataset.items_columns, as in {{item_id: {names[best]}}}."
         )
@@ -248,9 +246,3 @@ def _key_columns(table: Table) -> list[int]:
     if not found:
         raise table.lacks("item_id")
     return found
-
-
-def first_filled(items: pd.DataFrame, columns: list[str]) -> pd.Series:
-    """Many items of Amazon 2023 have no description, but a list of features or a title."""
-    cells = items.reindex(columns=columns).astype("str")
-    return cells.mask(cells == "").bfill(axis=1).iloc[:, 0].fillna("")

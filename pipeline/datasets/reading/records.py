@@ -1,4 +1,4 @@
-"""Files with one record a line, as JSON or as Python literals."""
+"""Open files, and read those that hold records, as JSON or as Python literals."""
 
 import ast
 import io
@@ -9,23 +9,21 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, TextIO
 
-import numpy as np
-import pandas as pd
 from xopen import xopen
 
-from pipeline.datasets.columns import is_picture_column
 from pipeline.datasets.options import COMPRESSED
 from pipeline.messages.errors import UserError
 
 MAX_LINE_CHARACTERS = 4_000_000
 MAX_NESTING = 50
-# ASCII's unit separator. Between a list's entries, it keeps tags of several words apart.
-LIST_SEPARATOR = "\x1f"
-# What is left where a program has cut a text inside an emoji.
-_HALF_CHARACTERS = re.compile("[\ud800-\udfff]")
+_BLOCK_LINES = 1000
+# An array, or an object over several lines.
+_DOCUMENT = r"\s*(\[|\{\s*\n)"
 
 
 @contextmanager
@@ -79,29 +77,35 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
 
 
 def bounded_lines(file: TextIO, path: Path) -> Iterator[str]:
-    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
-        if len(line) > MAX_LINE_CHARACTERS:
-            raise UserError(
-                f"{path}, line {number}: longer than the limit of {MAX_LINE_CHARACTERS:,} "
-                "characters. The file must hold one record a line."
-            )
-        yield line
+    def blocks() -> Iterator[list[str]]:
+        lines = iter(partial(file.readline, MAX_LINE_CHARACTERS + 1), "")
+        above = 0
+        while block := list(islice(lines, _BLOCK_LINES)):
+            if len(longest := max(block, key=len)) > MAX_LINE_CHARACTERS:
+                raise UserError(
+                    f"{path}, line {above + block.index(longest) + 1}: longer than the limit of "
+                    f"{MAX_LINE_CHARACTERS:,} characters. The file must hold one record a line."
+                )
+            yield block
+            above += len(block)
+
+    return chain.from_iterable(blocks())
 
 
 def read_records(
     path: Path, encoding: str = "utf-8-sig", wanted: Callable[[str], bool] = lambda line: True
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Stream (line number, record). Lines that are not `wanted` are never parsed."""
+    """Each with its number. Of a file with one a line, only the `wanted` lines are parsed."""
+    with open_text(path, encoding) as file:
+        is_document = re.match(_DOCUMENT, file.read(1000))
+    if is_document:
+        yield from enumerate(_document(path, encoding), start=1)
+        return
     with open_text(path, encoding) as file:
         for number, line in enumerate(bounded_lines(file, path), start=1):
             line = line.strip()
             if not line or not wanted(line):
                 continue
-            if number == 1 and re.match(r"\[\s*(\{|$)|\{$", line):
-                raise UserError(
-                    f"{path} is one JSON {'array' if line[0] == '[' else 'object'}, and not JSON "
-                    "Lines. Save it with one record a line, as `jq -c '.[]'` does."
-                )
             try:
                 # The 2014 metadata is Python's own notation; literal_eval runs no code.
                 record = ast.literal_eval(line) if line.startswith("{'") else json.loads(line)
@@ -118,54 +122,27 @@ def read_records(
             yield number, record
 
 
+def _document(path: Path, encoding: str) -> list[dict[str, Any]]:
+    """An array of records, which may be the only array in an object."""
+    try:
+        with open_text(path, encoding) as file:
+            found = json.load(file)
+        _limit_nesting(found, MAX_NESTING)
+    except RecursionError:
+        raise UserError(f"{path} is nested more than {MAX_NESTING} deep. Flatten it.") from None
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path}, line {error.lineno}: not JSON ({error.msg}). Mend it.") from None
+    arrays = (
+        [x for x in found.values() if isinstance(x, list)] if isinstance(found, dict) else [found]
+    )
+    if len(arrays) != 1 or not all(isinstance(record, dict) for record in arrays[0]):
+        raise UserError(f"{path} is not one array of records. Save it as one, or with one a line.")
+    return arrays[0]
+
+
 def _limit_nesting(value: Any, levels: int) -> None:
     if isinstance(value, dict | list | tuple):
         if not levels:
             raise RecursionError
         for part in value.values() if isinstance(value, dict) else value:
             _limit_nesting(part, levels - 1)
-
-
-def field_text(name: str, value: Any) -> str:
-    return first_picture(value) if is_picture_column(name) else as_text(value)
-
-
-def first_picture(value: Any) -> str:
-    """From one address, a list of them, or Amazon 2023's list of sizes."""
-    if isinstance(value, dict):
-        value = [value.get(size) for size in ("large", "hi_res", "url", "thumb")]
-    if isinstance(value, list | tuple | np.ndarray):
-        return next(filter(None, map(first_picture, value)), "")
-    return as_text(value)
-
-
-def as_text(value: Any) -> str:
-    """A field as one string: lists are joined, and nothing at all is ""."""
-    if isinstance(value, str):
-        return value if value.isascii() else _HALF_CHARACTERS.sub("\ufffd", value)
-    if isinstance(value, list | tuple | np.ndarray):
-        return LIST_SEPARATOR.join(filter(None, map(as_text, value)))
-    if isinstance(value, dict):
-        return as_text(list(value.values()))
-    if isinstance(value, float | np.floating) and np.isfinite(value) and value == int(value):
-        # Where whole numbers have gaps, this one may be rounded, and must not pass for an id.
-        return str(int(value)) if np.spacing(np.abs(value)) <= 1 else f"{value:.16E}"
-    return "" if pd.isna(value) else str(value)
-
-
-def frame_text(frame: pd.DataFrame) -> pd.DataFrame:
-    """Each cell as a file would hold it."""
-
-    def text(column: pd.Series) -> pd.Series:
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            column = column.astype(object)
-        if column.dtype == object:
-            return pd.Series([field_text(str(column.name), x) for x in column], dtype="str")
-        if column.dtype.kind != "f":
-            return column.astype("str").fillna("")
-        values, places = np.unique(column.to_numpy(na_value=np.nan), return_inverse=True)
-        return pd.Series(pd.array([*map(as_text, values)], "str")[places])
-
-    frame = frame.reset_index(drop=True)
-    columns = {place: text(x) for place, (_, x) in enumerate(frame.items())}
-    return pd.DataFrame(columns).set_axis(frame.columns, axis=1)

@@ -1,23 +1,21 @@
 """A user's table as text, and the choice of a column for each role."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import InitVar, dataclass, field
 
 import pandas as pd
-from more_itertools import chunked
 
 from pipeline.datasets.accounts import Account
-from pipeline.datasets.columns import USES, Layout, plain_name, words
+from pipeline.datasets.columns import INTERACTIONS, USES, Layout, plain_name, words
 from pipeline.datasets.reading.cells import Cells
+from pipeline.datasets.reading.formats import known_formats
+from pipeline.datasets.reading.formats.base import Format, has_marks
 from pipeline.datasets.values import ABSENT
 from pipeline.messages.errors import UserError
 
-HEADER_WITHIN = 30
 _SIMILAR_RANK = 20
 _KNOWN_BY_NAME = ("user_id", "item_id", "order_id", "event")
 _NOT_FOR_UPDATES = ("split", "listed")
-# Each with its number in the file.
-Rows = Iterable[tuple[int, Sequence[str]]]
 Mapped = Mapping[str, Sequence[str]]
 
 
@@ -36,11 +34,44 @@ class Table:
     taken: dict[str, list[int]] = field(default_factory=dict)
     consulted: dict[int, str] = field(default_factory=dict)
     """By position, the roles of further columns that were used. They stay free for others."""
+    part: str | None = None
+    """Of a split, if the table is one of its files."""
+    format: Format = field(default_factory=Format)
 
     def __post_init__(self, written: pd.DataFrame) -> None:
         self.header = [str(x).strip() for x in written.columns]
         self._names = [*map(plain_name, self.header)]
         self.cells = Cells(written)
+        if not self.has_format:
+            fitting = (
+                x
+                for x in known_formats()
+                if has_marks(self.header, x.log_marks if self.is_log else x.product_marks)
+            )
+            self.format = next(fitting, self.format)
+
+    def __contains__(self, name: str) -> bool:
+        return self.place(name) is not None
+
+    def __getitem__(self, name: str) -> pd.Series:
+        """For its format."""
+        if (place := self.place(name)) is None:
+            raise UserError(f"{self.name} has no column {name}, which {self.format.name} needs.")
+        self.consulted[place] = "format"
+        return self.cells[place].reset_index(drop=True)
+
+    @property
+    def is_log(self) -> bool:
+        return self.layout is INTERACTIONS
+
+    @property
+    def has_format(self) -> bool:
+        return type(self.format) is not Format
+
+    def declared(self, role: str) -> list[int]:
+        """The filled columns that its format gives this role."""
+        names = (self.format.columns if self.is_log else self.format.items_columns).get(role, ())
+        return [n for n in map(self.place, names) if n is not None and self.filled(n)]
 
     @property
     def has_no_header(self) -> bool:
@@ -113,6 +144,8 @@ class Table:
         if (place := self._remembered(role)) is not None:
             return {place: 0}
         free = self.free()
+        if declared := [place for place in self.declared(role) if place in free]:
+            return {declared[0]: 0}
         found = {n: x for n, x in self.layout.ranks(role, self.header).items() if n in free}
         for place in free if role in _KNOWN_BY_NAME else []:
             if self.layout.resembles(role, self.header[place]):
@@ -161,7 +194,12 @@ class Table:
 
     def tell(self, account: Account) -> None:
         used = [(role, self.taken[role]) for role in self.layout.roles if role in self.taken]
-        used += [(role, [place]) for place, role in self.consulted.items()]
+        taken = {place for places in self.taken.values() for place in places}
+        used += [
+            (role, [place])
+            for place, role in self.consulted.items()
+            if role != "format" or place not in taken
+        ]
         read: dict[str, list[str]] = {}
         for role, places in used:
             if role in self.layout.settable:
@@ -214,24 +252,3 @@ def examples(cells: pd.Series) -> str:
     first = cells.head(1000)
     shown = [f"{x[:24]}…" if len(x) > 24 else x for x in first[first != ""].unique()[:3]]
     return ", ".join(map(repr, shown))
-
-
-def as_cells(header: Sequence[str], rows: Rows, name: str) -> pd.DataFrame:
-    width = len(header)
-
-    def fitted(number: int, cells: Sequence[str]) -> Sequence[str]:
-        if len(cells) == width:
-            return cells
-        if any(cell.strip() for cell in cells[width:]):
-            raise UserError(
-                f"{name}, row {number}: {len(cells)} cells under {width} column names. "
-                "Put text that holds the separator in double quotation marks."
-            )
-        return [*cells[:width], *[""] * (width - len(cells))]
-
-    chunks = [
-        pd.DataFrame([fitted(*row) for row in chunk], [row[0] for row in chunk], dtype="str")
-        for chunk in chunked(rows, 100_000)
-    ]
-    frame = pd.concat(chunks) if chunks else pd.DataFrame(columns=range(width), dtype="str")
-    return frame.set_axis(header, axis=1)

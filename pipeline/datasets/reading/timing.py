@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from pipeline.datasets.columns import plain_name
+from pipeline.datasets.columns import names_an_id, plain_name
 from pipeline.datasets.reading import content
 from pipeline.datasets.reading.table import Table
 from pipeline.datasets.reading.times import is_time_of_day, timestamps
@@ -45,8 +45,10 @@ def time_columns(table: Table) -> dict[str, pd.Series]:
 
 def holds_times(table: Table, place: int) -> bool:
     sample = table.sample(place)
-    is_named = table.layout.resembles("timestamp", table.header[place])
-    return content.are_dates(sample) or (is_named and content.could_be_times(sample))
+    name = table.header[place]
+    if table.layout.resembles("timestamp", name):
+        return content.are_dates(sample) or content.could_be_times(sample)
+    return content.are_dates(sample) or (content.are_unix_times(sample) and not names_an_id(name))
 
 
 def _is_clock(table: Table, place: int) -> bool:

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from pipeline.datasets.columns import plain_name, words
+from pipeline.datasets.columns import plain_name
 from pipeline.datasets.ids import is_nothing
 from pipeline.datasets.reading import content
 from pipeline.datasets.reading.lines import over_orders
 from pipeline.datasets.reading.meanings import (
     Meaning,
     is_return,
-    meaning_of_kind,
     meaning_of_status,
 )
 from pipeline.datasets.reading.table import Table
 from pipeline.datasets.values import numbers, per_value
+from pipeline.messages.errors import UserError
 
 _QUANTITY = (
     "quantity qty lineitemquantity itemquantity quantityrefund qtyordered quantityordered "
@@ -31,8 +31,11 @@ _OTHER_STATUS = r"fulfil|ship|deliver|versand|liefer|livraison|envio|customer|me
 _FLAGS = (
     "cancelledat canceledat cancelled canceled returned refunded isreturn isreturned iscancelled"
 )
-_CLICKS = r"(is |was |has )?(click(ed)?|geklickt)"
-_LIKES = r"(is )?(liked?|thumbs up)"
+_DELIVERY = r"(fulfil+ment|ship(ping|ment)|delivery|liefer|versand)(status|state)"
+_DELIVERED = r"fulfilled|delivered|shipped|geliefert|zugestellt|versendet"
+# Where more rows than this say "returned", they may be loans.
+_MOST_RETURNS = 1 / 3
+_FEWEST_ROWS = 12
 
 Marks = Iterator[tuple[str, pd.Series]]
 
@@ -43,19 +46,51 @@ def is_status_name(name: str) -> bool:
 
 def undone_rows(table: Table, orders: pd.Series | None) -> Marks:
     """Each with the name of the step that removes them."""
-    for place in table.consult("quantity", table.called(_QUANTITY)):
+    for place in table.consult("quantity", [*table.declared("quantity"), *table.called(_QUANTITY)]):
         yield Meaning.UNDONE.value, table.matches(place, _NOT_POSITIVE)
-    for place in table.consult("status", _status_columns(table)):
+    for place in table.consult("status", table.declared("status") or _status_columns(table)):
         cells = over_orders(table.cells[place], orders)
-        meanings = {status: meaning_of_status(status) for status in cells.unique()}
-        for meaning in (Meaning.UNDONE, Meaning.UNPAID):
-            yield meaning.value, cells.isin([x for x in meanings if meanings[x] is meaning])
+        meanings = {x: meaning_of_status(x, table.format.meanings) for x in cells.unique()}
+        undone, unpaid = (
+            cells.isin([x for x in meanings if meanings[x] is meaning])
+            for meaning in (Meaning.UNDONE, Meaning.UNPAID)
+        )
+        returned = [x for x in meanings if x.lower() == "returned"]
+        _ask_about_loans(table, place, "status", cells.isin(returned))
+        yield Meaning.UNDONE.value, undone
+        yield (
+            Meaning.UNPAID.value,
+            unpaid & ~_is_delivered(table, orders) if unpaid.any() else unpaid,
+        )
     for place in table.consult("cancelled", table.called(_FLAGS)):
         cells = table.cells[place]
         is_set = ~per_value(cells, is_nothing) & ~table.matches(place, f"{content.NO}|na")
         # Only a date is an order's own. A flag may be a single line's.
         dates = over_orders(cells.where(is_set & cells.str.contains(r"\d[-/.]\d"), ""), orders)
+        if plain_name(table.header[place]).endswith("returned"):
+            _ask_about_loans(table, place, "cancelled", is_set)
         yield Meaning.UNDONE.value, is_set | (dates != "")
+
+
+def _ask_about_loans(table: Table, place: int, role: str, is_returned: pd.Series) -> None:
+    is_settled = role in table.mapped or role in table.remembered or table.has_format
+    if not is_settled and len(is_returned) >= _FEWEST_ROWS and is_returned.mean() > _MOST_RETURNS:
+        name = table.header[place]
+        raise UserError(
+            f"{table.name}: {name} says that {is_returned.sum():,} of {len(is_returned):,} rows "
+            f"were returned. If they count, as loans do, set dataset.columns to {{{role}: []}}. If "
+            f"they are purchases that were undone, set it to {{{role}: {name}}}."
+        )
+
+
+def _is_delivered(table: Table, orders: pd.Series | None) -> pd.Series:
+    """Such an order is paid on delivery, or later."""
+    found = pd.Series(False, table.cells.index)
+    for place, name in enumerate(table.header):
+        if re.fullmatch(_DELIVERY, plain_name(name)):
+            table.consulted[place] = "delivery"
+            found |= over_orders(table.cells[place], orders).str.fullmatch(_DELIVERED, case=False)
+    return found
 
 
 def returns(table: Table, kinds: pd.Series | None) -> dict[str, pd.Series]:
@@ -98,22 +133,3 @@ def _status_columns(table: Table) -> list[int]:
         if is_named or (is_few and Meaning.UNDONE in map(meaning_of_status, statuses)):
             found.append(place)
     return found
-
-
-def unwanted_rows(table: Table) -> Marks:
-    """A log of impressions marks the clicks. Where it does, a click without a like still counts."""
-    flags = {n: table.header[n] for n in table.free() if content.are_flags(table.sample(n))}
-    positive = [
-        place
-        for place, name in flags.items()
-        if meaning_of_kind(name) in (Meaning.PURCHASE, Meaning.INTEREST)
-    ]
-    clicks, likes = (
-        [place for place, name in flags.items() if re.fullmatch(pattern, words(name))]
-        for pattern in (_CLICKS, _LIKES)
-    )
-    for place in table.consult("response", (clicks or likes)[:1]):
-        is_unwanted = table.matches(place, content.NO)
-        for other in positive:
-            is_unwanted &= ~table.matches(other, content.YES)
-        yield (Meaning.IMPRESSION if place in clicks else Meaning.REFUSAL).value, is_unwanted

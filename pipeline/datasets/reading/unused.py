@@ -1,24 +1,56 @@
-"""Columns that were not used although they look useful, each with the line that would use it."""
+"""The columns that were not used, and for the useful ones the line that would use them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection
 
 import pandas as pd
 
-from pipeline.datasets.columns import ITEMS
+from pipeline.datasets.accounts import Account
 from pipeline.datasets.reading import content
 from pipeline.datasets.reading.table import Table
 from pipeline.datasets.reading.timing import holds_times
 
+_MOST_NAMED = 100
 
-def unused_columns(table: Table) -> Iterator[str]:
-    for place in table.free():
-        if place not in table.consulted and table.filled(place):
-            name = json.dumps(table.header[place], ensure_ascii=False)
-            use = _for_items if table.layout is ITEMS else _for_interactions
-            if line := use(table, place):
-                shown = f"{table.header[place]} ({table.examples(place)})"
-                yield f"{table.label}: {shown}: {line.replace('…', name)}"
+
+def tell_unused(table: Table, account: Account, details: Collection[str] = ()) -> None:
+    """`details` are the columns of a log that went to its products."""
+    places = [
+        n for n in table.free() if n not in table.consulted and table.header[n] not in details
+    ]
+    if table.is_log and places:
+        names = [table.header[n] or f"column {n + 1}" for n in places]
+        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+        account.notes.append(f"{table.label}: not used: {', '.join(names[:_MOST_NAMED])}{more}.")
+    for place in filter(table.filled, places):
+        name = json.dumps(table.header[place], ensure_ascii=False)
+        if table.is_log and (doubt := _doubt(table, place)):
+            question, role = doubt
+            account.notes.append(
+                f"Warning: {table.header[place]} is not used. {question} If so, set "
+                f"dataset.columns to {{{role}: {name}}}, and if not, to {{{role}: []}}."
+            )
+        if line := (_for_interactions if table.is_log else _for_items)(table, place):
+            shown = f"{table.header[place]} ({table.examples(place)})"
+            account.unused.append(f"{table.label}: {shown}: {line.replace('…', name)}")
+
+
+def _doubt(table: Table, place: int) -> tuple[str, str] | None:
+    """A question, and the role that no column has yet. A known format leaves no doubt."""
+    sample = table.sample(place)
+    doubts = {
+        "timestamp": ("Is it the time of each row?", holds_times(table, place)),
+        "rating": ("Is it a rating?", content.are_stars(sample)),
+        "response": (
+            "Does it say whether a row counts?",
+            content.are_flags(sample) and sample.nunique() > 1 and "event" not in table.taken,
+        ),
+    }
+    filled = {*table.mapped, *table.taken, *table.consulted.values()}
+    for role, (question, fits) in doubts.items():
+        if fits and role not in filled and not table.has_format:
+            return question, role
+    return None
 
 
 def _for_interactions(table: Table, place: int) -> str | None:

@@ -10,34 +10,25 @@ from pipeline.datasets.columns import plain_name
 from pipeline.datasets.ids import canonical, is_nothing
 from pipeline.datasets.reading.table import Table
 
-_SHOPIFY = ("Variant SKU", "Option1 Value", "Image Src", "Product image URL")
 _PARENT = r"(post|product)?(parent|master)(product|item)?(id|sku|code)?|variantof"
 GROUP = rf"(item|variant|variation)group(id|code)|variantgroup|{_PARENT}"
 _RELATED = r"upsell|crosssell|related|similar|accessor|bundle|grouped|replace|successor"
-# Magento lists a product's variants as sku=A,size=S|sku=B,size=M.
-_LISTED = r"(?:^|\|)sku=([^,|]+)"
+# A row without the log's kind of id goes by its number in the column ID.
+BY_NUMBER = "id:"
 
 
 class Variants(NamedTuple):
-    place: int
-    """Of the column that says so."""
     owners: pd.Series
     """For each row, the position of its product's row."""
     ids: pd.Series | None = None
     """Where a product has no row of its own, the column's cell is its id."""
 
 
-def handle_column(table: Table) -> int | None:
-    """Shopify's."""
-    return None if table.place(*_SHOPIFY) is None else table.place("Handle", "URL handle")
-
-
 def find_variants(table: Table, keys: list[int], titles: pd.Series | None) -> Variants | None:
     """`keys` are the columns that may hold ids."""
+    if (owners := table.format.owners(table)) is not None:
+        return Variants(owners.set_axis(table.cells.index))
     own = pd.Series(np.arange(len(table.cells)), table.cells.index)
-    if (handle := handle_column(table)) is not None:
-        handles = table.cells[handle]
-        return Variants(handle, own.groupby(handles).transform("first"), handles)
     names = {place: plain_name(table.header[place]) for place in table.free()}
     names = {n: x for n, x in names.items() if n not in keys or re.fullmatch(GROUP, x)}
     keys = [place for place in keys if place not in names]
@@ -46,42 +37,35 @@ def find_variants(table: Table, keys: list[int], titles: pd.Series | None) -> Va
             continue
         cells = canonical(table.cells[place])
         cells = cells.mask(is_nothing(cells) | (cells == "0"))
-        if table.sample(place).str.match("sku=").all():
-            return Variants(
-                place, _of_lists(cells, table.cells[table.place("SKU") or keys[0]], own)
-            )
         parents = _of_parents(cells, table, keys, own)
-        is_named = bool(re.fullmatch(GROUP, names[place]))
-        if is_named:
+        found = None
+        if re.fullmatch(GROUP, names[place]):
             firsts = own.groupby(cells).transform("first")
             owners = parents.fillna(firsts).fillna(own).astype(int)
             is_parent = parents.notna().any() and re.fullmatch(_PARENT, names[place])
             if is_parent or titles is None or _are_alike(titles, owners, own):
-                return Variants(place, owners, cells.where(parents.isna()))
+                found = Variants(owners, cells.where(parents.isna()))
         elif titles is not None and parents.count() > 0.8 * cells.count():
             owners = parents.fillna(own).astype(int)
             if _are_alike(titles, owners, own, whole=True):
-                return Variants(place, owners)
+                found = Variants(owners)
+        if found:
+            table.consulted[place] = "variant"
+            return found
     return None
 
 
-def _first_rows(keys: pd.Series, own: pd.Series) -> pd.Series:
-    return own.set_axis(keys)[((keys != "") & ~keys.duplicated()).to_numpy()]
-
-
 def _of_parents(cells: pd.Series, table: Table, keys: list[int], own: pd.Series) -> pd.Series:
-    """The row that each cell names. WooCommerce writes a SKU, or id:101."""
-    rows = {place: _first_rows(canonical(table.cells[place]), own) for place in keys}
+    """The row that each cell names."""
+
+    def first_rows(ids: pd.Series) -> pd.Series:
+        return own.set_axis(ids)[((ids != "") & ~ids.duplicated()).to_numpy()]
+
+    rows = {place: first_rows(canonical(table.cells[place])) for place in keys}
     found = max((cells.map(x) for x in rows.values()), key=pd.Series.count).astype(float)
     if (number := table.place("ID")) in rows:
-        found = found.fillna(cells.map(rows[number].add_prefix("id:")).astype(float))
+        found = found.fillna(cells.map(rows[number].add_prefix(BY_NUMBER)).astype(float))
     return found
-
-
-def _of_lists(cells: pd.Series, skus: pd.Series, own: pd.Series) -> pd.Series:
-    listed = cells.reset_index(drop=True).str.findall(_LISTED).explode().dropna()
-    parents = _first_rows(listed.astype("str"), listed.index.to_series())
-    return skus.map(parents).fillna(skus.map(_first_rows(skus, own))).fillna(own).astype(int)
 
 
 def _are_alike(titles: pd.Series, owners: pd.Series, own: pd.Series, whole: bool = False) -> bool:

@@ -11,6 +11,7 @@ from pipeline.datasets.moments import lots
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.reading import content
 from pipeline.datasets.reading.belonging import agrees_across_buyers, has_products_role
+from pipeline.datasets.reading.formats.base import Format
 from pipeline.datasets.reading.lines import name_column
 from pipeline.datasets.reading.orders import Orders
 from pipeline.datasets.reading.table import Table
@@ -59,6 +60,7 @@ def items_in(
         remembered=remembered,
         taken={},
         consulted={},
+        format=Format(),
     )
 
 

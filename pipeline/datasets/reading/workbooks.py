@@ -12,8 +12,10 @@ from typing import Any
 import pandas as pd
 
 from pipeline.datasets.columns import INTERACTIONS, ITEMS, Layout, plain_name
-from pipeline.datasets.reading.records import as_text, open_bytes
-from pipeline.datasets.reading.table import HEADER_WITHIN, as_cells
+from pipeline.datasets.reading.cells import packed
+from pipeline.datasets.reading.delimited import HEADER_WITHIN
+from pipeline.datasets.reading.nesting import as_text
+from pipeline.datasets.reading.records import open_bytes
 from pipeline.messages.errors import UserError
 
 MAX_UNPACKED_BYTES = 1_000_000_000
@@ -85,8 +87,8 @@ def _cells(
         header = max(head, key=lambda row: (fitness(row), sum(map(bool, row))))
         skipped = head.index(header) + 1
     # Cells beside the table are notes.
-    body = enumerate((row[: len(header)] for row in rows[skipped:]), skipped + 1)
-    return as_cells(header, body, name)
+    body = [row[: len(header)] for row in rows[skipped:]]
+    return packed([body] if body else [], header, skipped + 1, name).astype("str")
 
 
 def _merged(sheet: Any) -> Iterator[tuple[int, int, int]]:

@@ -15,8 +15,10 @@ from pipeline.datasets.options import (
     SourceOptions,
     is_url,
 )
-from pipeline.datasets.reading.products import first_filled
-from pipeline.datasets.reading.records import as_text, first_picture, read_records
+from pipeline.datasets.reading.formats.amazon import Amazon2014, Amazon2018, Amazon2023
+from pipeline.datasets.reading.formats.base import Format
+from pipeline.datasets.reading.nesting import as_text
+from pipeline.datasets.reading.records import read_records
 from pipeline.datasets.reading.rows import interactions_from
 from pipeline.datasets.shop import Shop
 from pipeline.datasets.sources.base import Source
@@ -32,41 +34,37 @@ class Edition(NamedTuple):
     reviews: str
     metadata: str
     """Both lie under HOME, with {} for the category."""
-    review_fields: tuple[str, str, str, str]
-    """User, item, rating and time."""
-    text_fields: tuple[str, str, str, str]
-    """Title, description, brand and categories."""
-    picture_fields: tuple[str, ...]
+    format: Format
+    details: dict[str, str]
+    """The products' further columns, each with its field."""
     review_details: tuple[str, ...] = ()
-    descriptions: tuple[str, ...] = ("description",)
-    """The first that an item has is taken."""
+
+    @property
+    def review_fields(self) -> tuple[str, ...]:
+        """User, item, rating and time."""
+        return tuple(names[0] for names in self.format.columns.values())
 
 
-_OLDER_REVIEWS = ("reviewerID", "asin", "overall", "unixReviewTime")
 EDITIONS = {
     "2014": Edition(
         "amazon/categoryFiles/reviews_{}_5.json.gz",
         "amazon/categoryFiles/meta_{}.json.gz",
-        _OLDER_REVIEWS,
-        ("title", "description", "brand", "categories"),
-        ("imUrl",),
+        Amazon2014(),
+        {"brand": "brand", "categories": "categories"},
     ),
     "2018": Edition(
         "amazon_v2/categoryFilesSmall/{}_5.json.gz",
         "amazon_v2/metaFiles2/meta_{}.json.gz",
-        _OLDER_REVIEWS,
-        ("title", "description", "brand", "category"),
-        ("imageURLHighRes", "imageURL", "image"),
+        Amazon2018(),
+        {"brand": "brand", "categories": "category"},
         ("vote", "verified"),
     ),
     "2023": Edition(
         "amazon_2023/raw/review_categories/{}.jsonl.gz",
         "amazon_2023/raw/meta_categories/meta_{}.jsonl.gz",
-        ("user_id", "parent_asin", "rating", "timestamp"),
-        ("title", "description", "store", "categories"),
-        ("images",),
+        Amazon2023(),
+        {"brand": "store", "categories": "categories", "features": "features"},
         ("helpful_vote", "verified_purchase"),
-        ("description", "features", "title"),
     ),
 }
 _LEADING_ASIN = re.compile(r"\{'asin': '([^']*)'")
@@ -130,27 +128,16 @@ def _read_metadata(path: Path, edition: Edition, reviews: pd.DataFrame) -> pd.Da
         leading = _LEADING_ASIN.match(line)
         return leading is None or leading[1] in reviewed
 
+    known = edition.format
+    details = {"title": "title", **edition.details, "price": "price"}
     rows = []
-    for _, record in progress(
-        read_records(path, wanted=may_be_reviewed), desc="items", unit=" rows"
-    ):
+    records = read_records(path, wanted=may_be_reviewed)
+    for _, record in progress(records, desc="items", unit=" rows"):
         if (item := as_text(record.get(edition.review_fields[1]))) in reviewed:
-            image = first_picture([record.get(field) for field in edition.picture_fields])
-            texts = (
-                as_text(record.get(field)) for field in (*edition.text_fields, "price", "features")
-            )
+            texts = (as_text(record.get(x)) for x in known.items_columns["description"])
+            pictures = (known.picture(record.get(x)) for x in known.items_columns["image"])
             # A downloaded file must never name a file on this machine.
-            rows.append([item, *texts, image if is_url(image) else ""])
-    columns = [
-        "item_id",
-        "title",
-        "description",
-        "brand",
-        "categories",
-        "price",
-        "features",
-        "image",
-    ]
-    items = pd.DataFrame(rows, columns=columns, dtype="str").drop_duplicates("item_id")
-    items["description"] = first_filled(items, [*edition.descriptions])
-    return items if "features" in edition.descriptions else items.drop(columns="features")
+            content = [next(filter(None, texts), ""), next(filter(is_url, pictures), "")]
+            rows.append([item, *content, *(as_text(record.get(x)) for x in details.values())])
+    items = pd.DataFrame(rows, columns=["item_id", "description", "image", *details], dtype="str")
+    return known.mended(items.drop_duplicates("item_id"))

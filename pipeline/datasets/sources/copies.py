@@ -9,7 +9,8 @@ from more_itertools import chunked
 from pipeline.datasets.columns import INTERACTIONS, ITEMS
 from pipeline.datasets.options import SourceOptions
 from pipeline.datasets.reading.joining import read_shop
-from pipeline.datasets.reading.records import as_text, bounded_lines, open_text, read_records
+from pipeline.datasets.reading.nesting import as_text
+from pipeline.datasets.reading.records import bounded_lines, open_text, read_records
 from pipeline.datasets.reading.rows import interactions_from
 from pipeline.datasets.reading.tables import read_file
 from pipeline.datasets.shop import Shop

@@ -8,15 +8,12 @@ import pyarrow as pa
 
 from pipeline.datasets.columns import INTERACTIONS, ITEMS
 from pipeline.datasets.options import SourceOptions
-from pipeline.datasets.reading import movielens
 from pipeline.datasets.reading.joining import read_items_alone, read_shop
-from pipeline.datasets.reading.tables import is_workbook, read_file
+from pipeline.datasets.reading.tables import is_workbook, read_file, read_text
 from pipeline.datasets.shop import Shop
 from pipeline.datasets.sources.base import Source
 from pipeline.datasets.sources.folders import Tables, locate
 from pipeline.store.files import portable
-
-_ELLIOT = ["user_id", "item_id", "rating", "timestamp"]
 
 
 class Local(Source):
@@ -27,7 +24,7 @@ class Local(Source):
 def load(source: SourceOptions) -> Shop:
     tables = locate(source)
     orders = {
-        part: read_file(path, INTERACTIONS, source, _ELLIOT if part else None)
+        part: read_file(path, INTERACTIONS, source, part)
         for part, path in tables.interactions.items()
     }
     first = next(iter(tables.interactions.values()))
@@ -40,7 +37,10 @@ def load(source: SourceOptions) -> Shop:
     raw = read_shop(orders, items, source, folder, is_wide)
     del orders
     pa.default_memory_pool().release_unused()  # Or a large file's room stays taken.
-    return replace(raw, users=movielens.read_headerless(tables.users)) if tables.users else raw
+    if not tables.users:
+        return raw
+    users = read_text(tables.users, SourceOptions().table(""), fitness=lambda row: 0)
+    return replace(raw, users=users.drop(columns="zip", errors="ignore").astype("str"))
 
 
 def _is_one_table(tables: Tables) -> bool:

@@ -1,5 +1,6 @@
 """GroupLens's MovieLens datasets."""
 
+import re
 import tempfile
 import zipfile
 import zlib
@@ -8,14 +9,14 @@ from pathlib import Path
 
 from pipeline.datasets.fetching.http import checksums, obtain
 from pipeline.datasets.options import SourceOptions
+from pipeline.datasets.reading.formats import movielens
 from pipeline.datasets.shop import Shop
 from pipeline.datasets.sources import local
 from pipeline.datasets.sources.base import Source
-from pipeline.datasets.sources.folders import MOVIELENS_ITEMS, MOVIELENS_RATINGS, MOVIELENS_USERS
 from pipeline.messages.errors import UserError
 
 HOME = "https://files.grouplens.org/datasets/movielens"
-_WANTED = (*MOVIELENS_RATINGS, *MOVIELENS_ITEMS, *MOVIELENS_USERS.values())
+_WANTED = "|".join(movielens.MovieLens.files.values())
 
 
 class MovieLens(Source):
@@ -31,7 +32,7 @@ class MovieLens(Source):
         try:
             with zipfile.ZipFile(path) as archive:
                 for member in archive.filelist:
-                    if (name := Path(member.filename).name) in _WANTED:
+                    if re.fullmatch(_WANTED, name := Path(member.filename).name):
                         if member.file_size > self.download.max_file_gigabytes * 1e9:
                             raise UserError(f"{path}: {name} exceeds download.max_file_gigabytes.")
                         member.filename = name

@@ -17,10 +17,11 @@ from pipeline.store.tables import read_metadata, read_table, write_table
 
 _EVENTS = "interactions.parquet"
 _PRODUCTS = "items.parquet"
+_FLAGS = ("is_one_table", "numbers_items", "is_screened", "is_cored")
 
 
 def write_shop(folder: Path, shop: Shop) -> None:
-    state = {key: getattr(shop, key) for key in ("is_one_table", "is_screened", "is_cored")}
+    state = {key: getattr(shop, key) for key in _FLAGS}
     write_table(folder / _EVENTS, shop.events, "interactions", account=vars(shop.account))
     write_table(folder / _PRODUCTS, shop.products, "items", folder=shop.folder or "", state=state)
 

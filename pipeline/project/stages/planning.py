@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.datasets.names import SOURCES
 from pipeline.datasets.options import FilterOptions, SourceOptions, is_url
+from pipeline.datasets.reading.formats import FORMATS
 from pipeline.datasets.sources.folders import locate
 from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.catalogue import AUTO
@@ -47,11 +48,15 @@ def data_plans(params: Params, inputs: Inputs) -> Plans:
         filters=_without_text(prepare.filters), split=params.split, fixes_items=fixes_items(params)
     )
     return {
-        **_plan("download", download, source_files(source), SOURCES.file(source.family)),
+        **_plan("download", download, source_files(source), *_reading_code(source)),
         **_plan("prepare", prepare),
         **_plan("images", images, _item_files(inputs, "visual")),
         **_plan("split", split),
     }
+
+
+def _reading_code(source: SourceOptions) -> list[Path]:
+    return [SOURCES.file(source.family), *map(FORMATS.file, FORMATS.entries())]
 
 
 def _without_text(filters: FilterOptions) -> FilterOptions:
@@ -218,7 +223,7 @@ def rating_plans(params: Params, others: Plans) -> Plans:
     code = [
         *PACKAGE.glob("ratings/*/*.py"),
         *_TEMPLATES,
-        *(SOURCES.file(x.family) for x in sources),
+        *(file for source in sources for file in _reading_code(source)),
     ]
     return _plan("ratings", plan, inputs, *code)
 
