@@ -25,7 +25,7 @@ lint: .venv/installed-dev
 	$(PYTHON) -m venv --upgrade-deps .venv
 
 .venv/installed: pyproject.toml | .venv/bin/pip
-	.venv/bin/pip install --editable .
+	.venv/bin/pip install $(PIP_OPTIONS) --editable .
 	touch $@
 
 .venv/installed-dev: pyproject.toml | .venv/bin/pip

@@ -12,7 +12,7 @@ dataset:
   keep_repeats: null         # true lets an item be taken, and recommended, again. auto keeps frequent repeats. Default: false.
 
   # A key that is null has the protocol's value, or else its default.
-  source: null               # For public datasets: another address, or a folder with their files.
+  source: null               # For public datasets: a folder with their files, or other addresses to try in turn.
   header: null               # For local: the columns of a file without a header, as in [user, item].
   encoding: null             # For local: the text encoding of both tables, if it is not UTF-8.
   sheet: null                # For local: the workbook's sheet, or a list of sheets.
@@ -36,7 +36,7 @@ dataset:
 
 extractor:
   visual: resnet50        # The encoder for pictures. A list of encoders, or auto, lets them race.
-  textual: sbert          # The encoder for text.
+  textual: null           # The encoder for text. Null takes multilingual for other scripts than Latin. Default: sbert.
   audio: none             # whisper, wav2vec2 or none.
   attributes: none        # onehot or none.
   visual_file: null       # For precomputed: a feature store, a .npy matrix or a folder of .npy files.
@@ -78,6 +78,9 @@ extractors:
   minilm: {checkpoint: sentence-transformers/all-MiniLM-L6-v2}
   e5: {checkpoint: intfloat/e5-small-v2}
   multilingual: {checkpoint: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2}
+  granite: {checkpoint: ibm-granite/granite-embedding-small-english-r2}
+  potion: {checkpoint: minishlab/potion-base-8M}
+  qwen3vl: {checkpoint: Qwen/Qwen3-VL-Embedding-2B}
   align: {checkpoint: kakaobrain/align-base}
   altclip: {checkpoint: BAAI/AltCLIP}
   clip: {checkpoint: openai/clip-vit-base-patch16}
@@ -122,11 +125,12 @@ answer:
 download:
   workers: 16                     # Connections at once.
   timeout_seconds: 20             # The longest silence. A whole attempt at a picture may take three times that.
-  retries: 4                      # Further attempts after a passing fault.
+  retries: 4                      # Further attempts while a host gives nothing. A rate limit is waited out.
   max_image_megabytes: 50         # A larger picture is refused.
   max_audio_megabytes: 200        # A larger sound is refused.
   max_file_gigabytes: 50          # A larger dataset file is refused.
   allow_private_addresses: false  # true lets the data name pictures and sounds on your own network.
+  skip_unreachable: false         # true counts a picture as missing if its host does not answer.
   max_failure_share: 0.2          # The run stops if more of the pictures fail.
 
 # The rating track: dvc repro ratings

@@ -36,7 +36,7 @@ from pipeline.messages.errors import UserError
 from pipeline.models import MODELS
 from pipeline.models.common.base import Model
 from pipeline.project.config import PARAMS, Params, merged, require_modality_name
-from pipeline.project.decisions import applied, decide_rows, measured_filters
+from pipeline.project.decisions import applied, decide_languages, decide_rows, measured_filters
 from pipeline.project.overrides import (
     ParamsSource,
     encoding_params,
@@ -88,9 +88,12 @@ def encode(
     settings = encoding_params(params, sections | {"extractor": choice}, modality)
     if len(field := settings.field(modality)) > 1:
         raise UserError(f"api.encode runs one encoder. Name one of {', '.join(field)}.")
+    table = read_items(items, settings.dataset)
+    for decision in decide_languages(settings, table):
+        log.info("{key}: {value}. {reason}".format(**decision.as_record()))
+        settings = applied(settings, [decision])
     encoding = encoding_of(settings, modality)
     request = encoding.request
-    table = read_items(items, settings.dataset)
     if request.has_encoder and modality not in MAIN_COLUMNS:
         require_columns(table, encoding.modality.columns, modality)
     inputs = modality_inputs(modality, encoding.modality, table, str(Path.cwd()), encoding.text)
@@ -99,7 +102,7 @@ def encode(
     ids = pd.Index(table["item_id"])
     workshop = Workshop(cluster=settings.cluster, download=settings.download)
     with own_random_state(0, torch.device("cpu")):
-        vectors = Vectors.encoded(encoding, ids, inputs, ids, workshop, may_lack=False)
+        vectors = Vectors.encoded(encoding, ids, inputs, ids, workshop, is_first_use=True)
     for item, location, cause in vectors.failures:
         warnings.warn(f"Item {item}, {location}: {cause}", stacklevel=2)
     if vectors.encoder:

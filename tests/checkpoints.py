@@ -149,3 +149,30 @@ class Checkpoints:
         from sentence_transformers import SentenceTransformer
 
         return [SentenceTransformer(self["bert"], device="cpu")]
+
+    def qwen3vl(self, _):
+        from sentence_transformers import SentenceTransformer
+
+        return [SentenceTransformer(self["qwen3vl_network"], device="cpu")]
+
+    def qwen3vl_network(self, _):
+        marks = ["<|endoftext|>", "<|vision_start|>", "<|vision_end|>", "<|image_pad|>"]
+        tokens = [*marks, "<|video_pad|>", *string.ascii_lowercase, "Ġ"]
+        vocabulary = {token: number for number, token in enumerate(tokens)}
+        tokenizer = hf.Qwen2Tokenizer(vocab=vocabulary, merges=[], extra_special_tokens=marks[1:])
+        rope = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [4, 2, 2]}
+        text = {**TEXT, "num_key_value_heads": 2, "head_dim": 16, "rope_parameters": rope}
+        vision = {"depth": 1, "hidden_size": 32, "intermediate_size": 48, "num_heads": 2}
+        vision |= {"out_hidden_size": 32, "patch_size": 4, "deepstack_visual_indexes": []}
+        ids = {"vision_start_token_id": 1, "vision_end_token_id": 2, "image_token_id": 3}
+        config = hf.Qwen3VLConfig(text_config=text, vision_config=vision, video_token_id=4, **ids)
+        template = (
+            "{% for m in messages %}{% for x in m.content %}{% if x.type == 'image' %}"
+            "<|vision_start|><|image_pad|><|vision_end|>{% else %}{{ x.text }}{% endif %}"
+            "{% endfor %}{% endfor %}"
+        )
+        size = {"shortest_edge": 64, "longest_edge": 1024}
+        pictures = hf.Qwen2VLImageProcessor(patch_size=4, size=size)
+        videos = hf.Qwen3VLVideoProcessor()
+        processor = hf.Qwen3VLProcessor(pictures, tokenizer, videos, chat_template=template)
+        return hf.Qwen3VLModel(config), processor

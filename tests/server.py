@@ -1,6 +1,8 @@
 """A loopback HTTP server that misbehaves on request."""
 
 import contextlib
+import gzip
+import json
 import threading
 import time
 import zlib
@@ -13,6 +15,8 @@ class Server:
 
     def __init__(self):
         self.files, self.faults, self.requests = {}, defaultdict(list), defaultdict(list)
+        self.mood = lambda: None
+        """It may give a fault for any path."""
         self.closing = threading.Event()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.owner = self
@@ -37,16 +41,29 @@ class _Handler(BaseHTTPRequestHandler):
         owner = self.server.owner
         owner.requests[self.path].append({"time": time.monotonic(), **self.headers})
         fault = owner.faults[self.path].pop(0) if owner.faults[self.path] else None
+        fault = fault or owner.mood()
         with contextlib.suppress(ConnectionError):
             self._answer(owner, owner.files.get(self.path), fault)
 
     do_HEAD = do_GET
+
+    def do_POST(self):
+        """`files[path]` is a function from the request's JSON to a status and a reply."""
+        owner = self.server.owner
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        owner.requests[self.path].append({"json": asked, **self.headers})
+        if owner.faults[self.path]:
+            return self._answer(owner, b"{}", owner.faults[self.path].pop(0))
+        status, reply = owner.files[self.path](asked)
+        self._send(status, json.dumps(reply).encode())
 
     def _answer(self, owner, body, fault):
         if fault == "stall":
             owner.closing.wait(60)
         elif fault == "html":
             self._send(200, b"<html>Sorry</html>", {"Content-Type": "text/html"})
+        elif fault == "gzip":
+            self._send(200, gzip.compress(body), {"Content-Encoding": "gzip"})
         elif fault == 429:
             self._send(429, b"", {"Retry-After": "1"})
         elif isinstance(fault, tuple):

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline.datasets.fetching import addresses
 from pipeline.datasets.fetching.collector import Collector
-from pipeline.datasets.fetching.http import download
+from pipeline.datasets.fetching.http import obtain
 from pipeline.datasets.options import DownloadOptions, SourceOptions
 from pipeline.datasets.sources.amazon import Amazon
 from pipeline.messages.errors import UserError
@@ -15,6 +15,11 @@ from tests.checkpoints import picture
 from tests.server import Server
 
 QUICK = {"timeout_seconds": 0.5, "retries": 1, "max_image_megabytes": 1, "max_failure_share": 1}
+
+
+def download(url, options):
+    base, _, name = url.rpartition("/")
+    return obtain([base], name, options)
 
 
 def collect(locations, **options):
@@ -47,7 +52,7 @@ def test_a_passing_fault_is_retried(server, fault):
 )
 def test_a_lasting_fault_is_listed_with_its_cause(server, fault, cause, requests):
     server.files["/a"], server.faults["/a"] = picture(0), [fault] * 9
-    pictures, causes = collect([f"{server.url}/a"])
+    pictures, causes = collect([f"{server.url}/a"], skip_unreachable=True)
     assert (pictures, len(server.requests["/a"])) == ({}, requests)
     assert cause in causes[0]
 

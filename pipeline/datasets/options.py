@@ -70,8 +70,8 @@ class SourceOptions(Settings):
     """For local: a table with user_id and item_id, or another tool's folder."""
     items: Annotated[str | None, FIRST] = None
     """For local: a table with item_id, title, description, image, audio."""
-    source: str | None = None
-    """For public datasets: another address, or a folder with their files."""
+    source: str | list[str] | None = None
+    """For public datasets: a folder with their files, or other addresses to try in turn."""
     columns: Annotated[dict[Role, Names], FIRST, ENCODE, FIT] = Field(default_factory=dict)
     """For local: other column names, as in {user_id: shopper}."""
     header: list[str] | None = None
@@ -165,9 +165,20 @@ class SourceOptions(Settings):
     def _files_are_named(self) -> Self:
         if self.name == "local" and not self.interactions:
             raise ValueError("a local dataset needs dataset.interactions, the path of its table")
-        if self.name in COPIES and (not self.source or is_url(self.source)):
+        if len(self.places) > 1 and not all(map(is_url, self.places)):
+            raise ValueError("source takes one folder, or a list of addresses")
+        if self.name in COPIES and not self.folder:
             raise ValueError(f"{self.name} needs dataset.source, the folder of your own copy")
         return self
+
+    @property
+    def places(self) -> list[str]:
+        return list(always_iterable(self.source))
+
+    @property
+    def folder(self) -> str | None:
+        """The source, unless it is to be downloaded."""
+        return next((x for x in self.places[:1] if not is_url(x)), None)
 
     @property
     def family(self) -> str:
@@ -210,7 +221,7 @@ class DownloadOptions(Settings):
     timeout_seconds: float = Field(20, gt=0)
     """The longest silence. A whole attempt at a picture may take three times that."""
     retries: int = Field(4, ge=0)
-    """Further attempts after a passing fault."""
+    """Further attempts while a host gives nothing. A rate limit is waited out."""
     max_image_megabytes: float = Field(50, gt=0)
     """A larger picture is refused."""
     max_audio_megabytes: float = Field(200, gt=0)
@@ -219,6 +230,8 @@ class DownloadOptions(Settings):
     """A larger dataset file is refused."""
     allow_private_addresses: bool = False
     """true lets the data name pictures and sounds on your own network."""
+    skip_unreachable: bool = False
+    """true counts a picture as missing if its host does not answer."""
     max_failure_share: float = Field(0.2, ge=0, le=1)
     """The run stops if more of the pictures fail."""
 

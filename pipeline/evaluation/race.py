@@ -12,7 +12,7 @@ import pandas as pd
 from pipeline.evaluation.choice import costs_about_the_least
 from pipeline.evaluation.probe.probe import MOST_USERS, Names, Probe, Worth
 from pipeline.evaluation.significance import Estimate, difference
-from pipeline.messages.errors import UserError
+from pipeline.messages.errors import UnreadableError, UserError
 
 log = logging.getLogger(__name__)
 
@@ -122,9 +122,10 @@ class Race:
             try:
                 runner.encoded = runner.encode(self.probe.items)
             except UserError as error:
-                if not runner.may_fail:
+                is_unreadable = isinstance(error, UnreadableError)
+                if not runner.may_fail and not is_unreadable:
                     raise
-                runner.outcome = "could not run"
+                runner.outcome = "could not read the text" if is_unreadable else "could not run"
                 runner.failure = str(error)
                 log.warning(f"Warning: {runner.name} leaves the race. {str(error).splitlines()[0]}")
                 continue

@@ -14,7 +14,16 @@ if TYPE_CHECKING:
 
     from pipeline.store.features import Matrix
 
-_BATCH = {"image": 32, "audio": 1, "text": 512, "attributes": 512}
+_BATCH = {"image": 32, "audio": 1, "text": 512, "attributes": 512, "joint": 32}
+
+
+def joint_content(text: str, picture: bytes) -> bytes:
+    return text.replace("\0", "").encode() + b"\0" + picture
+
+
+def joint_parts(content: bytes) -> tuple[str, bytes]:
+    text, _, picture = content.partition(b"\0")
+    return text.decode(), picture
 
 
 class Extractor(ABC):
@@ -41,17 +50,23 @@ class Extractor(ABC):
 
         if self.request.kind == "image":
             return pictures.decode(content)
+        if self.request.kind == "joint":
+            text, picture = joint_parts(content)
+            return {"text": text, "image": pictures.decode(picture) if picture else None}
         if self.request.kind == "audio":
             return np.concatenate([*sounds.windows(content, self.sampling_rate)])
         return content.decode() if self.request.kind == "text" else json.loads(content)
 
-    def batches(self, contents: Sequence[bytes]) -> "Iterator[tuple[list[int], Matrix]]":
+    def batches(
+        self, contents: Sequence[bytes], halvings: int = 0
+    ) -> "Iterator[tuple[list[int], Matrix]]":
         """Positions in `contents`, and their vectors."""
         import numpy as np
         from more_itertools import chunked
 
         request = self.request
-        for batch in chunked(range(len(contents)), request.batch_size or _BATCH[request.kind]):
+        size = (request.batch_size or _BATCH[request.kind]) >> halvings
+        for batch in chunked(range(len(contents)), max(1, size)):
             output: Any = self.encode([self.decoded(contents[place]) for place in batch])
             try:
                 if hasattr(output, "detach"):

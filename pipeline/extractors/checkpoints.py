@@ -14,6 +14,7 @@ _FIRST_FILES = {
     "sentence-transformers": ["config.json", "modules.json"],
     "open_clip": ["open_clip_config.json"],
 }
+_VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model")
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ def _received(name: str, revision: str, files: dict[str, bytes]) -> Checkpoint:
 
 def local_path(name: str, spec: ExtractorSpec) -> Path | None:
     """Where the checkpoint lies, unless it is to be downloaded."""
+    if spec.address:
+        return None
     path = user_path(spec.checkpoint)
     if path.exists():
         return path
@@ -63,6 +66,8 @@ def local_path(name: str, spec: ExtractorSpec) -> Path | None:
 
 
 def resolve(name: str, spec: ExtractorSpec) -> Checkpoint:
+    if spec.address:
+        return Checkpoint(spec.checkpoint, f"{spec.checkpoint}@{spec.revision or ''}", False)
     if path := local_path(name, spec):
         content = digest([(file.name, file_digest(file)) for file in files_under(path)])
         return Checkpoint(str(path), f"sha256:{content}", is_local=True)
@@ -71,6 +76,21 @@ def resolve(name: str, spec: ExtractorSpec) -> Checkpoint:
         return Checkpoint(spec.checkpoint, pin(spec), is_local=False)
     except (OSError, ValueError, KeyError) as error:
         raise unavailable(name, spec, error) from None
+
+
+def on_disk(checkpoint: Checkpoint, spec: ExtractorSpec, reads_text: bool) -> Checkpoint | None:
+    """The hub's cached copy, as a folder. Only a missing tokenizer would load without an error."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if checkpoint.is_local or spec.library == "torchvision":
+        return None
+    for name in _FIRST_FILES.get(spec.library, ["config.json"]):
+        file = try_to_load_from_cache(checkpoint.location, name, revision=checkpoint.revision)
+        if isinstance(file, str):
+            folder = Path(file).parent
+            if not reads_text or any(any(folder.rglob(x)) for x in _VOCABULARIES):
+                return Checkpoint(str(folder), checkpoint.revision, is_local=True)
+    return None
 
 
 def unavailable(name: str, spec: ExtractorSpec, cause: Exception | str) -> UserError:

@@ -2,9 +2,11 @@
 
 import logging
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from more_itertools import chunked, constrained_batches
@@ -15,9 +17,11 @@ from pipeline.cluster.shards import through_cache
 from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.base import Extractor
 from pipeline.extractors.checkpoints import Checkpoint, resolve
+from pipeline.extractors.endpoint import Endpoint
 from pipeline.extractors.needs import as_intended
 from pipeline.extractors.request import Request
 from pipeline.kernels.clocks import cost_clock
+from pipeline.kernels.limits import is_exhaustion
 from pipeline.messages.errors import UserError
 from pipeline.messages.progress import progress
 from pipeline.settings.modalities import MODALITY_OF_KIND
@@ -36,7 +40,8 @@ log = logging.getLogger(__name__)
 CHUNK_BYTES = 128_000_000
 # Part of the cache's key. Change one when our code gives other vectors for the same weights and
 # settings, which a test against the first release's vectors notices.
-_VERSIONS = {"image": 1, "text": 1, "audio": "2b1d4fd9486218ae"}
+_VERSIONS = {"image": 1, "text": 1, "audio": "2b1d4fd9486218ae", "joint": 1}
+_MOST_HALVINGS = 10
 
 
 class Extraction:
@@ -45,7 +50,8 @@ class Extraction:
     ) -> None:
         """`fitted_on` holds the inputs that an extractor learnt from, if that was earlier."""
         self._request = request
-        self._cluster = cluster
+        # An endpoint's key stays on this machine.
+        self._cluster = LOCAL if request.spec and request.spec.address else cluster
         self._fitted_on = sorted(map(str.encode, fitted_on))
         self._checkpoint = resolve(request.name, request.spec) if request.spec else None
         if self._checkpoint:
@@ -110,10 +116,16 @@ class Extraction:
         return next(self._encoders.state.encoder.batches([text.encode()]))[1][0]
 
     def count_truncated(self, texts: Iterable[str]) -> int:
+        return self._count("truncated", texts)
+
+    def count_lost(self, texts: Iterable[str]) -> int:
+        return self._count("lost", texts)
+
+    def _count(self, what: str, texts: Iterable[str]) -> int:
         """Cached too, or a run that encodes nothing would still load the model."""
         shards = (_shard([], some) for some in chunked(map(str.encode, texts), CHUNK_ITEMS))
-        with Cache(f"truncated/{self._identity}") as cache:
-            finished = through_cache(self._encoders, cache, _flag_truncated, shards)
+        with Cache(f"{what}/{self._identity}") as cache:
+            finished = through_cache(self._encoders, cache, partial(_flag, what=what), shards)
             return sum(found[key].value[0] for (_, keys), found, _ in finished for key in keys)
 
     def _pool(self, everything: list[bytes]) -> Pool:
@@ -129,7 +141,7 @@ class Extraction:
         if request.spec is None or self._checkpoint is None:
             name = EXTRACTORS.load(request.name).__qualname__
             code = fingerprints.code(EXTRACTORS.file(request.name))
-            return digest([code, name, request.normalize, how])[:32]
+            return digest([code, name, request.normalize, request.keeps_marks, how])[:32]
         unrelated = {"checkpoint", "revision", "modalities", "trust_remote_code"}
         spec = request.spec.model_dump(exclude=unrelated, exclude_defaults=True)
         return digest([_VERSIONS[request.kind], self._checkpoint.revision, spec, how])[:32]
@@ -148,14 +160,19 @@ def _shard(
     return (list(items), keys), dict(zip(keys, contents, strict=True))
 
 
-class _Loaded(NamedTuple):
-    encoder: "Pretrained | Extractor"
+@dataclass
+class _Loaded:
+    encoder: "Pretrained | Extractor | Endpoint"
     clock: Callable[[], float]
     seconds_per_input: float = 0
     """Of `fit`, which is part of an extractor's cost."""
+    halvings: int = 0
+    """Of its batches, since it ran out of memory."""
 
 
 def _load(request: Request, checkpoint: Checkpoint | None, everything: list[bytes]) -> _Loaded:
+    if request.spec and request.spec.address:
+        return _Loaded(Endpoint(request), time.perf_counter)
     if checkpoint:
         from pipeline.extractors.pretrained import Pretrained  # Slow, and often all is cached.
 
@@ -187,7 +204,7 @@ def _encode(
 ) -> dict[str, Entry]:
     vectors: dict[int, np.ndarray] = {}
     start = loaded.clock()
-    for positions, batch in loaded.encoder.batches(list(contents.values())):
+    for positions, batch in _batches(loaded, list(contents.values()), request):
         if not np.isfinite(batch).all():
             raise UserError(
                 f"Extractor {request.name} gave values that are not finite, in "
@@ -200,6 +217,31 @@ def _encode(
     return {k: Entry(vectors[i].astype("<f4").tobytes(), each) for i, k in enumerate(contents)}
 
 
-def _flag_truncated(loaded: Any, texts: dict[str, bytes]) -> dict[str, Entry]:
-    flags = loaded.encoder.are_truncated(list(texts.values()))
-    return {key: Entry(bytes([cut])) for key, cut in zip(texts, flags, strict=True)}
+def _batches(
+    loaded: _Loaded, contents: list[bytes], request: Request
+) -> Iterator[tuple[list[int], np.ndarray]]:
+    """When memory runs out, the rest goes in batches of half the size."""
+    left = dict(enumerate(contents))
+    while left:
+        places = list(left)
+        try:
+            for batch, vectors in loaded.encoder.batches(list(left.values()), loaded.halvings):
+                done = [places[n] for n in batch]
+                for place in done:
+                    del left[place]
+                yield done, vectors
+        except (MemoryError, RuntimeError) as error:
+            if not is_exhaustion(error):
+                raise
+            if loaded.halvings == _MOST_HALVINGS:
+                raise UserError(
+                    f"Extractor {request.name} runs out of memory even for one input. Lower "
+                    "extractor.max_tokens or extractor.picture_size, or set device to cpu."
+                ) from None
+            loaded.halvings += 1
+            log.info(f"{request.name} ran out of memory, and halves its batches.")
+
+
+def _flag(loaded: Any, texts: dict[str, bytes], what: str) -> dict[str, Entry]:
+    flags = getattr(loaded.encoder, f"are_{what}")(list(texts.values()))
+    return {key: Entry(bytes([flag])) for key, flag in zip(texts, flags, strict=True)}

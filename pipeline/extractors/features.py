@@ -13,6 +13,11 @@ from more_itertools import chunked
 from pipeline.cluster.options import LOCAL, ClusterOptions
 from pipeline.datasets.fetching.collector import Collector, Failure
 from pipeline.datasets.options import DownloadOptions
+from pipeline.datasets.preparing.describing import files_of
+from pipeline.extractors import languages
+from pipeline.extractors.base import joint_content
+from pipeline.extractors.catalogue import ExtractorSpec
+from pipeline.extractors.endpoint import uses_of
 from pipeline.extractors.extraction import Extraction
 from pipeline.extractors.health import Health, findings
 from pipeline.extractors.imputation import Imputer
@@ -20,6 +25,7 @@ from pipeline.extractors.noise import noise
 from pipeline.extractors.precomputed import precomputed
 from pipeline.extractors.request import Request
 from pipeline.messages.errors import UserError
+from pipeline.settings.modalities import BEFORE_TEXT
 from pipeline.store.features import CHUNK_ITEMS, Chunk
 from pipeline.store.files import user_path
 
@@ -79,6 +85,20 @@ class Features:
             yield from imputer.means()
         self._note(health, imputer.present, len(imputer.lacking) if self.impute else 0)
 
+    def require_readable(self) -> None:
+        """By the checkpoint's known languages, or else by its tokenizer."""
+        texts = self.inputs["input"].tolist()
+        lost = languages.share_in_other_scripts(self.request, texts)
+        if lost is None and self._extraction and not self._endpoint:
+            judged = languages.some_of(texts)
+            lost = self._extraction.count_lost(judged) / len(judged)
+        languages.require_readable(self.request, lost)
+
+    @property
+    def _endpoint(self) -> ExtractorSpec | None:
+        spec = self.request.spec
+        return spec if spec and spec.address else None
+
     def frame(self) -> pd.DataFrame:
         """Indexed by `item_id`."""
         ids, vectors = zip(*self, strict=True)
@@ -95,8 +115,12 @@ class Features:
         if request.kind in ("text", "attributes"):
             contents = ((item, x.encode()) for item, x in self.inputs.itertuples(index=False))
         elif contents is None:
-            contents = collector = Collector(self.inputs, self.download, self.cluster, request.kind)
+            contents = collector = Collector(
+                files_of(self.inputs), self.download, self.cluster, request.kind
+            )
             self.failures = collector.failures
+        if request.kind == "joint":
+            contents = _with_texts(contents, self.inputs)
         if request.kind == "image":
             contents = health.watch_pictures(contents)
         chunks = self._extraction.run(contents, len(self.inputs))
@@ -107,13 +131,28 @@ class Features:
         checks = {"missing": imputed, **health.counts()}
         seconds = 0.0
         if extraction := self._extraction:
-            if self.request.kind == "text" and self.request.spec:
+            if self._endpoint:
+                uses = uses_of(self._endpoint, self.inputs["input"])
+                checks["truncated"] = sum(use.was_cut for use in uses)
+                self.record["tokens"] = round(sum(use.tokens for use in uses))
+                log.info(f"{name}: these texts took {self.record['tokens']:,} tokens.")
+            elif self.request.kind == "text" and self.request.spec:
                 checks["truncated"] = extraction.count_truncated(self.inputs["input"])
             log.info(f"{name}: encoded {extraction.encoded:,} new inputs for {present:,} items.")
             seconds = round(extraction.seconds, 3)
         for finding in findings(checks, present + imputed):
             log.info(f"{name}: {finding}")
         self.record |= {"items": present, "imputed": imputed, "seconds": seconds, "checks": checks}
+
+
+def _with_texts(
+    pictures: Iterable[tuple[str, bytes]], inputs: pd.DataFrame
+) -> Iterator[tuple[str, bytes]]:
+    """An item without a picture goes by its text alone."""
+    texts = {item: x.partition(BEFORE_TEXT)[2] for item, x in inputs.itertuples(index=False)}
+    for item, picture in pictures:
+        yield item, joint_content(texts.pop(item), picture)
+    yield from ((item, joint_content(text, b"")) for item, text in texts.items() if text)
 
 
 def _without_a_share(ids: pd.Index, request: Request) -> pd.Index:

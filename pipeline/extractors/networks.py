@@ -3,7 +3,7 @@
 import importlib.util
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.extractors.catalogue import ExtractorSpec
-from pipeline.extractors.checkpoints import Checkpoint
+from pipeline.extractors.checkpoints import Checkpoint, on_disk
 from pipeline.messages.errors import UserError
 from pipeline.settings.modalities import Kind
 
@@ -38,12 +38,20 @@ class Network:
 
 
 def load_network(spec: ExtractorSpec, checkpoint: Checkpoint, kind: Kind) -> Network:
+    """From the disk first, because the libraries wait for minutes on a hub that is away."""
+    if copy := on_disk(checkpoint, spec, reads_text=kind in ("text", "joint")):
+        with suppress(Exception):  # Each library has its own errors for a file that is absent.
+            return _load(spec, copy, kind)
+    return _load(spec, checkpoint, kind)
+
+
+def _load(spec: ExtractorSpec, checkpoint: Checkpoint, kind: Kind) -> Network:
     if spec.library == "transformers":
         with _quiet_transformers():
             return _transformers(spec, checkpoint, kind)
     if spec.library == "sentence-transformers":
         with _quiet_transformers():
-            return _sentence_transformers(spec, checkpoint)
+            return _sentence_transformers(spec, checkpoint, kind)
     if spec.library == "open_clip":
         return _open_clip(checkpoint, kind)
     return (_timm if spec.library == "timm" else _torchvision)(spec, checkpoint)
@@ -180,8 +188,10 @@ def _open_clip(checkpoint: Checkpoint, kind: Kind) -> Network:
 
     folder = checkpoint.location
     if not checkpoint.is_local:
-        files = ["open_clip*", "*.json", "*.txt", "*.model"]
-        folder = snapshot_download(folder, revision=checkpoint.revision, allow_patterns=files)
+        download = partial(snapshot_download, folder, revision=checkpoint.revision)
+        folder = download(allow_patterns=["open_clip*.safetensors", "*.json", "*.txt", "*.model"])
+        if not any(Path(folder).glob("*.safetensors")):
+            download(allow_patterns=["open_clip*.bin"])
     if not any(Path(folder).glob("*.safetensors")) and not any(Path(folder).glob("*.bin")):
         raise ValueError("it holds no weights")  # open_clip would go on with random ones.
     model, _, transform = open_clip.create_model_and_transforms(f"local-dir:{folder}")
@@ -197,7 +207,7 @@ def _open_clip(checkpoint: Checkpoint, kind: Kind) -> Network:
     return Network(model, lambda texts: {"input_ids": tokenize(texts)}, embedding, embedding)
 
 
-def _sentence_transformers(spec: ExtractorSpec, checkpoint: Checkpoint) -> Network:
+def _sentence_transformers(spec: ExtractorSpec, checkpoint: Checkpoint, kind: Kind) -> Network:
     from sentence_transformers import SentenceTransformer
 
     model = SentenceTransformer(
@@ -206,14 +216,16 @@ def _sentence_transformers(spec: ExtractorSpec, checkpoint: Checkpoint) -> Netwo
         trust_remote_code=spec.trust_remote_code,
         device="cpu",
     ).float()
+    if not model.supports(("image", "text") if kind == "joint" else kind):
+        raise ValueError(f"it does not read {kind} input")
     # Static embeddings read any length, and their tokenizer pads nothing.
-    tokenizer = model.tokenizer if callable(model.tokenizer) else None
+    tokenizer = model.tokenizer if kind == "text" and callable(model.tokenizer) else None
     if spec.max_tokens and tokenizer:
         model.max_seq_length = _token_limit(spec, model.tokenizer.model_max_length)
     prompt = model.prompts.get(spec.prompt_name or model.default_prompt_name)
     return Network(
         model,
-        lambda texts: dict(model.preprocess(texts, prompt=prompt)),
+        lambda inputs: dict(model.preprocess(inputs, prompt=prompt)),
         lambda inputs: model(inputs)["sentence_embedding"],
         lambda inputs: model(inputs)["token_embeddings"],
         model.max_seq_length,

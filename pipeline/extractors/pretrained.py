@@ -18,7 +18,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from pipeline.extractors.acceleration import fold_batch_norms, has_onednn, use_int8, use_onednn
+from pipeline.extractors.base import joint_parts
 from pipeline.extractors.checkpoints import Checkpoint, unavailable
+from pipeline.extractors.languages import LOST_SHARE
 from pipeline.extractors.networks import Inputs, load_network
 from pipeline.extractors.request import Request
 from pipeline.kernels.backend import choose_device, keep_freed_memory
@@ -58,7 +60,9 @@ class Pretrained:
         self._network.module.eval().requires_grad_(False)
         self._accelerate()
 
-    def batches(self, contents: Sequence[bytes]) -> Iterator[tuple[list[int], Matrix]]:
+    def batches(
+        self, contents: Sequence[bytes], halvings: int = 0
+    ) -> Iterator[tuple[list[int], Matrix]]:
         """Batch by batch: positions in `contents`, and their vectors."""
         if self._request.kind == "audio":
             yield from (([place], self._heard(x)) for place, x in enumerate(contents))
@@ -68,7 +72,7 @@ class Pretrained:
         workers = min(16, os.cpu_count() or 1) if parallel else 1
         ahead: deque[tuple[list[int], Future[Inputs]]] = deque()
         with ThreadPoolExecutor(workers) as pool:
-            for batch in self._groups(contents):
+            for batch in self._groups(contents, halvings):
                 ahead.append((batch, pool.submit(self._prepare, [contents[i] for i in batch])))
                 if len(ahead) > workers:
                     yield self._finish(*ahead.popleft())
@@ -82,10 +86,23 @@ class Pretrained:
         tokens = self._network.tokenizer(texts, truncation=True, max_length=limit + 1)
         return [len(ids) > limit for ids in tokens["input_ids"]]
 
+    def are_lost(self, contents: Sequence[bytes]) -> list[bool]:
+        """Whether the tokenizer lacks much of each text."""
+        if (tokenizer := self._network.tokenizer) is None:
+            return [False] * len(contents)
+        texts = [x.decode() for x in contents]
+        tokens = tokenizer(texts, truncation=True, add_special_tokens=False)["input_ids"]
+        return [ids.count(tokenizer.unk_token_id) > LOST_SHARE * len(ids) for ids in tokens]
+
+    @property
+    def _takes_pixels(self) -> bool:
+        """Sentence-transformers' models may cut a picture into patches beforehand."""
+        return self._request.kind == "image" and self._spec.library != "sentence-transformers"
+
     def _accelerate(self) -> None:
         module = self._network.module
         sample = Image.radial_gradient("L").convert("RGB")
-        if self._request.kind == "image":
+        if self._takes_pixels:
             if not self._spec.layer:  # Folding would change what a named layer puts out.
                 fold_batch_norms(module, lambda: self._read(self._network.prepare([sample])))
             module.to(memory_format=torch.channels_last)
@@ -94,7 +111,7 @@ class Pretrained:
         if self.device.type == "cpu":
             keep_freed_memory()
             (use_int8 if self._is_int8 else use_onednn)(module)
-        if self._request.kind == "image" and self._spec.picture_size:
+        if self._takes_pixels and self._spec.picture_size:
             try:
                 self._vectors(self._shrunk(self._network.prepare([sample])))
             except (AssertionError, RuntimeError, ValueError):
@@ -110,14 +127,13 @@ class Pretrained:
         smaller = functional.interpolate(pixels, (side, side), mode="bilinear", antialias=True)
         return inputs | {"pixel_values": smaller}
 
-    def _groups(self, contents: Sequence[bytes]) -> list[list[int]]:
+    def _groups(self, contents: Sequence[bytes], halvings: int) -> list[list[int]]:
         size = self._request.batch_size
         on_cpu = self.device.type == "cpu"
-        if self._request.kind == "image":
+        if self._request.kind != "text":
             size = size or (_CPU_PICTURES if on_cpu else _ACCELERATOR_PICTURES)
-            return list(chunked(range(len(contents)), size))
         if self._network.tokenizer is None:
-            return list(chunked(range(len(contents)), size or _TEXTS))
+            return list(chunked(range(len(contents)), max(1, (size or _TEXTS) >> halvings)))
         # Texts of like length share a batch, so that little of it is padding.
         limit = self._network.token_limit
         padding = "max_length" if self._spec.pad_to_limit else False
@@ -129,7 +145,7 @@ class Pretrained:
         batches = []
         budget = _CPU_TOKENS if on_cpu else _ACCELERATOR_TOKENS
         while order:
-            count = size or max(1, budget // max(1, lengths[order[0]]))
+            count = max(1, (size or budget // max(1, lengths[order[0]])) >> halvings)
             batches.append(order[:count])
             del order[:count]
         return batches
@@ -140,7 +156,22 @@ class Pretrained:
     def _prepare(self, contents: list[bytes]) -> Inputs:
         if self._request.kind == "text":
             return self._network.prepare(self._texts(contents))
-        return self._shrunk(self._network.prepare([decode(content) for content in contents]))
+        if self._takes_pixels:
+            return self._shrunk(self._network.prepare([*map(decode, contents)]))
+        if self._request.kind == "image":
+            return self._network.prepare([*map(self._picture, contents)])
+        return self._network.prepare([*map(self._joint, contents)])
+
+    def _picture(self, content: bytes) -> Image.Image:
+        picture = decode(content)
+        if side := self._spec.picture_size:
+            picture.thumbnail((side, side))
+        return picture
+
+    def _joint(self, content: bytes) -> dict[str, Any]:
+        text, picture = joint_parts(content)
+        parts: dict[str, Any] = {"image": self._picture(picture)} if picture else {}
+        return parts | {"text": self._spec.prefix + text} if text else parts
 
     def _finish(self, batch: list[int], prepared: Future[Inputs]) -> tuple[list[int], Matrix]:
         return batch, self._scaled(self._vectors(prepared.result()))

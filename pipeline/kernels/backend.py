@@ -1,11 +1,14 @@
 """The choice of device, and of the compiled or the PyTorch path on it."""
 
 import ctypes
+import logging
 import platform
 import random
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +17,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pipeline.messages.errors import UserError
+
+log = logging.getLogger(__name__)
 
 _compiled_kernels = True
 # The generators belong to the whole process, so threads take turns with them.
@@ -45,7 +50,7 @@ def view(tensor: Tensor) -> NDArray[Any]:
 def choose_device(name: str = "auto", for_training: bool = False) -> torch.device:
     """MPS keeps a compiled graph for each shape of tensor, and every batch of ours has another."""
     available = {
-        "cuda": torch.cuda.is_available(),
+        "cuda": name in ("auto", "cuda") and torch.cuda.is_available() and _runs_on_cuda(),
         "mps": torch.backends.mps.is_available(),
         "cpu": True,
     }
@@ -53,8 +58,23 @@ def choose_device(name: str = "auto", for_training: bool = False) -> torch.devic
         available["mps"] &= not for_training
         return torch.device(next(kind for kind, present in available.items() if present))
     if not available[name]:
-        raise UserError(f"device is {name}, but PyTorch finds none here. Set device to auto.")
+        raise UserError(
+            f"device is {name}, but PyTorch finds none here that it can use. Set device to auto."
+        )
     return torch.device(name)
+
+
+@cache
+def _runs_on_cuda() -> bool:
+    """PyTorch finds a GPU even if this build has no kernels for it."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.ones(1, device="cuda").add_(1).item()
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        log.warning(f"Warning: the GPU is not used, because this PyTorch cannot run on it: {cause}")
+        return False
+    return True
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The memory that this process may use. In a container, psutil tells of the host's."""
 
+import re
 from pathlib import Path
 
 import psutil
@@ -32,3 +33,9 @@ def _groups() -> list[tuple[int, int]]:
         cache = dict(line.split() for line in lines).get(cache_key, "0")
         found.append((limit, used - int(cache)))
     return found
+
+
+def is_exhaustion(error: BaseException) -> bool:
+    """Each device's allocator says it in its own way."""
+    is_said = re.search(r"out of memory|can't allocate memory|not enough memory", str(error))
+    return bool(is_said) or type(error).__name__.endswith("MemoryError")

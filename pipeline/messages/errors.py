@@ -17,5 +17,13 @@ class BadFileError(Exception):
     """Why one item has no usable picture or sound."""
 
 
+class UnreachableError(BadFileError):
+    """The file may well be there, but its host does not give it now."""
+
+
+class UnreadableError(UserError):
+    """An encoder does not know the language of the text."""
+
+
 class NoContentError(UserError):
     """An encoder was named for a modality that no item has."""

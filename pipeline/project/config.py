@@ -14,7 +14,7 @@ from pipeline.evaluation.options import AnswerOptions, EvaluationOptions
 from pipeline.extractors import EXTRACTORS
 from pipeline.extractors.catalogue import AUTO, BUILT_IN, WITHOUT_ENCODER, ExtractorSpec, Precision
 from pipeline.extractors.precision import quickest_precision
-from pipeline.extractors.request import Request
+from pipeline.extractors.request import Request, named_endpoints
 from pipeline.messages.errors import UserError
 from pipeline.models import MODELS, model_class
 from pipeline.project.retired import retired_settings
@@ -44,6 +44,7 @@ _USUAL_EXTRACTORS = {
     "text": "sbert",
     "audio": "whisper",
     "attributes": "onehot",
+    "joint": "qwen3vl",
 }
 # They mean something else in `extractor.shuffle`, or among a model's parts.
 _RESERVED = {"none", "all", "fused", "joint", "popularity", "spectral", "rank", "then"}
@@ -67,8 +68,8 @@ class ExtractorOptions(Settings):
 
     visual: str | list[str] = "resnet50"
     """The encoder for pictures. A list of encoders, or auto, lets them race."""
-    textual: str | list[str] = "sbert"
-    """The encoder for text."""
+    textual: Annotated[str | list[str], OPEN] = "sbert"
+    """The encoder for text. Null takes multilingual for other scripts than Latin."""
     audio: str | list[str] = "none"
     """whisper, wav2vec2 or none."""
     attributes: str | list[str] = "none"
@@ -191,7 +192,7 @@ class Params(Settings):
 
     def _require_able(self, name: str, modality: Modality, chosen: str) -> None:
         like = MODALITY_OF_KIND[modality.kind]
-        able = [key for key, spec in self.extractors.items() if like in spec.modalities]
+        able = [key for key, spec in self.extractors.items() if spec.reads(modality.kind)]
         if chosen in (*able, *WITHOUT_ENCODER):
             if chosen == "precomputed" and not getattr(self.extractor, f"{name}_file", None):
                 raise ValueError(f"precomputed features need extractor.{name}_file")
@@ -248,7 +249,8 @@ class Params(Settings):
         columns["attributes"] = self.dataset.attributes
         found = {m: Modality(kind=x, columns=columns[m]) for m, x in BUILT_IN_MODALITIES.items()}
         for name, modality in self.modalities.items():
-            found[name] = modality.model_copy(update={"columns": modality.columns or [name]})
+            usual = "image" if modality.kind == "joint" else name
+            found[name] = modality.model_copy(update={"columns": modality.columns or [usual]})
         return found
 
     @property
@@ -296,12 +298,16 @@ class Params(Settings):
             how["precision"] = quickest_precision(self.device)
         if name not in self.extractors:
             return request.model_copy(update=how | {"normalize": bool(options.normalize)})
-        shared = {
-            "normalize",
-            {"text": "max_tokens", "image": "picture_size"}.get(request.kind, ""),
-        }
+        sizes = {"text": "max_tokens", "image": "picture_size", "joint": "picture_size"}
+        shared = {"normalize", sizes.get(kind, "")}
         changes = options.model_dump(include=shared, exclude_none=True)
         spec = self.extractors[name].model_copy(update=changes)
+        is_idle = (spec.max_tokens and kind == "text") or (spec.pooling and not spec.layer)
+        if spec.library == "open_clip" and is_idle:
+            raise UserError(
+                f"With open_clip, {name} reads a fixed length and pools by itself. Set its "
+                "max_tokens and pooling to null, and extractor.max_tokens too."
+            )
         return request.model_copy(update=how | {"spec": spec})
 
 
@@ -346,6 +352,7 @@ def parse_params(given: Mapping[str, Any]) -> Params:
         case {"split": {"method": "given"}}:
             defaults = merged(defaults, {"dataset": _NO_FILTERS})
     params = Params.parse(merged(defaults, given))
+    named_endpoints.update(x.address for x in params.extractors.values() if x.address)
     own_settings = given.get("model_settings") or {}
     own_spaces = (given.get("tuning") or {}).get("spaces") or {}
     for name, space in params.tuning.spaces.items():

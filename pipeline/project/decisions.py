@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.datasets.options import FilterOptions, SplitOptions
+from pipeline.extractors.languages import MOST_LOST, MULTILINGUAL, share_in_other_scripts
 from pipeline.extractors.precision import quickest_precision
 from pipeline.messages.errors import UserError
 from pipeline.models import model_class
@@ -12,6 +13,8 @@ from pipeline.project.config import Params, parse_params
 from pipeline.settings.modalities import MAIN_COLUMNS
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from pipeline.datasets.preparing.shape import Period, Shape
 
 # From this share of the rows on, repeats are a part of what a shop sells.
@@ -103,6 +106,23 @@ def decide_rows(params: Params, shape: "Shape", has_vectors: bool) -> list[Decis
     if params.is_open("dataset.keep_repeats") and shape.repeats:
         decisions.append(_repeats(applied(params, decisions).split, shape))
     return decisions + [x for x in _filters(params, shape, has_vectors) if params.is_open(x.key)]
+
+
+def decide_languages(params: Params, items: "pd.DataFrame") -> Iterator[Decision]:
+    """Under any protocol, for each text whose encoder was left null."""
+    from pipeline.datasets.preparing.describing import modality_inputs  # It imports pandas.
+
+    for name in open_texts(params):
+        texts = modality_inputs(name, params.every_modality[name], items, None, params.dataset)
+        lost = share_in_other_scripts(params.request(name), texts["input"].tolist()) or 0
+        if lost > MOST_LOST:
+            reason = f"{lost:.0%} of the texts are in a script that {params.chosen(name)} lacks."
+            yield Decision(f"extractor.{name}", MULTILINGUAL, reason)
+
+
+def open_texts(params: Params) -> list[str]:
+    texts = [name for name, modality in params.every_modality.items() if modality.kind == "text"]
+    return [name for name in texts if params.is_open(f"extractor.{name}")]
 
 
 def applied(params: Params, decisions: Sequence[Decision]) -> Params:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from tabulate import tabulate
 
 from pipeline.extractors import EXTRACTORS
-from pipeline.extractors.catalogue import WITHOUT_ENCODER, ExtractorSpec
+from pipeline.extractors.catalogue import FACTS, WITHOUT_ENCODER, ExtractorSpec
 from pipeline.models import MODELS, model_class
 from pipeline.ratings.algorithms import ALGORITHMS
 from pipeline.ratings.options import RatingOptions
@@ -38,14 +38,28 @@ def model_settings(name: str) -> str:
 
 
 def extractors(specs: Mapping[str, ExtractorSpec]) -> str:
-    rows = [[name, ", ".join(s.modalities), s.library, s.checkpoint] for name, s in specs.items()]
+    rows = [[name, ", ".join(x.modalities), *_facts(x), x.checkpoint] for name, x in specs.items()]
     rows += [
-        [name, ", ".join(MODALITY_OF_KIND[x] for x in kind.kinds), "", ""]
+        [name, ", ".join(MODALITY_OF_KIND[x] for x in kind.kinds)]
         for name in EXTRACTORS.entries()
         for kind in EXTRACTORS.classes(name)
     ]
-    rows += [[name, "any", "", ""] for name in WITHOUT_ENCODER]
-    return tabulate(rows, ["extractor", "modalities", "library", "checkpoint"])
+    rows += [[name, "any"] for name in WITHOUT_ENCODER]
+    headers = ["extractor", "modalities", "size", "languages", "licence", "revision", "tested with"]
+    return tabulate(rows, [*headers, "checkpoint"], disable_numparse=True)
+
+
+def _facts(spec: ExtractorSpec) -> list[str]:
+    if (facts := FACTS.get(spec.checkpoint)) is None:
+        return [""] * 5
+    tested = "real weights" if facts.is_tested else "random weights"
+    return [
+        f"{facts.million_parameters:,} M",
+        facts.languages,
+        facts.licence,
+        facts.revision,
+        tested,
+    ]
 
 
 def algorithms(options: RatingOptions) -> str:

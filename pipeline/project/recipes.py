@@ -90,6 +90,7 @@ def _completed(model: "ModelState", params: Params) -> Recipe:
 def _in_project(encoding: Encoding, params: Params) -> Encoding:
     """A file never names code that runs: neither an address, nor the hub's own code."""
     request = encoding.request
+    request.require_allowed()
     changes: dict[str, Any] = {"device": params.device}
     if not request.has_encoder:
         file = getattr(params.extractor, f"{request.modality}_file", None)

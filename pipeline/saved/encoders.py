@@ -20,13 +20,16 @@ from pipeline.extractors.features import Features
 from pipeline.extractors.request import TRUSTED, Request
 from pipeline.kernels.backend import choose_device
 from pipeline.messages.errors import UserError
-from pipeline.settings.modalities import Modality
+from pipeline.settings.modalities import BEFORE_TEXT, Modality
 from pipeline.store import fingerprints
 from pipeline.store.features import Chunk
 from pipeline.store.files import item_file
 from pipeline.store.savable import Savable
 
 log = logging.getLogger(__name__)
+
+# For the files whose requests lack these keys.
+_AS_EARLIER = {"reads_needs": False, "keeps_marks": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +78,11 @@ class Encoder(Savable, saved_as="Encoder"):
         """Whether the two give one input the same vector, rounding aside."""
 
         def identity(encoder: Encoder) -> list[Any]:
-            request = Request.parse(encoder.request)
+            request = Request.parse(_AS_EARLIER | encoder.request)
             places = {"checkpoint", "revision", "trust_remote_code"}
             how = request.spec.model_dump(exclude=places) if request.spec else request.name
+            if request.name == "tfidf" and not all(map(str.isascii, encoder.fitted_on)):
+                how = f"tfidf {request.keeps_marks}"
             return [how, request.normalize, encoder.revision, sorted(encoder.fitted_on)]
 
         has_other_code = self.code and other.code and self.code != other.code
@@ -114,7 +119,8 @@ class Encoder(Savable, saved_as="Encoder"):
             ids=ids,
             inputs=inputs,
             row_ids=ids,
-            download=download.model_copy(update={"max_failure_share": 1}),
+            # The next update tries again whatever fails in this one.
+            download=download.model_copy(update={"max_failure_share": 1, "skip_unreachable": True}),
             fitted_on=self.fitted_on,
         )
         self._require_same(features.record)
@@ -139,15 +145,16 @@ class Encoder(Savable, saved_as="Encoder"):
     @cached_property
     def _request(self) -> Request:
         """A file never names code that runs: neither an address, nor the hub's own code."""
-        request = _on_present_device(
-            Request.parse({"reads_needs": False} | self.request | {"hide": 0})
-        )
+        request = _on_present_device(Request.parse(_AS_EARLIER | self.request | {"hide": 0}))
+        request.require_allowed()
         spec = request.spec
         if spec is None:
             self._require_same_code(request)
             return request
         pinned: dict[str, Any] = {"trust_remote_code": spec.trust_remote_code and self._is_trusted}
-        if spec.library != "torchvision" and not self.revision.startswith("sha256:"):
+        if spec.library not in ("torchvision", "endpoint") and not self.revision.startswith(
+            "sha256:"
+        ):
             pinned["revision"] = self.revision
         return request.model_copy(update={"spec": spec.model_copy(update=pinned)})
 
@@ -211,8 +218,10 @@ def _marks(inputs: pd.DataFrame, modality: Modality) -> pd.DataFrame:
     """A file counts by its bytes, and an address by itself. An item's several inputs add up."""
     contents = inputs["input"].to_numpy(object, copy=True)
     if modality.names_files:
-        is_file = np.array([not is_url(x) for x in contents], bool)
-        contents[is_file] = fingerprints.file_digests(map(item_file, contents[is_file]))
+        parts = [x.partition(BEFORE_TEXT) for x in contents]
+        local = [n for n, (place, _, _) in enumerate(parts) if not is_url(place)]
+        digests = fingerprints.file_digests(item_file(parts[n][0]) for n in local)
+        contents[local] = [x + parts[n][2] for n, x in zip(local, digests, strict=True)]
     hashes = pd.util.hash_array(contents, categorize=False).view(np.int64)
     marks = pd.DataFrame({"item_id": inputs["item_id"].array, "mark": hashes})
     return marks.groupby("item_id", as_index=False, sort=False).sum()

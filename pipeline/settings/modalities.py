@@ -4,7 +4,9 @@ from typing import Literal
 
 from pipeline.settings import Settings
 
-Kind = Literal["image", "text", "audio", "attributes"]
+Kind = Literal["image", "text", "audio", "attributes", "joint"]
+# A joint input is the place of a picture, this mark, and a text. Either may be empty.
+BEFORE_TEXT = "\x1e"
 
 BUILT_IN_MODALITIES: dict[str, Kind] = {
     "visual": "image",
@@ -12,7 +14,9 @@ BUILT_IN_MODALITIES: dict[str, Kind] = {
     "audio": "audio",
     "attributes": "attributes",
 }
-MODALITY_OF_KIND = {kind: name for name, kind in BUILT_IN_MODALITIES.items()}
+MODALITY_OF_KIND: dict[str, str] = {kind: name for name, kind in BUILT_IN_MODALITIES.items()} | {
+    "joint": "joint"
+}
 # Filters look at these two, whatever their extractors, and results always name them.
 MAIN_COLUMNS = {"visual": "image", "textual": "text"}
 
@@ -24,4 +28,4 @@ class Modality(Settings):
 
     @property
     def names_files(self) -> bool:
-        return self.kind in ("image", "audio")
+        return self.kind in ("image", "audio", "joint")

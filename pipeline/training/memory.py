@@ -1,13 +1,12 @@
 """Refuse a model that cannot fit, if possible before it allocates anything."""
 
-import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
-from pipeline.kernels.limits import available_bytes
+from pipeline.kernels.limits import available_bytes, is_exhaustion
 from pipeline.kernels.ranking import ACCELERATOR_SCORES
 from pipeline.messages.errors import UserError
 from pipeline.models.common.base import LoopConfig, LoopModel, Model
@@ -44,12 +43,10 @@ def require_memory(kind: type[Model], config: Settings, data: TrainingData, batc
 
 @contextmanager
 def naming_exhaustion(kind: type[Model]) -> Iterator[None]:
-    """Each device's allocator says it in its own way."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        is_said = re.search(r"out of memory|can't allocate memory|not enough memory", str(error))
-        if not is_said and not isinstance(error, MemoryError | torch.OutOfMemoryError):
+        if not is_exhaustion(error):
             raise
         traceback.clear_frames(error.__traceback__)  # They hold the model's tensors.
         raise TooLargeError(

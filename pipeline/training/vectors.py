@@ -32,18 +32,23 @@ class Vectors:
         inputs: pd.DataFrame,
         row_ids: pd.Index,
         workshop: Workshop,
-        may_lack: bool = True,
+        is_first_use: bool = False,
     ) -> "Vectors":
-        """Through the cache. `row_ids` says whose row is which in a bare matrix."""
+        """Through the cache. `row_ids` says whose row is which in a bare matrix.
+
+        On its first use, an encoder must be able to read the text, and a file must have all items.
+        """
         features = Features(
             request=encoding.request,
             ids=ids,
             inputs=inputs,
             row_ids=row_ids,
-            impute=may_lack,
+            impute=not is_first_use,
             download=workshop.download,
             cluster=workshop.cluster,
         )
+        if is_first_use:
+            features.require_readable()
         table = features.frame().iloc[: features.record["items"]]
         encoder = Encoder.of(encoding, features.record.get("revision", ""), inputs)
         return cls(table, encoder, features.failures)

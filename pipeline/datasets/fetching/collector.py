@@ -9,15 +9,15 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-import httpx
 import pandas as pd
 from more_itertools import chunked, consume
 
 from pipeline.cluster.options import LOCAL, ClusterOptions
 from pipeline.cluster.shards import through_cache
-from pipeline.datasets.fetching.http import fetch, open_client
+from pipeline.datasets.fetching.hosts import Session
+from pipeline.datasets.fetching.http import fetch
 from pipeline.datasets.options import DownloadOptions, is_url
-from pipeline.messages.errors import BadFileError, UserError
+from pipeline.messages.errors import BadFileError, UnreachableError, UserError
 from pipeline.messages.progress import progress
 from pipeline.settings.modalities import Kind
 from pipeline.store import pictures, sounds
@@ -44,7 +44,7 @@ class _Medium(NamedTuple):
 
 
 def _medium(kind: Kind, options: DownloadOptions) -> _Medium:
-    if kind == "image":
+    if kind != "audio":
         return _Medium("pictures", options.max_image_megabytes, pictures.decode)
     return _Medium("sounds", options.max_audio_megabytes, lambda x: consume(sounds.windows(x)))
 
@@ -63,7 +63,7 @@ class Collector:
         self._items = inputs
         self._medium = _medium(kind, options)
         self._options = options
-        self._workers = cluster.pool(partial(open_client, options))
+        self._workers = cluster.pool(partial(Session, options))
         self.failures: list[Failure] = []
 
     def __iter__(self) -> Iterator[tuple[str, bytes]]:
@@ -72,18 +72,24 @@ class Collector:
             try:
                 yield item, load.result()
             except BadFileError as error:
+                if isinstance(error, UnreachableError) and not self._options.skip_unreachable:
+                    raise UserError(
+                        f"{location} could not be fetched: {error}. That may pass, so run again: "
+                        "what was fetched is kept. If its host is gone for good, set "
+                        "download.skip_unreachable to true."
+                    ) from None
                 self.failures.append(Failure(item, location, str(error)))
                 self._stop_if_too_many(seen)
 
     def _loads(self) -> Iterator[tuple[str, str, Future[bytes]]]:
-        with Cache(self._medium.name) as cache, open_client(self._options) as client:
+        with Cache(self._medium.name) as cache, Session(self._options) as session:
             pool = ThreadPoolExecutor(self._options.workers)
             window: deque[tuple[str, str, Future[bytes]]] = deque()
             running: dict[str, Future[bytes]] = {}  # Items that share an address share its fetch.
             try:
                 for item, location, fetched in self._rows(cache):
                     if location not in running:
-                        load = pool.submit(self._load, location, fetched, cache, client)
+                        load = pool.submit(self._load, location, fetched, cache, session)
                         running[location] = load
                     window.append((item, location, running[location]))
                     if len(window) > 8 * self._options.workers:
@@ -103,12 +109,12 @@ class Collector:
             (some, {location: None for _, location in some if is_url(location)})
             for some in chunked(rows, SHARD_FILES)
         )
-        work = partial(_fetch_all, medium=self._medium, options=self._options)
+        work = partial(_fetch_all, medium=self._medium)
         for some, found, _ in through_cache(self._workers, cache, work, shards):
             yield from ((item, location, found.get(location)) for item, location in some)
 
     def _load(
-        self, location: str, fetched: Fetched | None, cache: Cache, client: httpx.Client
+        self, location: str, fetched: Fetched | None, cache: Cache, session: Session
     ) -> bytes:
         if not is_url(location):
             content = self._read(item_file(location))
@@ -116,7 +122,7 @@ class Collector:
             return content
         fetched = fetched or cache.get([location]).get(location)
         if fetched is None:
-            fetched = _fetch(client, self._medium, self._options, location)
+            fetched = _fetch(session, self._medium, location)
             if isinstance(fetched, Entry):
                 cache.put({location: fetched})
         if isinstance(fetched, BadFileError):
@@ -145,7 +151,7 @@ class Collector:
                 f"{self.failures[0].location}. Commonest causes: "
                 f"{'; '.join(f'{cause} ({count:,})' for cause, count in causes)}.\n"
                 "Check the paths or the connection and run again: what was fetched is kept. "
-                "If a server is limiting requests, lower download.workers. To go on without "
+                "To go on without "
                 f"these files, raise download.max_failure_share (now {share:g}, at most 1)."
             )
 
@@ -164,18 +170,16 @@ def _by_folded_name(folder: Path, _second: int) -> dict[str, str]:
     return {x.name.casefold(): x.name for x in folder.glob("*")}
 
 
-def _fetch(client: httpx.Client, medium: _Medium, options: DownloadOptions, url: str) -> Fetched:
+def _fetch(session: Session, medium: _Medium, url: str) -> Fetched:
     try:
-        content = fetch(client, url, medium.megabytes, options)
+        content = fetch(session, url, medium.megabytes)
         medium.verify(content)
     except BadFileError as error:
         return error
     return Entry(content)
 
 
-def _fetch_all(
-    client: httpx.Client, urls: Collection[str], medium: _Medium, options: DownloadOptions
-) -> dict[str, Fetched]:
-    with ThreadPoolExecutor(options.workers) as threads:
-        results = threads.map(partial(_fetch, client, medium, options), urls)
+def _fetch_all(session: Session, urls: Collection[str], medium: _Medium) -> dict[str, Fetched]:
+    with ThreadPoolExecutor(session.options.workers) as threads:
+        results = threads.map(partial(_fetch, session, medium), urls)
         return dict(zip(urls, results, strict=True))

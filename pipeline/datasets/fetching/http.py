@@ -1,55 +1,62 @@
-"""HTTP with retries: resumable downloads of large files, and bounded fetches of small ones."""
+"""Resumable downloads of large files, and bounded fetches of small ones."""
 
 import logging
 import time
-from collections.abc import Callable
-from email.utils import mktime_tz, parsedate_tz
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 import httpx
-import tenacity
 from filelock import FileLock
 
 from pipeline.datasets.fetching.addresses import stream_untrusted
+from pipeline.datasets.fetching.hosts import (
+    FAILURES,
+    Session,
+    cause_of,
+    has_bad_certificate,
+    is_passing,
+)
 from pipeline.datasets.options import DownloadOptions, is_url
-from pipeline.messages.errors import BadFileError, UserError
+from pipeline.messages.errors import BadFileError, UnreachableError, UserError
 from pipeline.messages.progress import progress
 from pipeline.store.files import cache_folder, digest, file_digest, user_path, write_text
 
 log = logging.getLogger(__name__)
 
-MAX_RETRY_AFTER_SECONDS = 120
 # A server that drips bytes never trips the read timeout, so a small file has a deadline too.
 DEADLINE_IN_TIMEOUTS = 3
-_TRANSIENT_STATUSES = {408, 425, 429, 500, 502, 503, 504}
-_FAILURES = (httpx.HTTPError, httpx.InvalidURL, UnicodeError)
-
-T = TypeVar("T")
+# The same paths, at the address that their owner now uses.
+MOVED = {"http://ecx.images-amazon.com/": "https://m.media-amazon.com/"}
 
 
-def open_client(options: DownloadOptions) -> httpx.Client:
-    return httpx.Client(
-        timeout=options.timeout_seconds,
-        follow_redirects=True,
-        limits=httpx.Limits(max_connections=options.workers),
-        headers={"User-Agent": "multimodal-rec-eval", "Accept-Encoding": "identity"},
-    )
+def fetch(session: Session, url: str, megabytes: float) -> bytes:
+    """A file that has moved is asked for at its old address only if the new one fails."""
+    for old, new in MOVED.items():
+        if url.startswith(old):
+            try:
+                return _fetch(session, new + url.removeprefix(old), megabytes)
+            except BadFileError:
+                with suppress(BadFileError):
+                    return _fetch(session, url, megabytes)
+                raise
+    return _fetch(session, url, megabytes)
 
 
-def fetch(client: httpx.Client, url: str, megabytes: float, options: DownloadOptions) -> bytes:
+def _fetch(session: Session, url: str, megabytes: float) -> bytes:
+    options = session.options
     limit = megabytes * 1e6
     too_large = BadFileError(f"larger than {megabytes:g} MB")
 
     def attempt() -> bytes:
         deadline = time.monotonic() + DEADLINE_IN_TIMEOUTS * options.timeout_seconds
-        with stream_untrusted(client, url, options.allow_private_addresses) as response:
+        with stream_untrusted(session.client, url, options.allow_private_addresses) as response:
             response.raise_for_status()
             if int(response.headers.get("Content-Length", 0)) > limit:
                 raise too_large
             body = bytearray()
-            for piece in response.iter_raw():
+            for piece in response.iter_bytes():
                 body += piece
                 if len(body) > limit:
                     raise too_large
@@ -58,39 +65,50 @@ def fetch(client: httpx.Client, url: str, megabytes: float, options: DownloadOpt
             return bytes(body)
 
     try:
-        return _with_retries(attempt, options)
-    except _FAILURES as error:
-        raise BadFileError(_cause(error)) from None
+        return session.patiently(url, attempt)
+    except FAILURES as error:
+        raise (UnreachableError if is_passing(error) else BadFileError)(cause_of(error)) from None
 
 
-def obtain(base: str, name: str, options: DownloadOptions) -> Path:
-    """A public dataset's file, from under an address or from a folder."""
-    if is_url(base):
-        return download(f"{base.rstrip('/')}/{name}", options)
-    for path in (user_path(base) / name, user_path(base) / name.removesuffix(".gz")):
-        if path.is_file():
-            return path
-    raise UserError(f"{user_path(base)} has no {name}. Put it there, or change dataset.source.")
+def obtain(bases: Sequence[str], name: str, options: DownloadOptions) -> Path:
+    """A public dataset's file, from a folder, or from under the first address that gives it."""
+    if not is_url(bases[0]):
+        folder = user_path(bases[0])
+        for path in (folder / name, folder / name.removesuffix(".gz")):
+            if path.is_file():
+                return path
+        raise UserError(f"{folder} has no {name}. Put it there, or change dataset.source.")
+    urls = [f"{base.rstrip('/')}/{name}" for base in bases]
+    faults: dict[str, Exception] = {}
+    for url in sorted(urls, key=lambda url: not _place_of(url).exists()):
+        try:
+            return _download(url, options)
+        except FAILURES as error:
+            faults[url] = error
+    may_pass = any(is_passing(x) and not has_bad_certificate(x) for x in faults.values())
+    raise UserError(
+        "".join(f"{url} could not be downloaded: {cause_of(x)}.\n" for url, x in faults.items())
+        + ("Run again to resume, or set" if may_pass else "Set")
+        + " dataset.source to another address or to a folder that holds the file."
+    )
 
 
-def download(url: str, options: DownloadOptions) -> Path:
+def _place_of(url: str) -> Path:
+    return cache_folder() / "downloads" / digest(url)[:16] / Path(urlsplit(url).path).name
+
+
+def _download(url: str, options: DownloadOptions) -> Path:
     """The file's place in the cache. An interrupted download goes on where it stopped."""
-    target = cache_folder() / "downloads" / digest(url)[:16] / Path(urlsplit(url).path).name
+    target = _place_of(url)
     target.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(target.parent / "lock"), open_client(options) as client:
+    with FileLock(target.parent / "lock"), Session(options) as session:
         record = target.with_name("sha256")
         if target.exists() and record.exists() and record.read_bytes() != _sum(target):
             log.warning(f"{target} has changed since it was downloaded, so it is fetched again.")
             target.unlink()
         if not target.exists():
             record.unlink(missing_ok=True)
-            try:
-                _with_retries(lambda: _resume(client, url, target, options), options)
-            except _FAILURES as error:
-                raise UserError(
-                    f"{url} could not be downloaded: {_cause(error)}. Run again to resume, or set "
-                    "dataset.source to another address or to a folder that holds the file."
-                ) from None
+            session.patiently(url, lambda: _resume(session, url, target))
         if not record.exists():
             write_text(record, _sum(target).decode())
     return target
@@ -105,18 +123,20 @@ def _sum(file: Path) -> bytes:
     return file_digest(file).encode()
 
 
-def _resume(client: httpx.Client, url: str, target: Path, options: DownloadOptions) -> None:
+def _resume(session: Session, url: str, target: Path) -> None:
+    options = session.options
     partial = target.with_name("partial")
     version = target.with_name("version")
+    reached = partial.stat().st_size if partial.exists() else 0
     headers = {}
     if partial.exists() and version.exists():
-        headers["Range"] = f"bytes={partial.stat().st_size}-"
+        headers["Range"] = f"bytes={reached}-"
         if known := version.read_text():
             headers["If-Range"] = known  # The server starts afresh if the file has changed.
-    with client.stream("GET", url, headers=headers) as response:
+    with session.client.stream("GET", url, headers=headers) as response:
         if response.status_code == httpx.codes.REQUESTED_RANGE_NOT_SATISFIABLE and headers:
             partial.unlink()
-            return _resume(client, url, target, options)
+            return _resume(session, url, target)
         response.raise_for_status()
         if response.headers.get("Content-Type", "").startswith("text/html"):
             raise httpx.HTTPError("the server sent a web page in its place")
@@ -134,6 +154,8 @@ def _resume(client: httpx.Client, url: str, target: Path, options: DownloadOptio
                 for piece in response.iter_raw():
                     _limit_size(file.tell() + len(piece), url, options)
                     bar.update(file.write(piece))
+                    if file.tell() > reached:  # A server that cannot resume sends the start again.
+                        session.host(url).advance()
     partial.replace(target)
 
 
@@ -143,40 +165,3 @@ def _limit_size(size: int, url: str, options: DownloadOptions) -> None:
             f"{url} is larger than the limit of {options.max_file_gigabytes:g} GB. If that is "
             "right, raise download.max_file_gigabytes."
         )
-
-
-def _with_retries(attempt: Callable[[], T], options: DownloadOptions) -> T:
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(_is_transient),
-        wait=_pause,
-        stop=tenacity.stop_after_attempt(options.retries + 1),
-        reraise=True,
-    )(attempt)
-
-
-def _is_transient(error: BaseException) -> bool:
-    if isinstance(error, httpx.HTTPStatusError):
-        return error.response.status_code in _TRANSIENT_STATUSES
-    return isinstance(error, httpx.TimeoutException | httpx.NetworkError | httpx.ProtocolError)
-
-
-def _pause(state: tenacity.RetryCallState) -> float:
-    back_off = tenacity.wait_random_exponential(multiplier=0.5, min=0.1, max=30)(state)
-    error = state.outcome.exception() if state.outcome else None
-    if not isinstance(error, httpx.HTTPStatusError):
-        return back_off
-    header = error.response.headers.get("Retry-After", "")
-    asked: float = 0
-    if header.isdecimal():
-        asked = int(header)
-    elif date := parsedate_tz(header):
-        asked = mktime_tz(date) - time.time()
-    return max(back_off, min(asked, MAX_RETRY_AFTER_SECONDS))
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, httpx.HTTPStatusError):
-        return f"HTTP {error.response.status_code}"
-    if isinstance(error, httpx.TimeoutException):
-        return "timed out"
-    return str(error) or type(error).__name__

@@ -8,11 +8,12 @@ import pandas as pd
 from pipeline.datasets.columns import item_column
 from pipeline.datasets.options import FilterOptions
 from pipeline.datasets.preparing.markup import without_html
+from pipeline.datasets.reading.content import are_addresses, are_pictures
 from pipeline.datasets.reading.nesting import LIST_SEPARATOR
 from pipeline.datasets.reading.rows import locations
 from pipeline.datasets.shop import Shop
 from pipeline.messages.errors import UserError
-from pipeline.settings.modalities import MAIN_COLUMNS, Modality
+from pipeline.settings.modalities import BEFORE_TEXT, MAIN_COLUMNS, Modality
 
 
 def describe_items(
@@ -41,11 +42,14 @@ def modality_inputs(
     A column that the table lacks gives no input, because precomputed features need none.
     """
     found = [x for x in modality.columns if item_column(x, list(items))]
-    cells = _columns(items, found if found == modality.columns else [], name)
+    is_whole = found == modality.columns or modality.kind == "joint"
+    cells = _columns(items, found if is_whole else [], name)
     if name in MAIN_COLUMNS:
         inputs = describe_items(items, options.text_fields, options.strip_html)[MAIN_COLUMNS[name]]
     elif modality.kind == "text":
         inputs = _text(cells, options.strip_html)
+    elif modality.kind == "joint":
+        inputs = _pictures_with_text(items, cells, folder, options)
     elif modality.names_files:
         each = pd.Series(cells.to_numpy().tolist(), items.index, object).explode().fillna("")
         files = each.astype("str").str.split(LIST_SEPARATOR).explode()
@@ -55,6 +59,27 @@ def modality_inputs(
         texts = [json.dumps(row) if any(row.values()) else "" for row in rows]
         inputs = pd.Series(texts, items.index, "str")
     return _filled(items["item_id"], inputs)
+
+
+def _pictures_with_text(
+    items: pd.DataFrame, cells: pd.DataFrame, folder: str | None, options: FilterOptions
+) -> pd.Series:
+    """The item's own picture or text serves where none of the named columns holds one."""
+    own = describe_items(items, options.text_fields, options.strip_html)
+    samples = {name: column[column != ""].head(1000) for name, column in cells.items()}
+    showing = [x for x, y in samples.items() if x == "image" or are_pictures(y) or are_addresses(y)]
+    pictures = own["image"]
+    if showing and showing[0] != "image":
+        pictures = locations(cells[showing[0]], None if folder is None else Path(folder))
+    words = cells.drop(columns=showing)
+    texts = _text(words, options.strip_html) if len(words.columns) else own["text"]
+    return (pictures + BEFORE_TEXT + texts).replace(BEFORE_TEXT, "")
+
+
+def files_of(inputs: pd.DataFrame) -> pd.DataFrame:
+    """Without the text of joint inputs."""
+    places = inputs["input"].astype("str").str.replace(f"(?s){BEFORE_TEXT}.*", "", regex=True)
+    return inputs.assign(input=places)[places != ""]
 
 
 def inputs_of(shop: Shop, name: str, modality: Modality, options: FilterOptions) -> pd.DataFrame:

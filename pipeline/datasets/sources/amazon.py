@@ -28,6 +28,8 @@ from pipeline.messages.progress import progress
 log = logging.getLogger(__name__)
 
 HOME = "https://mcauleylab.ucsd.edu/public_datasets/data"
+# The paper took the edition of 2014 from here.
+SNAP = "https://snap.stanford.edu/data/amazon/productGraph/categoryFiles"
 
 
 class Edition(NamedTuple):
@@ -87,24 +89,27 @@ class Amazon(Source):
         try:
             path = obtain(*metadata, self.download)
         except UserError:
-            if is_url(metadata[0]):
+            if not self.options.folder:
                 raise
-            log.warning(f"{metadata[0]} has no {metadata[1]}, so prices are left out.")
+            log.warning(f"{self.options.folder} has no {metadata[1]}, so prices are left out.")
             return Shop(rows, pd.DataFrame({"item_id": []}, dtype="str"))
         items = _read_metadata(path, edition, rows)
         prices = items["price"].str.replace(",", "").str.extract(r"^\$?([0-9]+\.?[0-9]*)$")[0]
         return Shop(rows, items[["item_id"]].assign(price=prices.fillna("")))
 
 
-def _places(source: SourceOptions) -> tuple[Edition, list[tuple[str, str]]]:
-    """Where the reviews and the metadata lie, each as (folder or address, name)."""
+def _places(source: SourceOptions) -> tuple[Edition, list[tuple[list[str], str]]]:
+    """Where the reviews and the metadata lie, each as (a folder or addresses, name)."""
     year, _, category = source.name.removeprefix("amazon").partition("/")
     if source.name in PAPER_CATEGORIES:
         year = "2014"
         category = PAPER_CATEGORIES[source.name]
     edition = EDITIONS[year]
     parts = (place.format(category).split("/") for place in (edition.reviews, edition.metadata))
-    return edition, [(source.source or "/".join([HOME, *path]), name) for *path, name in parts]
+    mirrors = [SNAP] if year == "2014" else []
+    return edition, [
+        (source.places or ["/".join([HOME, *path]), *mirrors], name) for *path, name in parts
+    ]
 
 
 def _read_reviews(path: Path, edition: Edition, details: tuple[str, ...] = ()) -> pd.DataFrame:

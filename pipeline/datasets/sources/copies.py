@@ -41,7 +41,7 @@ _NUTRIENTS = ["calories", "fat", "sugar", "sodium", "protein", "saturated_fat", 
 class Copy(Source):
     def load(self) -> Shop:
         readers = {"yelp": _yelp, "netflix": _netflix, "foodcom": _foodcom}
-        return readers[self.options.name](user_path(self.options.source or ""))
+        return readers[self.options.name](user_path(self.options.folder or ""))
 
 
 def _yelp(folder: Path) -> Shop:

@@ -19,7 +19,7 @@ from pipeline.datasets.fetching.collector import Collector, why_absent
 from pipeline.datasets.names import SOURCES
 from pipeline.datasets.options import is_url
 from pipeline.datasets.preparing import tally
-from pipeline.datasets.preparing.describing import inputs_of
+from pipeline.datasets.preparing.describing import files_of, inputs_of
 from pipeline.datasets.preparing.filtering import (
     filtered,
     screened,
@@ -48,7 +48,7 @@ def preview() -> None:
     _warn_of_bare_dates()
     dataset = written.dataset
     is_public = dataset.family in SOURCES.built_in and dataset.name not in ("demo", "local")
-    if is_public and (not dataset.source or is_url(dataset.source)):
+    if is_public and not dataset.folder:
         checked_plans(written, resolve(written))
         log.info("params.yaml is valid.")
         log.info(f"{dataset.name} is a download. `dvc repro prepare` fetches and filters it.")
@@ -155,6 +155,7 @@ def _found(shop: Shop) -> str:
 def _check_files(params: Params, modality: str, inputs: pd.DataFrame) -> list[str]:
     """Every file is looked for, and a few are opened. Gives the items whose file is absent."""
     request = params.request(modality)
+    inputs = files_of(inputs)
     is_read = modality == "visual" or request.has_encoder
     if inputs.empty or not is_read or not params.every_modality[modality].names_files:
         return []

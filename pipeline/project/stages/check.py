@@ -1,13 +1,10 @@
 """Validate params.yaml and write each stage's plan. The one stage that always runs."""
 
-import json
 import platform
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.cluster.connection import require_ray
-from pipeline.datasets.options import SourceOptions
-from pipeline.extractors import checkpoints
+from pipeline.extractors import checkpoints, languages
 from pipeline.extractors.catalogue import WITHOUT_ENCODER
 from pipeline.messages.errors import NoContentError, UserError
 from pipeline.project.config import Params, load_params
@@ -15,10 +12,8 @@ from pipeline.project.decisions import Resolution, models_needing_content
 from pipeline.project.scaffold import require_current_stages
 from pipeline.project.stages import planning
 from pipeline.project.stages.plans import plan_file
-from pipeline.project.stages.resolving import resolve
-from pipeline.store import fingerprints
-from pipeline.store.cache import Cache, Entry
-from pipeline.store.files import digest, write_json
+from pipeline.project.stages.resolving import catalogue, resolve
+from pipeline.store.files import write_json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,35 +61,13 @@ def checked_plans(
     is_strict = not params.ratings.algorithms
     inputs = {}
     if params.dataset.name == "local":
-        inputs = checked_inputs(params, *_catalogue(params, shop), is_strict)
+        inputs = checked_inputs(params, *catalogue(params, shop), is_strict)
     if is_strict:
         _require_content_for_models(written, params)
     plans = planning.data_plans(params, inputs) | planning.extraction_plans(params, inputs)
     # The rating track has its own rows and split, so `auto` must not change its items either.
     for_ratings = params.model_copy(update={"dataset": written.dataset})
     return plans | planning.model_plans(resolution) | planning.rating_plans(for_ratings, plans)
-
-
-def _catalogue(params: Params, shop: "Shop | None") -> "tuple[pd.DataFrame, str | None]":
-    """This stage runs on every `dvc repro`, and must not read a large log each time."""
-    import pandas as pd  # Slow to import.
-
-    from pipeline.datasets.sources import local
-
-    source = params.dataset.part(SourceOptions)
-    if not local.needs_log(source):
-        return local.load_catalogue(source)
-    if shop:
-        return shop.products, shop.folder
-    code = fingerprints.code(Path(local.__file__))
-    key = digest([planning.source_files(source), source.model_dump(), code])
-    with Cache("catalogues") as cache:
-        if not (entry := cache.get([key]).get(key)):
-            items, folder = local.load_catalogue(source)
-            entry = Entry(json.dumps([items.to_dict("list"), folder]).encode())
-            cache.put({key: entry})
-    columns, folder = json.loads(entry.value)
-    return pd.DataFrame(columns, dtype="str"), folder
 
 
 def checked_inputs(
@@ -106,6 +79,10 @@ def checked_inputs(
     as_saved = params.dataset.model_copy(update={"strip_html": False})
     for name, modality in params.every_modality.items():
         found[name] = modality_inputs(name, modality, items, folder, as_saved)
+        if is_strict and modality.kind == "text" and len(params.field(name)) == 1:
+            texts = languages.some_of(found[name]["input"].tolist())
+            lost = languages.share_in_other_scripts(params.request(name), texts)
+            languages.require_readable(params.request(name), lost)
         if is_strict and params.request(name).has_encoder and found[name].empty:
             if name in params.modalities or name == "attributes":
                 key = "dataset.attributes" if name == "attributes" else f"modalities.{name}.columns"

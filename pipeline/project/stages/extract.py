@@ -48,7 +48,7 @@ def features_of(plan: ExtractPlan, ids: pd.Index) -> Features:
     pictures = None
     if modality == "visual":
         pictures = ((item, x) for item, x in read_shards(paths.IMAGES) if item in ids)
-    return Features(
+    features = Features(
         request=plan.request,
         ids=ids,
         inputs=inputs[inputs["item_id"].isin(ids)],
@@ -58,3 +58,5 @@ def features_of(plan: ExtractPlan, ids: pd.Index) -> Features:
         cluster=read_cluster(),
         contents=pictures,
     )
+    features.require_readable()
+    return features

@@ -21,7 +21,7 @@ from pipeline.project.departures import departures
 from pipeline.project.recipes import encoding_of, fixes_items, recipe_of
 from pipeline.project.stages import plans
 from pipeline.ratings.process import installed_versions
-from pipeline.settings.modalities import MAIN_COLUMNS
+from pipeline.settings.modalities import BEFORE_TEXT, MAIN_COLUMNS
 from pipeline.store import fingerprints
 from pipeline.store.files import digest, files_under, item_file, read_json, user_path
 from pipeline.store.fingerprints import PACKAGE
@@ -258,15 +258,16 @@ def _words(value: Any) -> Iterator[str]:
 
 
 def _item_files(inputs: Inputs, modality: str) -> str:
-    locations = inputs[modality]["input"] if modality in inputs else []
+    cells = inputs[modality]["input"] if modality in inputs else []
+    locations = (cell.partition(BEFORE_TEXT)[0] for cell in cells)
     return fingerprints.contents(item_file(x) for x in locations if not is_url(x))
 
 
 def source_files(source: SourceOptions) -> Any:
     if source.name == "local":
         return _named_contents(locate(source).files)
-    if source.source and not is_url(source.source):
-        return _named_contents(_existing(source.source, "dataset.source"))
+    if source.folder:
+        return _named_contents(_existing(source.folder, "dataset.source"))
     return None
 
 

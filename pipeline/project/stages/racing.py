@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pipeline.evaluation.probe.probe import MOST_ITEMS, QUESTIONS, TooSmallError
 from pipeline.evaluation.race import Encoded, Race, Runner
+from pipeline.extractors.extraction import learns
 from pipeline.extractors.imputation import imputed_matrix
 from pipeline.messages.errors import UserError
 from pipeline.project import paths
@@ -84,12 +85,14 @@ def _stored(store: FeatureStore, shuffled_as: str | None, ids: pd.Index) -> Enco
 
 
 def _encode(plan: ExtractPlan, ids: pd.Index) -> Encoded:
-    features = features_of(plan, ids)
-    vectors = imputed_matrix(list(features), ids)
+    """An encoder that learns has a fixed cost, and other vectors on a sample, so it sees all."""
+    everything = pd.Index(read_table(paths.inputs(plan.request.modality))["item_id"].unique())
+    sees_all = plan.request.has_encoder and learns(plan.request)
+    wanted = everything.union(ids) if sees_all else ids
+    features = features_of(plan, wanted)
+    vectors = imputed_matrix(list(features), wanted)[wanted.get_indexer(ids)]
     items = features.record["items"]
-    everything = read_table(paths.inputs(plan.request.modality))["item_id"].nunique()
-    seconds = features.record["seconds"]
-    return Encoded(vectors, items, seconds_for_all=seconds * everything / items)
+    return Encoded(vectors, items, features.record["seconds"] * len(everything) / items)
 
 
 def same_content(items: pd.Index, modalities: Iterable[str]) -> pd.Series:
