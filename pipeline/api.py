@@ -102,7 +102,9 @@ def encode(
     ids = pd.Index(table["item_id"])
     workshop = Workshop(cluster=settings.cluster, download=settings.download)
     with own_random_state(0, torch.device("cpu")):
-        vectors = Vectors.encoded(encoding, ids, inputs, ids, workshop, is_first_use=True)
+        vectors = Vectors.encoded(
+            encoding, ids, inputs, ids, workshop, may_lack=False, must_read=True
+        )
     for item, location, cause in vectors.failures:
         warnings.warn(f"Item {item}, {location}: {cause}", stacklevel=2)
     if vectors.encoder:

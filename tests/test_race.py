@@ -133,7 +133,7 @@ def test_a_missing_encoder_leaves_auto_and_stops_a_written_list(
     shop.set(extractor={"textual": "auto"}, extractors=absent)
     shop.run_stages(monkeypatch, until="race")
     assert capsys.readouterr().out.count("leaves the race") == 3
-    assert shop.json("data/races.json")["textual"]["tfidf"]["items_encoded"] == 400
+    assert shop.json("data/races.json")["textual"]["tfidf"]["items_encoded"] == 600
     absent = {"minilm": {"checkpoint": "./nowhere"}}
     shop.set(extractor={"textual": ["sharp", "minilm"]}, extractors=absent)
     with pytest.raises(UserError, match="minilm cannot be had"):

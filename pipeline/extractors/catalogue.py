@@ -20,7 +20,7 @@ class ExtractorSpec(Settings):
     ]
     """Required: transformers, sentence-transformers, timm, torchvision, open_clip or endpoint."""
     checkpoint: str = Field(min_length=1)
-    """Required: a Hugging Face name, a local folder, torchvision's weights or an endpoint's model."""
+    """Required: a Hugging Face name, a folder, torchvision's weights or an endpoint's model."""
     modalities: list[Literal["visual", "textual", "audio", "joint"]] = Field(
         ["textual"], min_length=1
     )

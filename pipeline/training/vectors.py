@@ -32,22 +32,23 @@ class Vectors:
         inputs: pd.DataFrame,
         row_ids: pd.Index,
         workshop: Workshop,
-        is_first_use: bool = False,
+        may_lack: bool = True,
+        must_read: bool = False,
     ) -> "Vectors":
         """Through the cache. `row_ids` says whose row is which in a bare matrix.
 
-        On its first use, an encoder must be able to read the text, and a file must have all items.
+        `must_read` refuses an encoder that does not know the language of the texts.
         """
         features = Features(
             request=encoding.request,
             ids=ids,
             inputs=inputs,
             row_ids=row_ids,
-            impute=not is_first_use,
+            impute=may_lack,
             download=workshop.download,
             cluster=workshop.cluster,
         )
-        if is_first_use:
+        if must_read:
             features.require_readable()
         table = features.frame().iloc[: features.record["items"]]
         encoder = Encoder.of(encoding, features.record.get("revision", ""), inputs)
