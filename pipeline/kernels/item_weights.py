@@ -6,7 +6,7 @@ from scipy import sparse
 from torch import Tensor
 
 from pipeline.kernels.backend import view
-from pipeline.kernels.cpu import item_weights
+from pipeline.kernels.cpu import item_weights, link
 
 
 def pruned_product(
@@ -68,3 +68,12 @@ def _operands(rows: sparse.csr_array, weights: sparse.csr_array) -> tuple[np.nda
 def add_scaled_(out: Tensor, x: Tensor, by_row: Tensor, by_column: Tensor) -> None:
     """out += diag(by_row) x diag(by_column), in one pass."""
     item_weights.add_scaled(*map(view, (out, x, by_row, by_column)))
+
+
+def add_linked_(
+    out: Tensor, scores: Tensor, by_row: Tensor, by_column: Tensor, unit: float
+) -> Tensor:
+    """Gives L = asinh(z / unit) of each row's standard scores, and adds (by_row + by_column) ⊙ L."""
+    scores = scores.cpu().float().contiguous()
+    link.add_linked(*map(view, (out, scores, by_row, by_column)), float(unit))
+    return scores

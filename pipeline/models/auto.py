@@ -1,7 +1,7 @@
 """Auto: search models and settings within a time budget, then blend the best on validation."""
 
+import math
 import time
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,13 +10,11 @@ from pydantic import Field, field_validator
 
 from pipeline.messages.errors import UserError
 from pipeline.models import MODELS, model_class
-from pipeline.models.blend import BlendConfig
 from pipeline.models.common.base import SearchingModel, Trainer
 from pipeline.models.common.blending.experts import EASE_ITEMS
-from pipeline.models.common.blending.mixture import Mixer, Term
+from pipeline.models.common.blending.weighing import Evidence, Weighing
 from pipeline.models.common.data import TrainingData
 from pipeline.models.common.fits import Announcer, Fit, Trial
-from pipeline.models.common.scorers import Scorer, WeightedSum
 from pipeline.settings import Settings
 
 # Tried in this order, with these settings held fixed.
@@ -50,8 +48,8 @@ class AutoConfig(Settings):
     """The budget. tuning.seconds sets it too."""
     members: dict[str, Member] | None = Field(None, min_length=1)
     """The chosen models. Searched unless given."""
-    terms: dict[str, Term] | None = None
-    """Their weights and exponents, where there are several."""
+    weights: dict[str, float] | None = None
+    """Of their scores, where there are several. Fitted unless given."""
 
     @field_validator("members")
     @classmethod
@@ -80,15 +78,10 @@ class Auto(SearchingModel):
             name: trainer.of(model_class(name)).for_epochs(member.epochs).fit(member.settings, seed)
             for name, member in config.members.items()
         }
-        first = next(iter(fits))
-        terms = config.terms
-        if not terms and not _opens_blend(fits):
-            return Fit(config, fits[first].scorer, fits[first].validation)
-        terms = {k: x for k, x in (terms or _blend_terms(fits[first])).items() if x.weight}
-        experts = _experts(fits)
-        mixer = Mixer({name: experts[name] for name in terms}, self.data)
-        judged = mixer.crossed(mixer.candidates(trainer.validation.rows, terms), _unfitted(terms))
-        return Fit(config, mixer.scorer(terms), trainer.validation(judged), judged=judged)
+        config = config.model_copy(update={"members": _members(fits, config.members)})
+        if len(fits) == 1:
+            return replace(*fits.values(), config=config, epochs=[], best_epoch=0)
+        return _blended(fits, config, self.data, trainer)
 
 
 class _Search:
@@ -178,57 +171,46 @@ class _Search:
     def _blend(self) -> Fit:
         fits = {name: self._best[name] for name in self._ranking()[:MOST_MEMBERS]}
         winner, leader = next(iter(fits.items()))
-        result = replace(
-            leader, config=self._chosen({winner: leader}, None), epochs=[], best_epoch=0
-        )
+        alone = AutoConfig(seconds=self._config.seconds, members=_members({winner: leader}))
+        result = replace(leader, config=alone, epochs=[], best_epoch=0)
         start = time.perf_counter()
         closing = 15 * self._validation_seconds
         if len(fits) > 1 and self._end - start > closing:
-            mixer = Mixer(_experts(fits), self._data, self._end - closing)
-            terms, candidates = mixer.fit(self._job.validation.rows, _starting_terms(fits))
-            judged = mixer.crossed(candidates, _unfitted(terms))
-            score = self._job.validation(judged)
+            config = alone.model_copy(update={"members": _members(fits)})
+            blended = _blended(fits, config, self._data, self._job, self._end - closing)
             seconds = time.perf_counter() - start
-            self._note(" + ".join(fits), Trial({}, "complete", score, seconds, []))
-            if score > leader.validation:
-                groups = {"blend": list(_blend_terms(fits["blend"]))} if _opens_blend(fits) else {}
-                contributions = candidates.contributions(terms, groups)
-                result = Fit(self._chosen(fits, terms), mixer.scorer(terms), score, judged=judged)
-                result = replace(result, contributions=contributions)
+            self._note(" + ".join(fits), Trial({}, "complete", blended.validation, seconds, []))
+            if blended.validation > leader.validation:
+                result = blended
         return replace(result, trials=self._trials)
 
-    def _chosen(self, fits: dict[str, Fit], terms: dict[str, Term] | None) -> AutoConfig:
-        members = {
-            name: Member(settings=fit.config.model_dump(mode="json"), epochs=fit.best_epoch)
-            for name, fit in fits.items()
-        }
-        return AutoConfig(seconds=self._config.seconds, members=members, terms=terms)
+
+def _members(fits: dict[str, Fit], given: dict[str, Member] | None = None) -> dict[str, Member]:
+    return {
+        name: Member(
+            settings=fit.config.model_dump(mode="json"),
+            epochs=given[name].epochs if given else fit.best_epoch,
+        )
+        for name, fit in fits.items()
+    }
 
 
-def _opens_blend(fits: dict[str, Fit]) -> bool:
-    """Blend joins as its separate experts, unless it has a second stage above them."""
-    return "blend" in fits and isinstance(fits["blend"].scorer, WeightedSum)
-
-
-def _experts(fits: dict[str, Fit]) -> dict[str, Scorer]:
-    experts = {name: fit.scorer for name, fit in fits.items()}
-    if _opens_blend(fits):
-        blend = experts.pop("blend")
-        assert isinstance(blend, WeightedSum)
-        experts |= dict(zip(_blend_terms(fits["blend"]), blend.experts, strict=True))
-    return experts
-
-
-def _blend_terms(blend: Fit) -> dict[str, Term]:
-    assert isinstance(blend.config, BlendConfig) and blend.config.terms
-    return {f"blend: {name}": term for name, term in blend.config.terms.items() if term.weight}
-
-
-def _unfitted(names: Iterable[str]) -> dict[str, Term]:
-    return {name: Term(user_exponent=0 if name in TRAINED else -0.5) for name in names}
-
-
-def _starting_terms(fits: dict[str, Fit]) -> dict[str, Term]:
-    if _opens_blend(fits):
-        return _unfitted(fits) | _blend_terms(fits["blend"])
-    return _unfitted(fits)
+def _blended(
+    fits: dict[str, Fit],
+    config: AutoConfig,
+    data: TrainingData,
+    trainer: Trainer,
+    deadline: float = math.inf,
+) -> Fit:
+    """As Blend weighs its experts. A member that was fitted on validation is judged by folds."""
+    judging = Weighing({name: fit.judged or fit.scorer for name, fit in fits.items()}, data)
+    evidence = Evidence(judging, trainer.validation.rows, deadline)
+    weights = config.weights or evidence.weights()
+    judged = evidence.crossed()
+    return Fit(
+        config=config.model_copy(update={"weights": weights}),
+        scorer=Weighing({name: fit.scorer for name, fit in fits.items()}, data).scorer(weights),
+        validation=trainer.validation(judged),
+        contributions=evidence.contributions(weights, {}),
+        judged=judged,
+    )

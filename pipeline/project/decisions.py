@@ -1,7 +1,7 @@
 """The rules of `protocol: auto`: from the shape of a log to the keys that the user left null."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.datasets.options import FilterOptions, SplitOptions
@@ -24,6 +24,7 @@ FEWEST_RETURNING = 30
 # The `paper` split trains on nothing of a user with under three rows. So many may be of that kind.
 MOST_SHORT_USERS = 0.1
 BASELINES_BY_TIME = ("trending", "buy_again")
+TIMELESS = ("bprmf", "lightgcn", "vbpr", "freedom")
 
 
 class Decision(NamedTuple):
@@ -47,6 +48,7 @@ class Resolution:
     decisions: Sequence[Decision] = ()
     skipped_models: Mapping[str, str] = field(default_factory=dict)
     """Each with the reason."""
+    may_stop_early: bool = False
 
     @property
     def skipped_extractors(self) -> dict[str, str]:
@@ -85,16 +87,32 @@ def decide(written: Params, shape: "Shape") -> Resolution:
     )
 
 
-def without_idle_baselines(resolution: Resolution, listed: list[str]) -> Resolution:
-    """The default list has two baselines for splits by time. A list of the user's runs as it is."""
+def with_less_effort(resolution: Resolution, written: Params) -> Resolution:
+    """Of the usual list, what could not change the answer. A list of the user's runs as it is."""
     params = resolution.params
-    if params.split.is_by_time or listed != parse_params({}).models:
+    if written.models != parse_params({}).models:
         return resolution
-    skipped = dict.fromkeys(BASELINES_BY_TIME, "It is a baseline for splits by time.")
-    return replace(
-        resolution,
+    # For the demo and for public datasets, `auto` has become `default` by now.
+    is_thrifty = params.protocol == "auto" and "seeds" not in written.model_fields_set
+    is_thrifty &= params.tuning.method == "none" and params.split.windows == 1
+    skipped = {}
+    decisions = list(resolution.decisions)
+    if not params.split.is_by_time:
+        skipped = dict.fromkeys(BASELINES_BY_TIME, "It is a baseline for splits by time.")
+    elif is_thrifty and any(x[:2] == ("dataset.keep_repeats", True) for x in decisions):
+        idle = [x for x in params.models if x in TIMELESS and x not in written.model_settings]
+        reason = (
+            f"Customers often buy again, and {', '.join(idle)} know neither time nor repeats, so "
+            "they are skipped. To run them, set seeds to 3."
+        )
+        skipped = dict.fromkeys(idle, reason)
+        decisions = [x for x in decisions if x.key != "models"]
+        decisions.append(Decision("models", [x for x in params.models if x not in idle], reason))
+    return Resolution(
         params=params.changed({"models": [x for x in params.models if x not in skipped]}),
+        decisions=decisions,
         skipped_models={**resolution.skipped_models, **skipped},
+        may_stop_early=is_thrifty,
     )
 
 

@@ -13,6 +13,7 @@ from pipeline.datasets.reading.belonging import follows, has_products_role, has_
 from pipeline.models import MODELS
 from pipeline.models.buy_again import Again
 from pipeline.models.common.newcomers import WithNewItems
+from pipeline.saved import older_blends  # noqa: F401  (Only an imported class can be read.)
 from pipeline.saved.retired import current_settings
 from pipeline.saved.shelf import Shelf
 from pipeline.saved.state import ModelState

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-_BLEND_SWITCHES = ("closed_forms", "lean", "order", "rough_users")
+_OF_BLEND = ("clock", "closed_forms", "lean", "order", "rough_users", "terms")
 
 
 def current_settings(model: str, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -15,9 +15,8 @@ def current_settings(model: str, settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _is_retired(model: str, key: str, value: Any) -> bool:
-    if model == "blend":
-        # A clock that is no switch holds fitted weights.
-        return key in _BLEND_SWITCHES or (key == "clock" and isinstance(value, bool))
+    if model in ("blend", "auto"):
+        return key in _OF_BLEND
     return model == "buy_again" and key == "half_life_days" and value == 0
 
 

@@ -202,7 +202,7 @@ def _earlier(name: str) -> tuple[str, Run] | None:
 def _experiment(name: str, overrides: list[str], output: Path, threads: int | None) -> None:
     variables = environment() | {OWNER: str(os.getpid())}
     variables |= {f"{x}_NUM_THREADS": str(threads) for x in ("OMP", "NUMBA") if threads}
-    command = dvc_command("exp", "run", "--temp", "--name", name, "evaluate")
+    command = dvc_command("exp", "run", "--temp", "--name", name)
     command += [f"--set-param={override}" for override in overrides]
     output.parent.mkdir(parents=True, exist_ok=True)
     if _revisions(name):  # Its files are gone. DVC's --force would run every stage again.

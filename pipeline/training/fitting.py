@@ -126,7 +126,7 @@ def fit_each(
     wants_gpu = recipe.device != "cpu" and not issubclass(kind, DirectModel)
     jobs = MeteredPool(cluster.pool(pose, wants_gpu))
     trust = None
-    for seed, result in zip(seeds, _chosen(jobs, recipe, seeds, workshop), strict=True):
+    for seed, result in zip(seeds, _chosen(jobs, recipe, seeds, workshop), strict=False):
         trust = trust or _trust(material, result, validation)
         choices = {
             "seed": seed,
@@ -155,13 +155,23 @@ def _chosen(
             identity=workshop.identity,
             watch=ignore if jobs.is_remote else partial(_show, bar),
             announce=_announce,
+            may_stop_early=recipe.may_stop_early,
         )
-        for seed, result in zip(seeds, results, strict=True):
+        for seed, result in zip(seeds, results, strict=False):
             score = f"validation {recipe.training.metric} {result.validation:.2f}"
             if len(seeds) > 1:
                 score += f" with seed {seed}"
             log.info(f"{workshop.label or recipe.model}: {score}")
+            if result.behind:
+                log.info(f"{recipe.model}: {stopped_early(result.behind)}")
             yield result
+
+
+def stopped_early(baseline: str) -> str:
+    return (
+        f"It was clearly behind {baseline} on validation, so it got no search and one seed. To "
+        "run it in full, set seeds to 3."
+    )
 
 
 def _trust(material: Material, result: Fit, validation: pd.DataFrame) -> Trust | None:

@@ -85,8 +85,10 @@ class HeldOut:
 
     @cached_property
     def _gains(self) -> np.ndarray:
-        """Elliot's 2^(r + 1) - 1."""
+        """Elliot's 2^(r + 1) - 1. A log without any ratings has ones, as it has in Elliot."""
         ratings = self._ratings.data.astype(float)
+        if np.isnan(ratings).all():
+            ratings[:] = 1
         if not ((ratings >= 0) & (ratings <= 100)).all():
             raise UserError(
                 "graded_ndcg needs a rating from 0 to 100 on every held-out row. Add the ratings, "

@@ -38,6 +38,8 @@ class Recipe(Settings):
     tuning: TuningOptions = TuningOptions()
     search_space: Space | None = None
     """Null for the model's own."""
+    may_stop_early: bool = False
+    """Whether a model that is clearly behind a baseline goes without a search and more seeds."""
     mask_validation: bool = True
     only_unseen_items: bool = False
     """Held-out items are ranked among themselves."""

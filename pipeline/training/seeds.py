@@ -1,12 +1,14 @@
 """Fit one kind of model for several seeds, after the first has made its choices."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pipeline.cluster.pool import Pool
-from pipeline.models.common.base import SearchingModel
+from pipeline.models.common.base import LoopModel, SearchingModel
 from pipeline.models.common.fits import Announcer, Fit
 from pipeline.settings import Space
+from pipeline.training.baselines import far_ahead
 from pipeline.training.climbing import climb
 from pipeline.training.job import Job, ignore
 from pipeline.training.loop import Watcher
@@ -23,6 +25,7 @@ def fit_seeds(
     identity: str | None = None,
     watch: Watcher = ignore,
     announce: Announcer = ignore,
+    may_stop_early: bool = False,
 ) -> Iterator[Fit]:
     """One fit for each seed. If the first seed searches, the others keep what it chose.
 
@@ -31,6 +34,12 @@ def fit_seeds(
     job = jobs.state
     searched = None
     space = job.space(settings) if space is None else space
+    if may_stop_early and issubclass(job.kind, LoopModel):
+        first = jobs.submit(_judged, settings, seeds[0], watch)()
+        if first.behind:
+            yield first
+            return
+        searched = first
     if issubclass(job.kind, SearchingModel):
         settings = {"seconds": tuning.seconds} | settings
         searched = jobs.submit(Job.fit, settings, seeds[0], watch, announce)()
@@ -44,3 +53,8 @@ def fit_seeds(
         seeds = seeds[1:]
     for pending in jobs.ahead(jobs.submit(Job.fit, settings, seed, watch) for seed in seeds):
         yield pending()
+
+
+def _judged(job: Job, settings: dict[str, Any], seed: int, watch: Watcher) -> Fit:
+    fit = job.fit(settings, seed, watch)
+    return replace(fit, behind=far_ahead(job, fit.scorer))

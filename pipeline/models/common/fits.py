@@ -50,6 +50,8 @@ class Fit:
     contributions: Sequence[Contribution] = ()
     judged: Scorer | None = None
     """What stood in for `scorer` on validation, if that was fitted there."""
+    behind: str | None = None
+    """The baseline for whose lead it got no search and no further seed."""
 
 
 Announcer = Callable[[Trial], None]

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -246,7 +246,7 @@ class SparseWeights(LinearScorer, saved_as="SparseWeights"):
 
     def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
         out = torch.zeros(history.shape)
-        self.add_to(out, users, history, (torch.ones(len(out)), torch.ones(out.shape[1])))
+        add_product_(out, self._rows(history), self.weights, torch.ones(len(out)), self._ones)
         return out
 
     def add_to(
@@ -256,6 +256,10 @@ class SparseWeights(LinearScorer, saved_as="SparseWeights"):
 
     def scores_at(self, users: np.ndarray, history: sparse.csr_array, items: Tensor) -> Tensor:
         return product_at(self._rows(history), self.weights, items)
+
+    @cached_property
+    def _ones(self) -> Tensor:
+        return torch.ones(self.weights.shape[1])
 
     def _rows(self, history: sparse.csr_array) -> sparse.csr_array:
         return history if self.uses_ratings else faded(history, self.decay)
@@ -325,69 +329,3 @@ class LowRank(LinearScorer, saved_as="LowRank"):
         if r.shape[0] == 1:
             return torch.from_numpy(r.data[None] @ self.left.numpy()[r.indices])
         return Graph.from_scipy(r, self.device) @ self.left
-
-
-@dataclass(frozen=True)
-class WeightedSum(Scorer, saved_as="WeightedSum"):
-    """Σ_k (1 + d_u)^user_exponents[k] · item_factors[k] ⊙ experts[k]."""
-
-    experts: list[Scorer]
-    user_exponents: list[float]
-    item_factors: Tensor
-
-    @property
-    def reads_order(self) -> bool:
-        return any(expert.reads_order for expert in self.experts)
-
-    def by_history_item(self, history: sparse.csr_array, item: int) -> Tensor | None:
-        total = torch.zeros(history.nnz)
-        for expert, (by_user, by_item) in zip(self.experts, self._scales(history), strict=True):
-            if (parts := expert.by_history_item(history, item)) is None:
-                return None
-            total += by_user * by_item[item] * parts
-        return total
-
-    def updated(self, before: sparse.csr_array, after: sparse.csr_array) -> "WeightedSum":
-        return replace(self, experts=[x.updated(before, after) for x in self.experts])
-
-    def following(self, events: Events) -> "WeightedSum":
-        return replace(self, experts=[x.following(events) for x in self.experts])
-
-    def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
-        """The low-rank experts share one product, and those of one decay share their rows."""
-        terms = list(zip(self.experts, self._scales(history), strict=True))
-        rows = cache(partial(faded, history))
-        left = [
-            by_user[:, None] * x.factors_of(rows(x.decay))
-            for x, (by_user, _) in terms
-            if isinstance(x, LowRank)
-        ]
-        out = linear(torch.cat(left, 1), self._right) if left else torch.zeros(history.shape)
-        for expert, scale in terms:
-            if isinstance(expert, SparseWeights) and not expert.uses_ratings:
-                add_product_(out, rows(expert.decay), expert.weights, *scale)
-            elif not isinstance(expert, LowRank):
-                expert.add_to(out, users, history, scale)
-        return out
-
-    def scores_at(self, users: np.ndarray, history: sparse.csr_array, items: Tensor) -> Tensor:
-        out = torch.zeros(items.shape)
-        for expert, (by_user, by_item) in zip(self.experts, self._scales(history), strict=True):
-            out += by_user[:, None] * by_item[items] * expert.scores_at(users, history, items)
-        return out
-
-    def personal_scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
-        out = torch.zeros(history.shape)
-        for expert, scale in zip(self.experts, self._scales(history), strict=True):
-            add_scaled_(out, expert.personal_scores(users, history).cpu(), *scale)
-        return out
-
-    def _scales(self, history: sparse.csr_array) -> list[Scale]:
-        degrees = 1.0 + torch.from_numpy(np.diff(history.indptr))
-        by_user = degrees ** torch.tensor(self.user_exponents)[:, None]
-        return list(zip(by_user, self.item_factors, strict=True))
-
-    @cached_property
-    def _right(self) -> Tensor:
-        pairs = zip(self.experts, self.item_factors, strict=True)
-        return torch.cat([x.right * by_item for x, by_item in pairs if isinstance(x, LowRank)])

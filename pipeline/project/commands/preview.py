@@ -1,4 +1,4 @@
-"""What a run would find, drop and cost. It downloads nothing and writes nothing in the project."""
+"""What a run would find and drop. It downloads nothing and writes nothing in the project."""
 
 import logging
 import os
@@ -32,7 +32,6 @@ from pipeline.extractors.features import Features
 from pipeline.messages.errors import UserError
 from pipeline.project.config import Params, load_params, read_params
 from pipeline.project.decisions import Decision
-from pipeline.project.durations import describe_durations
 from pipeline.project.stages.check import checked_inputs, checked_plans
 from pipeline.project.stages.planning import extract_plan
 from pipeline.project.stages.resolving import resolve
@@ -88,7 +87,6 @@ def preview() -> None:
         )
     if filters.keep_repeats and "buy_again" not in params.models:
         log.info("Repeats count, so add their baseline to models: buy_again")
-    log.info(describe_durations(params, inputs, counts("train", tables["train"])))
 
 
 def _tell_columns(shop: Shop) -> None:

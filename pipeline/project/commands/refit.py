@@ -12,6 +12,8 @@ from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.events import Events
 from pipeline.datasets.ledger import Ledger
 from pipeline.datasets.merging import Merge
+from pipeline.datasets.preparing.split import Split
+from pipeline.datasets.preparing.splitting import VALIDATION
 from pipeline.datasets.shop import Shop
 from pipeline.messages.errors import LargeRemovalError, UserError
 from pipeline.project import paths
@@ -68,12 +70,21 @@ def refit(file: Path, choice: str | None, asks: bool = True) -> Recommender:
     if asks and not renews and (replaced := _of_same_shop(file, earlier.log)):
         _require_whole(_of_saved(replaced, shop), shop)
     workshop = Workshop(cluster=params.cluster, download=params.download)
+    if recipe.model in ("blend", "auto") and "weights" not in recipe.settings:
+        recipe = _weighed_again(recipe, shop, resolve(params, shop).params, workshop)
     renewed = fit(shop, recipe, workshop=workshop).model
     renewed = _with_newer(renewed, earlier, shop, params)
     _tell_what_is_left(renewed)
     if renews:
         _tell_of_newer_run(recipe, file)
     return renewed
+
+
+def _weighed_again(recipe: Recipe, shop: Shop, params: Params, workshop: Workshop) -> Recipe:
+    """Files before version 3 hold the weights of another kind of blend."""
+    log.info("The model is from an earlier release, so its weights are fitted anew.")
+    split = Split.of(shop, recipe.filters, params.split.model_copy(update={"test_share": 0}))
+    return fit(split.before(VALIDATION), recipe, None, split.held_out(VALIDATION), workshop).recipe
 
 
 def _of_saved(model: Recommender, shop: Shop) -> _Earlier:

@@ -135,8 +135,11 @@ def model_plans(resolution: Resolution) -> Plans:
         found |= _plan(f"train/{name}", skipped)
     for name in params.models:
         recipe = recipe_of(params, name)
-        left_out = {"filters": _without_text(recipe.filters), "content": ContentOptions()}
-        recipe = recipe.model_copy(update=left_out)
+        left_out: dict[str, Any] = {
+            "filters": _without_text(recipe.filters),
+            "content": ContentOptions(),
+        }
+        recipe = recipe.model_copy(update=left_out | {"may_stop_early": resolution.may_stop_early})
         found |= _train_plan(plans.TrainPlan(recipe=recipe, seeds=seeds, list_length=max(cutoffs)))
     # DVC looks for a digest for a skipped model too.
     listed = [*params.models, *resolution.skipped_models]

@@ -15,7 +15,7 @@ from pipeline.project.decisions import (
     decide_languages,
     measured_filters,
     open_texts,
-    without_idle_baselines,
+    with_less_effort,
 )
 from pipeline.project.stages.planning import source_files
 from pipeline.store import fingerprints
@@ -40,7 +40,7 @@ def resolve(written: Params, shop: "Shop | None" = None) -> Resolution:
             params=applied(params, decisions),
             decisions=[*resolution.decisions, *decisions],
         )
-    return without_idle_baselines(resolution, written.models)
+    return with_less_effort(resolution, written)
 
 
 def _decided(written: Params, shop: "Shop | None") -> Resolution:

@@ -37,7 +37,7 @@ from pipeline.store.files import (
 )
 from pipeline.store.tables import read_table, write_csv, write_table
 from pipeline.training.costs import Cost, metered
-from pipeline.training.fitting import Fitted
+from pipeline.training.fitting import Fitted, stopped_early
 from pipeline.training.job import Job
 from pipeline.training.recipe import Recipe
 from pipeline.training.vectors import Vectors
@@ -203,6 +203,7 @@ def _record(name: str, fits: list[Fitted], costs: list[Cost]) -> None:
         "uses_seed": job.kind.uses_seed,
         "scores_unseen_items": reads_content and job.kind.scores_unseen_items(job.data),
         "validation": [fitted.result.validation for fitted in fits],
+        "stopped_early": stopped_early(behind) if (behind := fits[0].result.behind) else None,
         "best_epoch": [fitted.result.best_epoch for fitted in fits],
         "best_epoch_was_last": any(0 < len(x.result.epochs) == x.result.best_epoch for x in fits),
         "cost": {

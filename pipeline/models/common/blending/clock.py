@@ -1,8 +1,8 @@
-"""Blend's second stage, for a log with a clock: what sells now, and what is bought again.
+"""What a log with a clock says beside taste: what sells now, and what is bought again.
 
-score(u, i) = w · x(u, i), where x holds the signals below. A user's own items and the items that
-nobody has taken get further weights, so one model gives both what a customer will buy and what is
-new to them.
+score(u, i) = taste(u, i) + w · x(u, i), where x holds the signals below. A user's own items and the
+items that nobody has taken get further weights, so one model gives both what a customer will buy
+and what is new to them.
 """
 
 from collections.abc import Mapping
@@ -17,6 +17,7 @@ from torch import Tensor
 
 from pipeline.datasets.catalogue import Catalogue
 from pipeline.datasets.events import Events, fading
+from pipeline.models.common.blending.taste import OWN, UNSOLD, weight_name
 from pipeline.models.common.scorers import NEW_USER, Growth, Scorer, ones_like, rows_of
 
 # Each half-life is the log's span divided by one of these. For a year, they are 2, 7, 30 and 120
@@ -25,8 +26,6 @@ ITEM_FADINGS = (180, 50, 12, 3, 0.001)
 PAIR_FADINGS = (300, 50, 12, 3, 0.001)
 INTEREST_FADINGS = (50, 3)
 MOST_KINDS = 4
-OWN = "own"
-UNSOLD = "never taken"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +44,11 @@ class Signals:
     def of_items(self) -> dict[str, np.ndarray]:
         events = self.events
         items = events.shape[1]
-        found = {f"sales, 1/{n:g}": _log_share(events.sales(self.span / n)) for n in ITEM_FADINGS}
+        found = self._sales()
         if not events.is_goal.all():
             for n in INTEREST_FADINGS:
                 interest = np.bincount(events["item"], fading(self._age, 1 / n), items)
-                found[f"interest, 1/{n:g}"] = _log_share(interest)
+                found[f"interest, 1/{n:g}"] = log_share(interest)
         ages = pd.Series(self._age).groupby(events["item"].to_numpy())
         found["item's age"] = np.log(_filled(ages.max(), items) + 0.01)
         found["item's idle time"] = np.log(_filled(ages.min(), items) + 0.01)
@@ -80,6 +79,14 @@ class Signals:
         found["user's idle time"] = np.log(_filled(by_user.min(), users) + 0.002)[user]
         return found | {name: x[item] for name, x in self.of_items.items()}
 
+    @property
+    def selling(self) -> np.ndarray:
+        return self.of_items[f"buyers, 1/{ITEM_FADINGS[1]}"]
+
+    def _sales(self) -> dict[str, np.ndarray]:
+        counts = {n: self.events.buyers(self.span / n) for n in ITEM_FADINGS}
+        return {f"buyers, 1/{n:g}": log_share(x) for n, x in counts.items()}
+
     @cached_property
     def _age(self) -> np.ndarray:
         """In spans. A row without a time is as old as the log."""
@@ -98,110 +105,87 @@ class Signals:
         return kinds
 
 
-@dataclass(frozen=True)
-class Clocked(Scorer, saved_as="Clocked"):
-    tastes: dict[str, Scorer]
-    """Linear scores of a history: Blend's first stage as `taste`, and perhaps `content`."""
-    weights: dict[str, float]
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """w · x(u, i)."""
+
+    signals: Signals
+    weights: Mapping[str, float]
     """By signal. Those that start with `own` or `never taken` hold for such items alone."""
-    span: float
-    events: Events
 
-    @classmethod
-    def of(
-        cls, tastes: Mapping[str, Scorer], weights: Mapping[str, float], signals: Signals
-    ) -> "Clocked":
-        clocked = cls(dict(tastes), dict(weights), signals.span, anonymous(signals.events))
-        vars(clocked)["signals"] = signals  # Several folds share them.
-        return clocked
+    def add_to(self, out: Tensor, users: np.ndarray) -> Tensor:
+        own = self.own_scores(users)
+        out.numpy()[np.repeat(np.arange(len(users)), np.diff(own.indptr)), own.indices] += own.data
+        return out.add_(self._item_scores)
 
-    @cached_property
-    def signals(self) -> Signals:
-        return Signals(self.events, self.span)
+    def reasons(self, user: int, history: sparse.csr_array, item: int) -> Tensor:
+        again = float(self.own_scores(np.array([user]))[0, item])
+        return again * torch.from_numpy(history.indices == item)
 
-    @property
-    def reads_order(self) -> bool:
-        return self.tastes["taste"].reads_order
+    def weight(self, group: str, signal: str) -> float:
+        return self.weights.get(weight_name(group, signal), 0)
 
-    def grown(self, grow: Growth) -> "Clocked":
-        return replace(self, tastes={name: x.grown(grow) for name, x in self.tastes.items()})
-
-    def following(self, events: Events) -> "Clocked":
-        tastes = {name: x.following(events) for name, x in self.tastes.items()}
-        return replace(self, tastes=tastes, events=anonymous(events))
-
-    def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
-        own = self._own_scores(users)
-        row = torch.from_numpy(np.repeat(np.arange(len(users)), np.diff(own.indptr)))
-        item = torch.from_numpy(own.indices.astype(np.int64))
-        of_own = torch.from_numpy(own.data)
-        out = self._item_scores.repeat(len(users), 1)
-        for name, scorer in self.tastes.items():
-            taste = standardised(scorer.scores(users, history))
-            out.addcmul_(taste, self._slopes[name])
-            of_own = of_own + self._weight(OWN, name) * taste[row, item]
-        return out.index_put_((row, item), of_own, accumulate=True)
-
-    def personal_scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
-        """What is alike does not depend on what sells now."""
-        return self.tastes["taste"].personal_scores(users, history)
-
-    def by_history_item(self, history: sparse.csr_array, item: int) -> Tensor | None:
-        return self.reasons(NEW_USER, history, item)
-
-    def reasons(self, user: int, history: sparse.csr_array, item: int) -> Tensor | None:
-        """Each taste is linear in the history, so its part divides among the items exactly."""
-        users = np.array([user])
-        own = self._own_scores(users)
-        is_own = item in own.indices
-        total = torch.zeros(history.nnz)
-        for name, scorer in self.tastes.items():
-            if (parts := scorer.by_history_item(history, item)) is None:
-                return None
-            scores = scorer.scores(users, history)[0]
-            ends = torch.stack([scores[item], scores[item] - parts.sum()])
-            with_history, without = torch.asinh(
-                (ends - scores.mean()) / _deviation(scores[None])[0]
-            )
-            slope = self._slopes[name][item] + is_own * self._weight(OWN, name)
-            total += (slope * (with_history - without) * parts / parts.sum()).nan_to_num(0, 0, 0)
-        if is_own:
-            total += float(own[0, item]) * torch.from_numpy(history.indices == item)
-        return total
-
-    def _weight(self, group: str, signal: str) -> float:
-        return self.weights.get(f"{group}: {signal}", 0)
-
-    def _own_scores(self, users: np.ndarray) -> sparse.csr_array:
+    def own_scores(self, users: np.ndarray) -> sparse.csr_array:
         """The last row is empty, for those who came later."""
         last = self._own.shape[0] - 1
         return rows_of(self._own, np.where((users >= 0) & (users < last), users, last))
 
     @cached_property
     def _own(self) -> sparse.csr_array:
-        own = ones_like(self.events.ones)
+        own = ones_like(self.signals.events.ones)
         signals = self.signals.of_own_items
-        own.data = np.float32(sum(self._weight(OWN, name) * x for name, x in signals.items()))
+        own.data = np.float32(sum(self.weight(OWN, name) * x for name, x in signals.items()))
         return sparse.vstack([own, sparse.csr_array((1, own.shape[1]), dtype="f")], format="csr")
 
     @cached_property
     def _item_scores(self) -> Tensor:
-        scores = self._weight(UNSOLD, "base") * self.signals.is_unsold
+        scores = self.weight(UNSOLD, "base") * self.signals.is_unsold
         for name, x in self.signals.of_items.items():
             scores = scores + self.weights.get(name, 0) * x
         return torch.tensor(scores, dtype=torch.float32)
 
+
+@dataclass(frozen=True)
+class Timed(Scorer, saved_as="Timed"):
+    taste: Scorer
+    weights: dict[str, float]
+    span: float
+    events: Events
+
+    @classmethod
+    def of(cls, taste: Scorer, weights: Mapping[str, float], signals: Signals) -> "Timed":
+        timed = cls(taste, dict(weights), signals.span, anonymous(signals.events))
+        vars(timed)["clock"] = Clock(signals, weights)  # Several folds share the signals.
+        return timed
+
     @cached_property
-    def _slopes(self) -> dict[str, Tensor]:
-        """Each taste's weight for each item."""
-        is_unsold = torch.tensor(self.signals.is_unsold, dtype=torch.float32)
-        return {x: self.weights[x] + self._weight(UNSOLD, x) * is_unsold for x in self.tastes}
+    def clock(self) -> Clock:
+        return Clock(Signals(self.events, self.span), self.weights)
 
+    @property
+    def reads_order(self) -> bool:
+        return self.taste.reads_order
 
-def standardised(scores: Tensor) -> Tensor:
-    """In each user's deviations, and logarithmic far from the mean. It overwrites the scores."""
-    deviation = _deviation(scores)
-    return scores.sub_(scores.mean(1, keepdim=True)).div_(deviation).asinh_()
+    def grown(self, grow: Growth) -> "Timed":
+        return replace(self, taste=self.taste.grown(grow))
+
+    def following(self, events: Events) -> "Timed":
+        return replace(self, taste=self.taste.following(events), events=anonymous(events))
+
+    def scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
+        return self.clock.add_to(self.taste.scores(users, history), users)
+
+    def personal_scores(self, users: np.ndarray, history: sparse.csr_array) -> Tensor:
+        """What is alike does not depend on what sells now."""
+        return self.taste.personal_scores(users, history)
+
+    def by_history_item(self, history: sparse.csr_array, item: int) -> Tensor | None:
+        return self.reasons(NEW_USER, history, item)
+
+    def reasons(self, user: int, history: sparse.csr_array, item: int) -> Tensor | None:
+        if (parts := self.taste.reasons(user, history, item)) is None:
+            return None
+        return parts + self.clock.reasons(user, history, item)
 
 
 def anonymous(events: Events) -> Events:
@@ -210,11 +194,7 @@ def anonymous(events: Events) -> Events:
     return Events(table, Catalogue.of_shape(*events.shape), events.guests)
 
 
-def _deviation(scores: Tensor) -> Tensor:
-    return scores.std(1, keepdim=True).nan_to_num().clamp(min=1e-9)
-
-
-def _log_share(counts: np.ndarray) -> np.ndarray:
+def log_share(counts: np.ndarray) -> np.ndarray:
     """Of the mean item's count."""
     return np.log(counts / max(counts.mean(), 1e-30) + 0.05)
 

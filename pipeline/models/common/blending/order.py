@@ -17,8 +17,9 @@ STEP_DECAY = 0.75
 KEEP = 200
 NEAR = 50
 RANK = 96
+LATELY = 0.98
 # Each with the end of its experts' names.
-DECAYS: dict[float, str] = {1: "", 0.7: ", recent", 0.2: ", last"}
+DECAYS: dict[float, str] = {1: "", LATELY: ", lately", 0.7: ", recent", 0.2: ", last"}
 
 
 class Order:

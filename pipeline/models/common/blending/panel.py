@@ -4,15 +4,21 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-import numpy as np
+import torch
 from scipy import sparse
+from torch import Tensor
 
 from pipeline.models.common.blending.experts import RANKS, Experts
-from pipeline.models.common.blending.order import DECAYS, Order, with_decay
+from pipeline.models.common.blending.order import DECAYS, LATELY, Order, with_decay
 from pipeline.models.common.data import TrainingData
-from pipeline.models.common.scorers import Scorer, SparseWeights
+from pipeline.models.common.scorers import LowRank, Scorer, SparseWeights
 
 Builder = Callable[[], Scorer]
+_OF_THE_END = (
+    "forward", "backward", "two hops", "co-occurrence", "again",
+    "{}", "{}, ridge", "{}, then order", "order, then {}",
+)  # fmt: skip
+_BY_DECAY = {LATELY: ("ease", "faded ease"), 0.7: _OF_THE_END, 0.2: _OF_THE_END}
 
 
 @dataclass(frozen=True)
@@ -34,61 +40,75 @@ def by_modality(experts: Iterable[Expert], modalities: list[str]) -> dict[str, l
     return {m: [x.name for x in experts if x.modality == m] for m in modalities}
 
 
-class Panel:
-    """For one number of neighbours."""
-
-    def __init__(self, experts: Experts, data: TrainingData, neighbours: int) -> None:
-        self._experts = experts
-        self._data = data
-        self._graphs = experts.graphs(neighbours)
-        self.sparse: dict[Expert, Builder] = {
-            Expert("co-occurrence"): experts.co_occurrence,
-            Expert("popularity"): experts.popularity,
-        }
-        for m, graph in self._graphs.items():
-            self.sparse |= {
-                Expert("{}", m): cache(partial(experts.near, graph)),
-                Expert("{}, then co-occurrence", m): cache(partial(experts.before, graph)),
-                Expert("co-occurrence, then {}", m): cache(partial(experts.after, graph)),
-            }
-        self.closed_forms: dict[Expert, Builder] = {
-            Expert("ease"): cache(experts.ease),
-            Expert("ials"): cache(experts.ials),
-        }
+def panel(
+    data: TrainingData, keep: int, neighbours: int, shares: Mapping[str, float] | None
+) -> dict[Expert, Builder]:
+    """`shares` are the modalities' parts of the graph behind the spectral experts."""
+    experts = Experts(data, keep)
+    graphs = experts.graphs(neighbours)
+    spectral = cache(partial(experts.spectral, graphs, shares or experts.shares(graphs)))
+    found: dict[Expert, Builder] = {
+        Expert("co-occurrence"): experts.co_occurrence,
+        Expert("popularity"): experts.popularity,
+        Expert("ease"): experts.ease,
+        Expert("ials"): experts.ials,
+    }
+    for rank in RANKS:
+        found[Expert(f"spectral, rank {rank}")] = partial(lambda rank: spectral()[rank], rank)
+    for m, graph in graphs.items():
+        found[Expert("{}", m)] = partial(experts.near, graph)
+        found[Expert("{}, then co-occurrence", m)] = partial(experts.before, graph)
+        found[Expert("co-occurrence, then {}", m)] = partial(experts.after, graph)
         if data.content.has_features:
-            for m in self._graphs:
-                self.closed_forms[Expert("{}, ridge", m)] = cache(partial(experts.ridge, m))
+            found[Expert("{}, ridge", m)] = partial(experts.ridge, m)
+    if data.repeats:
+        found[Expert("again")] = partial(
+            SparseWeights, sparse.eye_array(data.items, dtype="f").tocsr()
+        )
+    found = {expert: _rounded(build) for expert, build in found.items()}
+    return found | _of_order(data, experts, graphs, found) if data.has_times else found
 
-    def spectral(self, shares: Mapping[str, float], sweeps: int) -> dict[Expert, Builder]:
-        both = cache(partial(self._experts.spectral, self._graphs, shares, sweeps))
-        return {
-            Expert(f"spectral, rank {rank}"): partial(lambda rank: both()[rank], rank)
-            for rank in RANKS
-        }
 
-    def of_order(self) -> dict[Expert, Builder]:
-        """Experts that know no order join as they would score the end of a history."""
-        order = Order(self._data)
-        whole: dict[Expert, Builder] = {
-            Expert("forward"): cache(order.forward),
-            Expert("backward"): cache(order.backward),
-        }
-        ends: dict[Expert, Builder] = {Expert("two hops"): cache(order.two_hops)}
-        for m, graph in self._graphs.items():
-            ends[Expert("{}, then order", m)] = cache(partial(order.before, graph))
-            ends[Expert("order, then {}", m)] = cache(partial(order.after, graph))
-        ends |= {x: build for x, build in self.sparse.items() if x.kind in ("co-occurrence", "{}")}
-        ends |= {x: build for x, build in self.closed_forms.items() if x.modality}
-        found = {
-            replace(expert, decay=decay): partial(with_decay, build, decay)
-            for expert, build in (whole | ends).items()
-            for decay in DECAYS
-            if decay != 1 or expert in whole
-        }
-        return {**found, Expert("recent popularity"): order.recent_popularity}
+def _of_order(
+    data: TrainingData,
+    experts: Experts,
+    graphs: Mapping[str, sparse.csr_array],
+    timeless: Mapping[Expert, Builder],
+) -> dict[Expert, Builder]:
+    """Experts that know no order join as they would score the end of a history."""
+    order = Order(data)
+    whole: dict[Expert, Builder] = {
+        Expert("forward"): order.forward,
+        Expert("backward"): order.backward,
+        Expert("faded ease"): experts.faded_ease,
+    }
+    ends: dict[Expert, Builder] = {Expert("two hops"): order.two_hops}
+    for m, graph in graphs.items():
+        ends[Expert("{}, then order", m)] = partial(order.before, graph)
+        ends[Expert("order, then {}", m)] = partial(order.after, graph)
+    every = {**timeless, **{expert: _rounded(build) for expert, build in (whole | ends).items()}}
+    found = {expert: every[expert] for expert in whole}
+    for decay, kinds in _BY_DECAY.items():
+        for expert in (x for x in every if x.kind in kinds):
+            found[replace(expert, decay=decay)] = partial(with_decay, every[expert], decay)
+    return found | {Expert("recent popularity"): order.recent_popularity}
 
-    def again(self) -> dict[Expert, Builder]:
-        """Each user's own items."""
-        own = SparseWeights(sparse.eye_array(self._data.items, dtype=np.float32, format="csr"))
-        decays = list(DECAYS) if self._data.has_times else [1]
-        return {Expert("again", decay=x): partial(replace, own, decay=x) for x in decays}
+
+def _rounded(build: Builder) -> Builder:
+    """Built once, with the digits of bfloat16, which a saved file stores in half the space."""
+
+    def short(values: Tensor) -> Tensor:
+        return values.bfloat16().float()
+
+    @cache
+    def built() -> Scorer:
+        expert = build()
+        if isinstance(expert, LowRank):
+            return replace(expert, left=short(expert.left), right=short(expert.right))
+        if isinstance(expert, SparseWeights):
+            w = expert.weights
+            values = short(torch.tensor(w.data, dtype=torch.float32)).numpy()
+            return SparseWeights(sparse.csr_array((values, w.indices, w.indptr), w.shape))
+        return expert
+
+    return built
