@@ -1,7 +1,4 @@
 # Most people change only this first block, and the encoders under `extractor`.
-models: [pop, trending, buy_again, itemknn, bprmf, lightgcn, vbpr, freedom, blend]  # `receval models` lists them.
-seeds: null               # How many seeds are averaged. One gives no verdict. Default: 3.
-protocol: auto            # auto fills null keys from your own data. default, paper and mmrec have fixed rules.
 dataset:
   name: demo                 # demo (synthetic), local for your own tables, or a public dataset such as baby.
   interactions: null         # For local: a table with user_id and item_id, or another tool's folder.
@@ -37,6 +34,8 @@ dataset:
 extractor:
   visual: resnet50        # The encoder for pictures. A list of encoders, or auto, lets them race.
   textual: null           # The encoder for text. Null takes multilingual for other scripts than Latin. Default: sbert.
+
+  # A key that is null has the protocol's value, or else its default.
   audio: none             # whisper, wav2vec2 or none.
   attributes: none        # onehot or none.
   visual_file: null       # For precomputed: a feature store, a .npy matrix or a folder of .npy files.
@@ -54,6 +53,10 @@ extractor:
   picture_size: null      # Shrinks pictures to this many pixels a side, which is faster.
   fusion: none            # Makes one modality of all: none, concatenate, sum, product or mean.
   pca: null               # Models project features reduced to this width, or whole ones for 0. Default: 128.
+
+models: [pop, trending, buy_again, itemknn, bprmf, lightgcn, vbpr, freedom, blend]  # `receval models` lists them.
+seeds: null               # How many seeds are averaged. Set it, and auto runs every model in full. Default: 3.
+protocol: auto            # auto fills null keys from your own data. default, paper and mmrec have fixed rules.
 
 split:
   method: null            # paper, mmrec, temporal, leave_one_out, cold_items or given. auto chooses one. Default: paper.

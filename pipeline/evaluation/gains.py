@@ -20,7 +20,9 @@ class Match(NamedTuple):
 
     @property
     def key(self) -> tuple[str, str, str, str]:
-        return self.modality, self.real.extractors[self.modality], self.real.model, self.control
+        real = self.real
+        model = f"{real.model}, {real.variant}" if real.variant else real.model
+        return self.modality, real.extractors[self.modality], model, self.control
 
 
 class Gain(NamedTuple):

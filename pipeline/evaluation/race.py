@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.evaluation.choice import costs_about_the_least
+from pipeline.evaluation.choice import cheapest
 from pipeline.evaluation.probe.probe import MOST_USERS, Names, Probe, Worth
 from pipeline.evaluation.significance import Estimate, difference
 from pipeline.messages.errors import UnreadableError, UserError
@@ -34,6 +34,8 @@ class Encoded(NamedTuple):
     """How many of them have input."""
     seconds_for_all: float
     """What the whole catalogue would cost."""
+    has_input: np.ndarray | None = None
+    """For each row, where some only stand in."""
 
 
 @dataclass(eq=False)
@@ -43,7 +45,11 @@ class Runner:
     encode: Callable[[pd.Index], Encoded]
     may_fail: bool = False
     """If so, one that cannot encode leaves the race with a warning."""
+    size: int = 0
+    """Its cost in the choice."""
     outcome: str = ""
+    why: str = ""
+    """For a winner, the rule by which it won."""
     failure: str = ""
     encoded: Encoded | None = None
     worth: Worth | None = None
@@ -69,6 +75,7 @@ class Runner:
         return {
             "items_encoded": self.encoded.items,
             "outcome": self.outcome,
+            **({"why": self.why} if self.why else {}),
             "gain": self.gain.finding,
             **self.worth.findings,
             "seconds_for_all": round(self.encoded.seconds_for_all, 3),
@@ -133,7 +140,7 @@ class Race:
             runner.worth = self.probe.worth(runner.label)
             runner.gain = self._joined(runner.worth)
             runner.beats_control = self.probe.beats_control(runner.label)
-            runner.neighbours = runner.neighbours or self._neighbours(runner.encoded.vectors)
+            runner.neighbours = runner.neighbours or self._neighbours(runner.encoded)
             self.probe.forget(runner.label)
             finished.append(runner)
         return finished
@@ -182,15 +189,25 @@ class Race:
                 runner.outcome = f"adds nothing beside {' and '.join(beside)}"
             return None
         near = [x for x in able if self._is_near(teams[best], teams[x])]
-        cheap = [x for x in near if costs_about_the_least(_cost(x), map(_cost, near))]
-        winner = max(cheap, key=lambda runner: self.score(teams[runner]))
+        winner = cheapest(near, cost=lambda x: x.size, score=lambda x: self.score(teams[x]))
         for runner in able:
-            is_dearer = runner in near and runner not in cheap
+            is_dearer = runner in near and runner.size > winner.size
             runner.outcome = (
                 f"{'dearer than' if is_dearer else 'behind'} {winner.name} in the final"
             )
         winner.outcome = "won"
+        winner.why = self._why(winner, best, teams)
         return winner
+
+    def _why(self, winner: Runner, best: Runner, teams: Mapping[Runner, Names]) -> str:
+        if winner is not best:
+            return f"It is smaller than {best.name}, and shown to be within the tolerance of it."
+        others = [runner for runner in teams if runner is not winner]
+        if not others:
+            return "The others were clearly behind it, or no better than noise."
+        second = max(others, key=lambda runner: self.score(teams[runner]))
+        lead = "beyond" if self.gap(teams[second], teams[winner]).low > 0 else "within"
+        return f"It has the best estimate, and its lead over {second.name} is {lead} noise."
 
     def _is_near(self, best: Names, other: Names) -> bool:
         """Shown to be within the tolerance on each question. No later stage can try a loser."""
@@ -224,9 +241,11 @@ class Race:
         detectable = math.hypot(*(share * x.detectable for share, x in parts))
         return Estimate(value, value - reach, value + reach, detectable)
 
-    def _neighbours(self, vectors: np.ndarray) -> dict[str, list[str]]:
+    def _neighbours(self, encoded: Encoded) -> dict[str, list[str]]:
         """Of a few items of the first sample, which every runner encodes."""
-        items = self.probe.items
+        real = slice(None) if encoded.has_input is None else encoded.has_input
+        items = self.probe.items[real]
+        vectors = encoded.vectors[real]
         unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
         shown = np.linspace(0, len(items) - 1, SHOWN_ITEMS).astype(int)
         orders = np.argsort(-unit[shown] @ unit.T, kind="stable")
@@ -241,7 +260,3 @@ def _by_modality(runners: Iterable[Runner]) -> Mapping[str, list[Runner]]:
     for runner in runners:
         fields.setdefault(runner.modality, []).append(runner)
     return fields
-
-
-def _cost(runner: Runner) -> float:
-    return runner.encoded.seconds_for_all if runner.encoded else math.inf

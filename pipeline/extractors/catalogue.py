@@ -163,6 +163,18 @@ FACTS = {
     "mmfashion.pth": Facts("", 26, "", "Apache-2.0", is_tested=False),
 }
 
+_USUAL_SIZE = 100
+
+
+def size_of(extractor: str, checkpoint: str) -> int:
+    """In millions of parameters, as a cost that no timing can change. Code counts as 1."""
+    if extractor in WITHOUT_ENCODER:
+        return 0
+    if checkpoint in FACTS:
+        return FACTS[checkpoint].million_parameters
+    return _USUAL_SIZE if checkpoint else 1
+
+
 # By kind, the encoders that `auto` lets race.
 AUTO = {
     "image": ["resnet50", "dinov2", "siglip2"],

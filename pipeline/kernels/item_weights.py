@@ -73,7 +73,7 @@ def add_scaled_(out: Tensor, x: Tensor, by_row: Tensor, by_column: Tensor) -> No
 def add_linked_(
     out: Tensor, scores: Tensor, by_row: Tensor, by_column: Tensor, unit: float
 ) -> Tensor:
-    """Gives L = asinh(z / unit) of each row's standard scores, and adds (by_row + by_column) ⊙ L."""
+    """Gives L = asinh(z / unit) of each row's standard scores z, and adds it, scaled, to `out`."""
     scores = scores.cpu().float().contiguous()
     link.add_linked(*map(view, (out, scores, by_row, by_column)), float(unit))
     return scores

@@ -66,9 +66,9 @@ class ExtractorOptions(Settings):
 
     model_config = ConfigDict(extra="allow")
 
-    visual: str | list[str] = "resnet50"
+    visual: Annotated[str | list[str], FIRST] = "resnet50"
     """The encoder for pictures. A list of encoders, or auto, lets them race."""
-    textual: Annotated[str | list[str], OPEN] = "sbert"
+    textual: Annotated[str | list[str], FIRST, OPEN] = "sbert"
     """The encoder for text. Null takes multilingual for other scripts than Latin."""
     audio: str | list[str] = "none"
     """whisper, wav2vec2 or none."""
@@ -119,14 +119,14 @@ class TuningParams(TuningOptions):
 class Params(Settings):
     """A new params.yaml has these fields in this order, with their docstrings as comments."""
 
+    dataset: Annotated[DatasetOptions, FIRST] = DatasetOptions()
+    extractor: Annotated[ExtractorOptions, FIRST] = ExtractorOptions()
     models: Annotated[list[str], FIRST] = Field(_USUAL_MODELS, min_length=1)
     """`receval models` lists them."""
     seeds: Annotated[int, FIRST, OPEN] = Field(3, ge=1, le=100)
-    """How many seeds are averaged. One gives no verdict."""
+    """How many seeds are averaged. Set it, and auto runs every model in full."""
     protocol: Annotated[Protocol, FIRST, ENCODE, FIT] = "default"
     """auto fills null keys from your own data. default, paper and mmrec have fixed rules."""
-    dataset: Annotated[DatasetOptions, FIRST] = DatasetOptions()
-    extractor: ExtractorOptions = ExtractorOptions()
     split: SplitOptions = SplitOptions()
     modalities: Annotated[dict[str, Modality], ENCODE] = Field(default_factory=dict)
     """Further ones, as in {back: {kind: image, columns: [back_photo]}}."""

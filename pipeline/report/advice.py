@@ -1,7 +1,7 @@
 """The commands that an answer offers."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from pipeline.evaluation.choice import Option
 from pipeline.report.study import Run
@@ -11,10 +11,7 @@ def to_use(option: Option, run: Run) -> str:
     """A sweep's cell is not in the workspace, and has to be run there first."""
     if not run.settings:
         return shlex.join(["receval", "refit", "--model", option.name])
-    return to_run_with(list(option.extractors), run)
-
-
-def to_run_with(modalities: Sequence[str], run: Run) -> str:
+    modalities = option.extractors
     summary = run.summary
     changes = {f"extractor.{m}": "none" for m in summary.modalities if m not in modalities}
     able = [name for name, record in summary.runs.items() if not record["needs_content"]]

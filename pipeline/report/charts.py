@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter
 
 from pipeline.evaluation.choice import Option
 from pipeline.evaluation.gains import is_control
-from pipeline.report.names import NO_CONTENT, content_name, listed, proper
+from pipeline.report.names import NO_CONTENT, content_name, features, proper
 from pipeline.report.study import Study
 
 _STYLE: Any = {
@@ -27,7 +27,10 @@ _STYLE: Any = {
     "grid.color": "#e8eaed",
     "legend.frameon": False,
 }
-_MARKERS = "os^DvP*X"
+_MARKERS = "os^DvP*X<>phd"
+_LEGEND_CHARACTERS = 54
+# In inches.
+_LEGEND_LINE = 0.19
 _GREY = "#80868b"
 _RING: Any = {"markersize": 14, "fillstyle": "none", "color": "#202124", "markeredgewidth": 1.5}
 
@@ -50,12 +53,12 @@ def cost_chart(study: Study) -> tuple[str, list[Option]]:
     front = pareto_front(options)
     heights = [option.test.value for option in front]
     axes.step([*map(_seconds, front)], heights, where="post", color=_GREY, linestyle="--", zorder=1)
-    shapes = dict(zip(sorted({*map(_content, options)}), cycle(_MARKERS)))
+    shapes = dict(zip(sorted({*map(features, options)}), cycle(_MARKERS)))
     for option in options:
         test = option.on_test
         colour = _colour(study, option.model)
         axes.vlines(_seconds(option), test.low, test.high, color=colour, alpha=0.45, linewidth=1)
-        axes.plot(_seconds(option), test.value, shapes[_content(option)], color=colour)
+        axes.plot(_seconds(option), test.value, shapes[features(option)], color=colour)
     for model in dict.fromkeys(option.model for option in options):
         axes.fill([], [], color=_colour(study, model), label=model)
     for content, shape in shapes.items():
@@ -72,11 +75,11 @@ def encoder_chart(study: Study) -> str | None:
     """Each encoder alone, which no trained model of a single run shows."""
     if not study.probed:
         return None
-    axes = _axes("seconds to encode", "points over noise, for new items")
+    axes = _axes("seconds to encode", "gain for new items")
     axes.plot(0, 0, "o", color=_GREY, label=NO_CONTENT)
     for x in study.probed:
         gain = x.new_items["difference"]
-        label = f"{content_name(x.modality)}: {x.extractor}"
+        label = f"{content_name(x.modality)}: {x.label}"
         axes.errorbar(x.seconds, gain, x.new_items["high"] - gain, fmt="o", capsize=3, label=label)
     return _address(axes)
 
@@ -107,13 +110,6 @@ def _has_control(option: Option) -> bool:
     return any(map(is_control, option.extractors.values()))
 
 
-def _content(option: Option) -> str:
-    names = [*map(content_name, option.extractors)]
-    if len(names) == 1:
-        return f"{names[0]} only"
-    return listed(names) or NO_CONTENT
-
-
 def _colour(study: Study, model: str) -> Any:
     """The same for a model in every chart."""
     place = list(dict.fromkeys(option.model for option in study.options)).index(model)
@@ -128,6 +124,9 @@ def _address(axes: Axes) -> str:
     figure = axes.figure
     file = io.BytesIO()
     assert isinstance(figure, Figure)
-    figure.legend(loc="outside lower center", ncols=3, fontsize="small", columnspacing=0.8)
+    labels = axes.get_legend_handles_labels()[1]
+    columns = max(1, min(3, _LEGEND_CHARACTERS // max(map(len, labels), default=1)))
+    figure.set_figheight(3 + _LEGEND_LINE * -(-len(labels) // columns))
+    figure.legend(loc="outside lower center", ncols=columns, fontsize="small", columnspacing=0.8)
     figure.savefig(file, format="svg", metadata=dict.fromkeys(["Date", "Creator"]))
     return f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"

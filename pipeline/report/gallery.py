@@ -22,14 +22,19 @@ def build_gallery(
     items: pd.Index,
     popularity: np.ndarray,
     stores: Mapping[str, FeatureStore],
+    with_vectors: Mapping[str, pd.Index],
     titles: pd.Series,
     pictures: Iterable[tuple[str, bytes]],
     customers: list[Customer],
     raced: dict[str, dict[str, list[str]]],
 ) -> Gallery:
-    order = np.argsort(-popularity, kind="stable")
-    samples = [order[int(place * len(items))] for place in SAMPLE_PLACES]
-    neighbours = {m: _nearest(store.vectors(items), samples, items) for m, store in stores.items()}
+    """`with_vectors` names the items that have their own, in each modality that some lack."""
+    ranked = items[np.argsort(-popularity, kind="stable")]
+    neighbours = {}
+    for modality, store in stores.items():
+        own = ranked[ranked.isin(with_vectors.get(modality, ranked))]
+        samples = [int(place * len(own)) for place in SAMPLE_PLACES if len(own)]
+        neighbours[modality] = _nearest(store.vectors(own), samples, own)
     every = [*neighbours.values(), *raced.values()]
     shown = {x for lists in every for k, near in lists.items() for x in (k, *near)}
     shown |= {x for own in customers for row in (own.history, *own.lists.values()) for x in row}

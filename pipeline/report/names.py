@@ -11,7 +11,7 @@ _PROPER = (
     "Auto Blend BM3 BPRMF CEASE DGCF EASE FREEDOM GRCN iALS ItemKNN LATTICE LGMRec LightGCN MGCN "
     "MMGCN NGCF PGL Random RP3beta SASRec SGL SimGCL SMORE VBPR "
     "ALIGN AltCLIP CLIP DINOv2 E5 MiniLM MMFashion SigLIP ViT Whisper nDCG HR MRR Recall Precision "
-    "CLAP SigLIP2 Multilingual"
+    "CLAP SigLIP2 Multilingual Granite Potion"
 )
 NAMES = {name.lower(): name for name in _PROPER.split()} | {
     **{
@@ -23,7 +23,7 @@ NAMES = {name.lower(): name for name in _PROPER.split()} | {
     },
     **{"content_knn": "ContentKNN", "content_ridge": "ContentRidge", "sbert": "Sentence-BERT"},
     **{"resnet50": "ResNet-50", "resnet50_torchvision": "ResNet-50 (torchvision)"},
-    **{"tfidf": "TF-IDF", "wav2vec2": "wav2vec 2.0", "onehot": "one-hot"},
+    **{"tfidf": "TF-IDF", "wav2vec2": "wav2vec 2.0", "onehot": "one-hot", "qwen3vl": "Qwen3-VL"},
     **{"graded_ndcg": "Graded nDCG", "coverage": "Coverage", "gini": "Gini"},
     **{"long_tail": "Long tail"},
 }
@@ -63,5 +63,5 @@ def listed(parts: Sequence[str]) -> str:
 
 def duration(seconds: float) -> str:
     if seconds < 90:
-        return "under a second" if seconds < 1 else f"{seconds:.0f} s"
+        return "<1 s" if seconds < 1 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -11,6 +11,7 @@ from pipeline.report.answer import answer
 from pipeline.report.formats import write_formats
 from pipeline.report.latex import study_table
 from pipeline.report.names import features, full_name, proper
+from pipeline.report.reasons import gaps, race_verdicts, reasons
 from pipeline.report.study import Run, Study, studies
 from pipeline.report.summary import Gallery
 from pipeline.report.tables import Rows, as_cell, tables
@@ -27,6 +28,8 @@ TEMPLATES.filters |= {
     "cell": as_cell,
     "proper": proper,
     "features": features,
+    "only": lambda rows, keys: [{key: row.get(key) for key in keys} for row in rows],
+    "without": lambda rows, keys: [{k: x for k, x in row.items() if k not in keys} for row in rows],
     "full_name": full_name,
 }
 
@@ -57,7 +60,10 @@ def write_report(
         ]
         write_formats(folder / "tables" / name, rows, "\n".join(latex))
     page = TEMPLATES.get_template("index.html").render(
-        sections=sections, failures=failures, paper=paper
+        sections=sections,
+        failures=failures,
+        paper=paper,
+        files=[name for name, rows in joined.items() if rows],
     )
     write_text(folder / "index.html", page)
     return [section["answer"].as_text() for section in sections]
@@ -67,6 +73,9 @@ def _section(study: Study) -> dict[str, Any]:
     return {
         "study": study,
         "answer": answer(study),
+        "gaps": list(gaps(study)),
+        "reasons": reasons(study),
+        "race_verdicts": list(race_verdicts(study)),
         "tables": tables(study),
         "costs": charts.cost_chart(study),
         "encoders": charts.encoder_chart(study),

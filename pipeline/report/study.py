@@ -1,5 +1,6 @@
 """Runs on one split, seen as options that can be compared."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
@@ -12,11 +13,9 @@ from pipeline.evaluation.choice import Option, choose
 from pipeline.evaluation.evidence import Evidence, Ranks
 from pipeline.evaluation.gains import is_control
 from pipeline.evaluation.significance import Estimate
+from pipeline.extractors.catalogue import size_of
 from pipeline.report.names import features
 from pipeline.report.summary import Summary
-
-# From this share of the validation rows on, new items are a large part of what a shop sells.
-MANY_NEW_ROWS = 0.25
 
 
 class Run(NamedTuple):
@@ -44,27 +43,40 @@ class Run(NamedTuple):
             encoding_seconds=sum(summary.extractors[m]["seconds"] for m in extractors),
             training_seconds=record["cost"]["seconds"] / test.seeds,
             effort=record["effort"],
-            unproven=[m for m in extractors if self._is_unproven(m)],
+            encoder_size=sum(map(self._size, extractors)),
             is_blind=name in self.evidence.blind,
-            lacks_lists=summary.has_repeats and not record.get("relates_items", True),
-            meets_turnover=self._meets_turnover(record),
             variant=self.variant,
         )
 
-    def _meets_turnover(self, record: Mapping[str, Any]) -> bool:
-        summary = self.summary
-        if (summary.new_item_share or 0) < MANY_NEW_ROWS or not record["scores_unseen_items"]:
-            return False
-        findings = [summary.findings[m] for m in record["modalities"] if m in summary.findings]
-        return any(x["new_items"]["verdict"] == "better" for x in findings)
+    def standing(self) -> list[str]:
+        """For each model that gives every kind of list, the one option that it stands with.
 
-    def _is_unproven(self, modality: str) -> bool:
+        That has the modalities which beat noise, if it was measured, and else is the model's own.
+        """
+        summary = self.summary
+        proven = [m for m in summary.modalities if self._beats_noise(m)]
+        found = {}
+        for name, record in summary.options.items():
+            if name == record["model"] or record["modalities"] == proven:
+                found[record["model"]] = name
+        return [name for name in found.values() if self._can_serve(name)]
+
+    def _can_serve(self, name: str) -> bool:
+        record = self.summary.options[name]
+        reads_control = any(is_control(self.summary.extractor(m)) for m in record["modalities"])
+        is_able = record.get("relates_items", True) and name not in self.evidence.blind
+        return is_able and not reads_control
+
+    def _beats_noise(self, modality: str) -> bool:
+        """Where the probe could not run, a real encoder gets the benefit of the doubt."""
         if is_control(self.summary.extractor(modality)):
-            return True
-        findings = self.summary.findings.get(modality)
-        if findings is None:  # No probe ran, so validation alone decides.
             return False
-        return all(x["verdict"] != "better" for x in findings.values())
+        findings = self.summary.findings.get(modality)
+        return findings is None or any(x["verdict"] == "better" for x in findings.values())
+
+    def _size(self, modality: str) -> int:
+        record = self.summary.extractors[modality]
+        return size_of(record["extractor"], record.get("checkpoint", ""))
 
 
 class Probed(NamedTuple):
@@ -75,6 +87,11 @@ class Probed(NamedTuple):
     seconds: float
     new_items: dict[str, Any]
     known_items: dict[str, Any]
+    variant: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.extractor}, {self.variant}" if self.variant else self.extractor
 
 
 class Study:
@@ -86,7 +103,12 @@ class Study:
         self.options = list(unique_everseen(self.measured, _result))
         """Without those that a sweep's other settings leave as they are."""
         self.tolerance = runs[0].summary.tolerance
-        self.decision = choose(self.options, self.tolerance)
+        standing = {_result(run.option(name)) for run in runs for name in run.standing()}
+        self.standing = [x for x in self.options if _result(x) in standing]
+        # If none stands, the answer still has to name something.
+        last_resort = sorted(self.options, key=_unfitness)
+        last_resort = [x for x in last_resort if _unfitness(x) == _unfitness(last_resort[0])]
+        self.decision = choose(self.standing or last_resort, self.tolerance)
         self.choice = self.decision.chosen
         self.summary = self.run_of[self.choice].summary
 
@@ -95,6 +117,9 @@ class Study:
         name = "your data" if self.summary.dataset == "local" else self.summary.dataset_label
         name = self.runs[0].title or name
         return f"{name}, {self.summary.split} split"
+
+    def stopped_early(self, option: Option) -> bool:
+        return bool(self.run_of[option].summary.options[option.name].get("stopped_early"))
 
     @cached_property
     def ranked(self) -> list[Option]:
@@ -117,9 +142,12 @@ class Study:
             for m, findings in run.summary.findings.items():
                 name = run.summary.extractor(m)
                 seconds = run.summary.extractors[m]["seconds"]
-                found.setdefault((m, name, run.variant), Probed(m, name, seconds, **findings))
+                probed = Probed(m, name, seconds, **findings, variant=run.variant)
+                found.setdefault((m, name, run.variant), probed)
         real = (x for x in found.values() if not is_control(x.extractor))
-        return list(unique_everseen(real, lambda x: (*x[:2], x.new_items["difference"])))
+        distinct = list(unique_everseen(real, lambda x: (*x[:2], x.new_items["difference"])))
+        counts = Counter(x[:2] for x in distinct)
+        return [x if counts[x[:2]] > 1 else x._replace(variant="") for x in distinct]
 
 
 def studies(runs: Iterable[Run]) -> list[Study]:
@@ -127,6 +155,10 @@ def studies(runs: Iterable[Run]) -> list[Study]:
         return run.evidence.split, run.summary.split, run.summary.metric
 
     return [Study(group) for group in map_reduce(runs, kind).values()]
+
+
+def _unfitness(option: Option) -> tuple[bool, bool]:
+    return option.is_blind, any(map(is_control, option.extractors.values()))
 
 
 def _result(option: Option) -> tuple[str, str, bytes]:

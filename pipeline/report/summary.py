@@ -203,6 +203,8 @@ class Summary(BaseModel):
             row["seconds"] = self.runs[name]["cost"]["seconds"]
             if (spread := self.spreads.get(name, {}).get(self.metric)) is not None:
                 row["seeds"] = f"mean of {len(self.seeds)}; {self.metric} deviates by {spread:.2f}"
+            elif self.runs[name].get("stopped_early"):
+                row["seeds"] = "stopped after one, far behind a baseline"
             if doubts := self.doubts(name):
                 row["note"] = "; ".join(doubts)
             rows.append(row)

@@ -47,6 +47,8 @@ def _leaderboard(study: Study) -> Rows:
     def verdict(option: Option) -> str:
         if option.is_blind:
             return BLIND
+        if study.stopped_early(option) and option is not study.choice:
+            return "stopped early"
         return "the choice" if option is study.choice else study.against_choice[option].verdict
 
     def further_metrics(option: Option) -> dict[str, float | None]:
@@ -61,6 +63,7 @@ def _leaderboard(study: Study) -> Rows:
             **_interval("test", option.on_test),
             "against the choice": verdict(option),
             "validation": option.validation.value,
+            "stands": "yes" if option in study.standing else "no",
             **further_metrics(option),
             "seeds": option.test.seeds,
             "extraction s": float(option.encoding_seconds),
@@ -77,7 +80,7 @@ def _race(study: Study) -> Rows:
         return {
             "modality": modality,
             "extractor": name,
-            "gain": gain.get("difference"),
+            "race points": gain.get("difference"),
             "low": gain.get("low"),
             "high": gain.get("high"),
             "items encoded": runner["items_encoded"],
@@ -114,7 +117,7 @@ def _probe(study: Study) -> Rows:
     return [
         {
             "modality": worth.modality,
-            "extractor": worth.extractor,
+            "extractor": worth.label,
             "items": question.removesuffix("_items"),
             "gain": finding["difference"],
             **{key: finding[key] for key in ("low", "high", "verdict", "detectable")},
@@ -132,7 +135,7 @@ def _gains(study: Study) -> Rows:
             "extractor": gain.extractor,
             "control": gain.control,
             "model": gain.model,
-            **_interval("gain", gain.estimate),
+            **_interval("test gain", gain.estimate),
             "verdict": gain.estimate.verdict,
             "detectable": gain.estimate.detectable,
         }

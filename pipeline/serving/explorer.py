@@ -81,7 +81,7 @@ def explorer(models: Models) -> APIRouter:
         """The basket, the history and the opened item, as the live model knows them."""
         model = pick(models, None).model
         found: dict[str, Any] = {"basket": _cards(model, asked.history)}
-        if asked.item is not None:
+        if asked.item is not None and model.places("item", [asked.item], "skip")[0] >= 0:
             found["item"] = _cards(model, [asked.item])[0] | _cells(model, asked.item)
         if asked.user is not None:
             rows = _rows_of(model, asked.user)
@@ -101,6 +101,12 @@ def explorer(models: Models) -> APIRouter:
         about = describe(watched) | {
             "is_live": watched is pick(models, None),
             "is_saved": watched.is_saved,
+            "encoders": {
+                m: _encoder(model, m) for m in (model.content.maps if model.content else [])
+            },
+            "settings": {
+                k: x for k, x in model.settings.items() if isinstance(x, int | float | str)
+            },
         }
         if asked.words:
             return {"about": about, "source": "search", **_matches(model, question)}
@@ -125,6 +131,11 @@ def explorer(models: Models) -> APIRouter:
         )
 
     return router
+
+
+def _encoder(model: Recommender, modality: str) -> str:
+    encoder = model.required_content().encoders.get(modality)
+    return encoder.request["name"] if encoder else "given vectors"
 
 
 def _sender(file: Path) -> Any:
@@ -167,10 +178,13 @@ def _rows_of(model: Recommender, user: str) -> pd.DataFrame:
 
 
 def _cards(model: Recommender, ids: list[str]) -> list[dict[str, Any]]:
+    """An unknown id has no picture, no page and no place in any list."""
     return [
         {
             "item_id": item,
             "title": model.titles.get(item, ""),
+            "is_known": item in model.finder.places,
+            "is_withdrawn": item in model.shelf.withdrawn,
             "has_picture": item in model.pictures,
             "is_new": model.finder.places.get(item, -1) >= model.fitted_items,
         }
@@ -210,7 +224,9 @@ def _matches(model: Recommender, question: Question) -> dict[str, Any]:
     excluded = model.excluded(question)
     shown = found if excluded is None else found[~excluded[found]]
     ids = model.ids["item"][shown[question.offset :][: question.k]].tolist()
-    answer = {"items": _cards(model, ids), "hidden": len(found) - len(shown)}
+    withdrawn = int(model.catalogue.items[found].isin(model.shelf.withdrawn).sum())
+    hidden = len(found) - len(shown) - withdrawn
+    answer = {"items": _cards(model, ids), "hidden": hidden, "withdrawn": withdrawn}
     if not model.content or not model.content.searched:
         return answer
     try:

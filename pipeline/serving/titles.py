@@ -15,19 +15,24 @@ class Titles:
         written = [titles.get(item, "") for item in ids]
         self._whole = pd.Series([f" {_words(title)} " for title in written], dtype="str")
         self._names = pd.Series([*map(_name, written)], dtype="str")
+        # People leave out hyphens, apostrophes and dots, or put spaces there.
+        self._joined_names = self._names.str.replace(" ", "")
+        self._joined = self._whole.str.replace(" ", "")
 
     def matches(self, words: str) -> np.ndarray:
-        """The id, the name, the start of a name, all of the words, and then a part of a word."""
+        """The name, the id, the start of a name, all of the words, and then a part of a word."""
         plain = _words(words)
         name = _name(words)
         kinds = [self._ids == words.strip().lower()]
         if plain:
+            joined = name.replace(" ", "")
             has_each = [self._whole.str.contains(f" {x} ", regex=False) for x in name.split()]
-            kinds += [
-                (self._whole == f" {plain} ") | (self._names == name),
+            kinds = [
+                (self._whole == f" {plain} ") | (self._joined_names == joined) & bool(joined),
+                *kinds,
                 self._names.str.startswith(f"{name} "),
                 pd.Series(np.all([*has_each, self._whole != ""], axis=0)) & bool(has_each),
-                self._whole.str.contains(plain, regex=False),
+                self._joined.str.contains(plain.replace(" ", ""), regex=False),
             ]
         closeness = np.select(kinds, range(len(kinds)), len(kinds))
         order = np.lexsort([self._names.str.len(), closeness])
@@ -35,7 +40,7 @@ class Titles:
 
 
 def _words(text: str) -> str:
-    letters = unicodedata.normalize("NFKD", text.casefold())
+    letters = unicodedata.normalize("NFKD", re.sub("['’]", "", text).casefold())
     return " ".join(re.findall(r"\w+", "".join(x for x in letters if not unicodedata.combining(x))))
 
 

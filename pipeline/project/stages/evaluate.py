@@ -313,7 +313,7 @@ def _summary(plan: EvaluatePlan, test: _Test, records: dict[str, Any]) -> Summar
         to_hold_out_items=_to_hold_out_items(plan),
         slices=test.slices(),
         curves={name: _curve(name, plan.seeds[0]) for name in runs},
-        gallery=_gallery(test, extractors, shuffled, races),
+        gallery=_gallery(test, extractors, shuffled, races, _with_vectors(plan)),
         versions={"python": platform.python_version()}
         | {package: importlib.metadata.version(package) for package in _PACKAGES.split()},
     )
@@ -336,7 +336,11 @@ def _curve(name: str, seed: int) -> list[tuple[int, float]]:
 
 
 def _gallery(
-    test: _Test, extractors: dict[str, Any], shuffled: list[str], races: dict[str, Any]
+    test: _Test,
+    extractors: dict[str, Any],
+    shuffled: list[str],
+    races: dict[str, Any],
+    with_vectors: dict[str, pd.Index],
 ) -> Gallery:
     stores = {
         modality: FeatureStore(paths.features(modality))
@@ -354,7 +358,9 @@ def _gallery(
         if "neighbours" in runner
     }
     items = last.catalogue.items
-    return build_gallery(items, last.popularity, stores, titles, pictures, shown, raced)
+    return build_gallery(
+        items, last.popularity, stores, with_vectors, titles, pictures, shown, raced
+    )
 
 
 def _write_plots(summary: Summary, test: _Test) -> None:

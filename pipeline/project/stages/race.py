@@ -29,4 +29,5 @@ def run() -> None:
     write_json(paths.RACES, record)
     for modality, field in record.items():
         outcomes = "; ".join(f"{name}: {x['outcome']}" for name, x in field.items())
-        log.info(f"The race for {modality}. {outcomes}.")
+        why = "".join(x.get("why", "") for x in field.values())
+        log.info(f"The race for {modality}. {outcomes}. {why}".rstrip())

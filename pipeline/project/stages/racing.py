@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pipeline.evaluation.probe.probe import MOST_ITEMS, QUESTIONS, TooSmallError
 from pipeline.evaluation.race import Encoded, Race, Runner
+from pipeline.extractors.catalogue import size_of
 from pipeline.extractors.extraction import learns
 from pipeline.extractors.imputation import imputed_matrix
 from pipeline.messages.errors import UserError
@@ -74,7 +75,9 @@ def _start(modalities: Iterable[str], metric: str, seed: int, tolerance: float =
 
 
 def runner(plan: ExtractPlan, may_fail: bool = False) -> Runner:
-    return Runner(plan.request.modality, plan.request.name, partial(_encode, plan), may_fail)
+    request = plan.request
+    size = size_of(request.name, request.spec.checkpoint if request.spec else "")
+    return Runner(request.modality, request.name, partial(_encode, plan), may_fail, size)
 
 
 def _stored(store: FeatureStore, shuffled_as: str | None, ids: pd.Index) -> Encoded:
@@ -92,7 +95,9 @@ def _encode(plan: ExtractPlan, ids: pd.Index) -> Encoded:
     features = features_of(plan, wanted)
     vectors = imputed_matrix(list(features), wanted)[wanted.get_indexer(ids)]
     items = features.record["items"]
-    return Encoded(vectors, items, features.record["seconds"] * len(everything) / items)
+    seconds = features.record["seconds"] * len(everything) / items
+    has_input = ids.isin(everything) if plan.request.has_encoder else None
+    return Encoded(vectors, items, seconds, has_input)
 
 
 def same_content(items: pd.Index, modalities: Iterable[str]) -> pd.Series:

@@ -39,6 +39,12 @@ async function ask(path, body) {
   return answer;
 }
 
+function wholeNumber(now, key, label, least) {
+  const value = Number(now.get(key) ?? 2);
+  if (!Number.isInteger(value) || value < least) throw new Error(`"${label}" takes a whole number of ${least} or more.`);
+  return value;
+}
+
 function rulesOf(now) {
   const where = {};
   for (const [key, value] of now) {
@@ -48,12 +54,12 @@ function rulesOf(now) {
   }
   const rules = Object.keys(where).length ? { where } : {};
   if (now.has("repeats")) rules.repeats = now.get("repeats") === "yes";
-  if (now.has("per")) rules.most_per = { [now.get("per")]: Number(now.get("most") ?? 2) };
+  if (now.has("per")) rules.most_per = { [now.get("per")]: wholeNumber(now, "most", "At most", 1) };
   if (now.has("boost")) {
     const [column, value] = now.get("boost").split(/: (.*)/s);
-    rules.boost = [{ where: { [column]: value }, places: Number(now.get("places") ?? 2) }];
+    rules.boost = [{ where: { [column]: value }, places: wholeNumber(now, "places", "At least", 0) }];
   }
-  if (now.has("offset")) rules.offset = Number(now.get("offset"));
+  if (now.has("offset")) rules.offset = wholeNumber(now, "offset", "The page's start", 0);
   return rules;
 }
 
@@ -70,25 +76,30 @@ function reasonText(item) {
   return `${cause} (${Math.round(100 * share)}%)`;
 }
 
+// It reads the basket at the click, because the page may still show an earlier one.
+function putInBasket(id, isWanted) {
+  const others = state().getAll("basket").filter((other) => other !== id);
+  go(address({ basket: isWanted ? [...others, id] : others, offset: state().get("offset") }));
+}
+
 function card(item, model, { place, isShared } = {}) {
   const name = item.title || item.item_id;
-  const basket = state().getAll("basket");
-  const isInBasket = basket.includes(item.item_id);
+  const isInBasket = state().getAll("basket").includes(item.item_id);
   const source = `picture?${new URLSearchParams({ item: item.item_id, model })}`;
   const picture = item.has_picture && element("img", { src: source, alt: "", loading: "lazy", onerror() { this.remove(); } });
-  const changed = isInBasket ? basket.filter((id) => id !== item.item_id) : [...basket, item.item_id];
   return element("li", { className: isShared ? "card shared" : "card" },
     element("a", { href: address({ item: item.item_id, q: null }), title: `Items like ${name}` },
       element("span", { className: "frame" }, picture,
         place && element("b", { className: "place" }, String(place)),
         item.is_new && element("b", { className: "new" }, "new"),
+        item.is_withdrawn && element("b", { className: "withdrawn" }, "not on sale"),
         isShared && element("b", { className: "both" }, "in both")),
       element("span", { className: "title" }, name)),
     item.date && element("time", {}, item.date),
     item.reason && element("small", {}, reasonText(item)),
     element("button", {
       ariaLabel: `${isInBasket ? "Take out of" : "Add to"} the basket: ${name}`,
-      onclick: () => go(address({ basket: changed, offset: state().get("offset") })),
+      onclick: () => putInBasket(item.item_id, !isInBasket),
     }, isInBasket ? "− basket" : "+ basket"));
 }
 
@@ -114,11 +125,20 @@ function heading(now, view, context) {
   return context.user.is_known ? "Popular items, as this customer has no history" : "Popular items, as no customer has this id";
 }
 
-function described({ model, is_live, is_saved, rows, latest_event }) {
+function described({ model, is_live, is_saved, rows, latest_event, encoders, settings }, others) {
   const role = is_live ? "Live" : "Not live";
   const origin = is_saved ? "a saved" : "the last run's";
+  const content = Object.entries(encoders).map(([modality, name]) => `${name} for ${modality}`).join(" and ") || "no encoder";
   const until = latest_event ? ` up to ${latest_event.slice(0, 10)}` : "";
-  return `${role}: ${origin} ${model}, with ${counted(rows, "row")}${until}.`;
+  const twins = others.filter((other) => other.about?.model === model);
+  const own = Object.entries(settings).filter(([key, value]) => twins.some((twin) => twin.about.settings[key] !== value));
+  const differences = own.length ? ` Unlike the other, it has ${own.map((pair) => pair.join(" ")).join(", ")}.` : "";
+  return `${role}: ${origin} ${model} with ${content}, on ${counted(rows, "row")}${until}.${differences}`;
+}
+
+function pages(offset, isFull) {
+  const link = (text, start) => element("a", { className: "link", href: address({ offset: start }) }, text);
+  return element("p", {}, offset > 0 && link("Previous page", Math.max(0, offset - PAGE_SIZE)), isFull && link("Next page", offset + PAGE_SIZE));
 }
 
 function request(now, view, model) {
@@ -138,15 +158,17 @@ function list(now, view, model, others, context) {
   const title = element("h2", {}, heading(now, view, context), " ", element("span", { className: "model" }, model));
   if (view.failure) return element("section", {}, title, element("p", { className: "fault" }, view.failure));
   return element("section", {}, title,
-    note(described(view.about)),
+    note(described(view.about, others)),
     view.unknown > 0 && note(`It does not know ${counted(view.unknown, "item")} of this basket.`),
+    view.source === "personal" && context.user?.is_known === false && note(`No customer has the id ${now.get("user")}, so this list is for the basket alone.`),
+    view.withdrawn > 0 && note(`Not on sale: ${counted(view.withdrawn, "title")} with these words.`),
     view.hidden > 0 && note(`The rules hide ${counted(view.hidden, "title")} with these words.`),
     !view.items.length && note(now.has("q") ? "No title to show has these words." : "No item fits."),
     grid(view.items),
     view.fault && element("p", { className: "fault" }, view.fault),
     view.by_meaning && element("h3", {}, "By meaning"),
     view.by_meaning && grid(view.by_meaning),
-    view.items.length === PAGE_SIZE && element("p", {}, element("a", { className: "link", href: address({ offset: offset + PAGE_SIZE }) }, "Next page")),
+    pages(offset, view.items.length === PAGE_SIZE),
     (!now.has("q") || view.by_meaning) && request(now, view, model));
 }
 
@@ -154,7 +176,9 @@ function showContext(now, { basket = [], user, item }) {
   const [live] = about.models;
   const cards = (items) => items.map((each) => card(each, live));
   $("#basket").hidden = !basket.length;
-  $("#basket ul").replaceChildren(...cards(basket));
+  const unknown = ({ item_id }) => element("li", { className: "card fault" }, `No item has the id ${item_id}.`,
+    element("button", { onclick: () => putInBasket(item_id, false) }, "− basket"));
+  $("#basket ul").replaceChildren(...basket.map((each) => each.is_known ? card(each, live) : unknown(each)));
   Object.assign($("#tally"), { hidden: !basket.length, href: address({ item: null, q: null }) });
   $("#tally").textContent = `${counted(basket.length, "item")} in the basket: recommend`;
   const showsHistory = user?.count > 0 && !now.has("q");
@@ -164,12 +188,13 @@ function showContext(now, { basket = [], user, item }) {
   if (item) {
     $("#context h2").textContent = "This item";
     const cells = Object.entries({ id: item.item_id, ...item.columns }).map(([name, cell]) => note(`${name}: ${cell}`));
-    body.replaceChildren(element("ul", { className: "strip" }, ...cards([item])), element("div", {}, element("p", {}, item.description), ...cells));
+    body.replaceChildren(element("ul", { className: "strip" }, ...cards([item])), element("div", {}, item.is_withdrawn && element("p", { className: "fault" }, "It is not on sale, so no list holds it."), element("p", {}, item.description), ...cells));
   } else if (showsHistory) {
     const isCut = user.items.length < user.count;
     $("#context h2").textContent = `History of ${now.get("user")} (${isCut ? `the latest ${user.items.length} of ` : ""}${counted(user.count, "item")})`;
     const strip = element("ul", { className: now.has("all") ? "strip whole" : "strip", tabIndex: 0 }, ...cards(user.items));
-    body.replaceChildren(strip, isCut ? element("a", { className: "link", href: address({ all: "1" }) }, "Show all") : "");
+    const toggle = element("a", { className: "link", href: address({ all: isCut && "1" }) }, isCut ? "Show all" : "Show fewer");
+    body.replaceChildren(strip, isCut || now.has("all") ? toggle : "");
   }
 }
 
@@ -181,15 +206,18 @@ async function show() {
   const now = state();
   const turn = ++latest;
   for (const input of document.querySelectorAll("input, select")) input.value = now.get(input.name) ?? input.options?.[0].value ?? "";
+  const rules = [...document.querySelectorAll("#rules [name]")].filter((input) => now.has(input.name)).length;
+  $("#rules summary").textContent = rules ? `More rules (${rules} set)` : "More rules";
+  if (rules && turn === 1) $("#rules").open = true;
   $("main").ariaBusy = "true";
   report("Loading…");
   const names = [now.get("model") ?? about.models[0], now.get("beside")].filter(Boolean);
-  const asked = { ...askerOf(now), ...rulesOf(now), k: PAGE_SIZE };
+  const asked = async (model) => ask("explorer/view", { ...askerOf(now), ...rulesOf(now), k: PAGE_SIZE, model });
   const seen = { user: now.get("user"), item: now.get("item"), history: now.getAll("basket"), shows_all: now.has("all") };
   const failed = (error) => ({ items: [], failure: error.message });
   const [context, ...views] = await Promise.all([
     ask("explorer/context", seen).catch(failed),
-    ...names.map((model) => ask("explorer/view", { ...asked, model }).catch(failed)),
+    ...names.map((model) => asked(model).catch(failed)),
   ]);
   if (turn !== latest) return;
   $("main").ariaBusy = "false";

@@ -1,8 +1,9 @@
 """Experts' scores on one scale, added up.
 
-taste(u, i) = Σ_e w_e · c(u, i) · asinh(z_e(u, i) / 3), where z_e is the expert's score in the user's
-own deviations, and the context c holds 1, how many rows the user and the item have, and whether
-the item is the user's own or nobody's.
+taste(u, i) = Σ_e w_e · c(u, i) · asinh(z_e(u, i) / 3)
+
+z_e is the expert's score in the user's own deviations. The context c holds 1, how many rows the
+user and the item have, and whether the item is the user's own or nobody's.
 """
 
 from collections.abc import Mapping
