@@ -1,4 +1,27 @@
-# Most people change only this first block, and the encoders under `extractor`.
+# Most people change only the first keys of `extractor` and of `dataset`, and `models`.
+extractor:
+  visual: resnet50        # The encoder for pictures. A list of encoders, or auto, lets them race.
+  textual: null           # The encoder for text. Null takes multilingual for other scripts than Latin. Default: sbert.
+
+  # A key that is null has the protocol's value, or else its default.
+  audio: none             # whisper, wav2vec2 or none.
+  attributes: none        # onehot or none.
+  visual_file: null       # For precomputed: a feature store, a .npy matrix or a folder of .npy files.
+  textual_file: null      # Like visual_file, for text.
+  audio_file: null        # Like visual_file, for sound.
+  attributes_file: null   # Like visual_file, for attributes.
+  noise_width: 384        # How many values the control extractor noise gives.
+  shuffle: none           # A control that deals real features to the wrong items: a modality, or all.
+  hide: {}                # As in {visual: 0.3}: a seeded share of the items loses that modality.
+  race_items: 2000        # How many items an encoder encodes before it has won.
+  precision: null         # float32, bfloat16, float16, int8, or auto for the quicker of the first two. Default: float32.
+  batch_size: null        # By default 8 pictures or 1,536 tokens, and on a GPU 64 or 16,384.
+  normalize: null         # Scales vectors to unit length. By default, as the extractor says.
+  max_tokens: null        # By default, the most that the text encoder reads.
+  picture_size: null      # Shrinks pictures to this many pixels a side, which is faster.
+  fusion: none            # Makes one modality of all: none, concatenate, sum, product or mean.
+  pca: null               # Models project features reduced to this width, or whole ones for 0. Default: 128.
+
 dataset:
   name: demo                 # demo (synthetic), local for your own tables, or a public dataset such as baby.
   interactions: null         # For local: a table with user_id and item_id, or another tool's folder.
@@ -30,29 +53,6 @@ dataset:
   keep_untaken: null         # true keeps the items that nobody has taken. Under auto, the data decides. Default: false.
   drop_nan_substrings: null  # The paper's faulty filter, which also drops "maintenance" and "Nancy". Default: false.
   attributes: []             # The columns that extractor.attributes reads, such as [brand, tags, price].
-
-extractor:
-  visual: resnet50        # The encoder for pictures. A list of encoders, or auto, lets them race.
-  textual: null           # The encoder for text. Null takes multilingual for other scripts than Latin. Default: sbert.
-
-  # A key that is null has the protocol's value, or else its default.
-  audio: none             # whisper, wav2vec2 or none.
-  attributes: none        # onehot or none.
-  visual_file: null       # For precomputed: a feature store, a .npy matrix or a folder of .npy files.
-  textual_file: null      # Like visual_file, for text.
-  audio_file: null        # Like visual_file, for sound.
-  attributes_file: null   # Like visual_file, for attributes.
-  noise_width: 384        # How many values the control extractor noise gives.
-  shuffle: none           # A control that deals real features to the wrong items: a modality, or all.
-  hide: {}                # As in {visual: 0.3}: a seeded share of the items loses that modality.
-  race_items: 2000        # How many items an encoder encodes before it has won.
-  precision: null         # float32, bfloat16, float16, int8, or auto for the quicker of the first two. Default: float32.
-  batch_size: null        # By default 8 pictures or 1,536 tokens, and on a GPU 64 or 16,384.
-  normalize: null         # Scales vectors to unit length. By default, as the extractor says.
-  max_tokens: null        # By default, the most that the text encoder reads.
-  picture_size: null      # Shrinks pictures to this many pixels a side, which is faster.
-  fusion: none            # Makes one modality of all: none, concatenate, sum, product or mean.
-  pca: null               # Models project features reduced to this width, or whole ones for 0. Default: 128.
 
 models: [pop, trending, buy_again, itemknn, bprmf, lightgcn, vbpr, freedom, blend]  # `receval models` lists them.
 seeds: null               # How many seeds are averaged. Set it, and auto runs every model in full. Default: 3.

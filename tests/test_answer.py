@@ -1,7 +1,6 @@
 """The probe, the choice and answer.json."""
 
 import json
-import re
 import shutil
 
 import numpy as np
@@ -16,6 +15,7 @@ from pipeline.messages.errors import UserError
 from pipeline.project import paths
 from pipeline.project.results import read_run
 from pipeline.report.answer import answer
+from pipeline.report.reasons import reasons
 from pipeline.report.study import Study
 from tests.projects import Project
 
@@ -87,19 +87,25 @@ def test_the_answer_the_report_compare_and_the_api_agree(project, monkeypatch):
     pd.testing.assert_frame_equal(api.evaluate(b, test, per_user=True), stored.iloc[:, 2:])
 
 
-def test_a_split_without_new_items_says_what_a_growing_catalogue_needs(project, monkeypatch):
+def test_the_answer_is_short_and_says_what_to_keep(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    study = Study([read_run()])
+    said = answer(study)
+    gain = project.json("answer.json")["modalities"]["textual"]["new_items"]["difference"]
+    assert [(x["content"], x["for new items"], x["verdict"]) for x in said.rows] == [
+        ("pictures", "within noise", "drop"),
+        ("text", f"{gain:+.2f}", "keep"),
+    ]
+    assert len(said.as_text().split()) <= 80
+    assert reasons(study)[-1].command == "dvc exp run --temp -S split.method=cold_items"
+
+
+def test_each_model_stands_once_and_no_timing_changes_the_choice(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     run = read_run()
-    said = answer(Study([run])).reasons["Growth"]
-    assert re.search(
-        r"new items.* \+[\d.]+ points of nDCG@20 over noise from its text", said[0].text
-    )
-    assert said[-1].command == "dvc exp run --temp -S split.method=cold_items"
-    run.summary.tolerance = 1
-    study = Study([run])
-    first, _ = answer(study).reasons["Growth"]
-    assert not study.choice.extractors and "no content to rank them by" in first.text
-    assert first.command == "receval refit --model content_knn/textual"
+    assert run.standing() == ["itemknn", "bprmf", "content_knn/textual", "blend/textual"]
+    run.summary.extractors["textual"]["seconds"] = 1e6
+    assert Study([run]).choice.name == project.json("answer.json")["choice"]["name"]
 
 
 def test_api_compare_takes_a_fit_for_each_seed():

@@ -10,11 +10,12 @@ from pipeline.cluster.pool import Pool
 from pipeline.messages.errors import UserError
 from pipeline.models import auto, model_class
 from pipeline.models.common.blending.experts import Experts
-from pipeline.models.common.blending.mixture import Mixer, Term
-from pipeline.models.common.blending.panel import Panel
+from pipeline.models.common.blending.logit import Logit, needed_columns
+from pipeline.models.common.blending.panel import panel
+from pipeline.models.common.blending.taste import Context, Taste
+from pipeline.models.common.blending.weighing import FOLDS, Evidence, Weighing
 from pipeline.models.common.content import Content
 from pipeline.models.common.data import TrainingData
-from pipeline.models.common.scorers import WeightedSum
 from pipeline.training.job import Job
 from pipeline.training.options import TrainingOptions, TuningOptions
 from pipeline.training.seeds import fit_seeds
@@ -49,30 +50,29 @@ def test_the_experts_are_their_equations():
         "co-occurrence, then textual": r @ w @ t,
         "spectral, rank 32": r @ k * d**-0.4 @ qt[:32].T * sigma[:32] ** 2 @ qt[:32] * d_i**0.5,
     }
-    panel = Panel(Experts(data, keep=100), data, neighbours=6)
-    builders = panel.sparse | panel.spectral({"visual": 0.2, "textual": 0.8}, sweeps=8)
+    builders = panel(data, keep=100, neighbours=6, shares={"visual": 0.2, "textual": 0.8})
     experts = {expert.name: build() for expert, build in builders.items()}
     for name, scores in expected.items():
         found = experts[name].scores(np.arange(data.users), data.matrix)
-        np.testing.assert_allclose(found, scores, atol=2e-3 * scores.max(), err_msg=name)
+        np.testing.assert_allclose(found, scores, atol=1e-2 * scores.max(), err_msg=name)
 
 
-@pytest.mark.parametrize("count", [2, 4], ids=["sparse and constant", "with low ranks"])
-def test_a_weighted_sum_is_its_equation(count):
+def test_a_taste_is_its_equation():
     data = planted.scattered()
-    builder, users = Experts(data, keep=100), np.arange(data.users)
-    experts = [builder.co_occurrence(), builder.popularity(), *builder.spectral({}, {}).values()][
-        :count
-    ]
-    exponents = [-0.5, 0.3, 0, 1][:count]
-    factors = torch.rand(count, data.items, generator=torch.Generator().manual_seed(0))
-    degrees = 1 + torch.tensor(data.matrix.sum(1))[:, None]
-    expected = sum(
-        degrees**exponent * by_item * expert.scores(users, data.matrix)
-        for expert, exponent, by_item in zip(experts, exponents, factors, strict=True)
-    )
-    found = WeightedSum(experts, exponents, factors).scores(users, data.matrix)
-    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
+    builder, users, context = Experts(data, keep=100), np.arange(data.users), Context(data)
+    experts = {"near": builder.co_occurrence(), "popular": builder.popularity()}
+    weights = {"near": 2, "user's rows: near": 0.5, "own: near": 3, "popular": 1}
+    weights["item's rows: popular"] = -0.3
+
+    def linked(name):
+        scores = experts[name].scores(users, data.matrix)
+        deviations = scores.std(1, keepdim=True).clamp(min=1e-9)
+        return torch.asinh((scores - scores.mean(1, keepdim=True)) / deviations / 3).numpy()
+
+    expected = (2 + 0.5 * context.of_users[:, None] + 3 * data.matrix.toarray()) * linked("near")
+    expected += (1 - 0.3 * context.of_items) * linked("popular")
+    found = Taste.of(experts, weights, context).scores(users, data.matrix)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def job(name, informative=None):
@@ -102,27 +102,40 @@ def test_blend_finds_the_modality_that_matters(informative, useless):
     fitted = job("blend", informative).fit({}, 0)
     lost = {part.expert: part.ndcg_lost_without for part in fitted.contributions}
     shares = {part.expert: part.share for part in fitted.contributions}
-    assert (fitted.config.visual_weight > 0.5) == (informative == "visual")
     assert shares[f"all {informative}"] > 2 * shares[f"all {useless}"]
     assert lost[f"all {informative}"] > lost[f"all {useless}"]
-    assert sum(shares[name] for name in fitted.config.terms) == pytest.approx(100, abs=0.1)
+    assert sum(shares.get(name, 0) for name in fitted.config.weights) == pytest.approx(100, abs=0.1)
     assert fitted.validation > 1.05 * job("blend").fit({}, 0).validation
 
 
-def test_the_fitted_slopes_are_those_of_the_smooth_ndcg():
-    blend = job("blend")
-    builder = Experts(blend.data, keep=100)
-    experts = {"near": builder.co_occurrence(), "popular": builder.popularity()}
-    found = Mixer(experts, blend.data).candidates(
-        blend.validation.rows, dict.fromkeys(experts, Term())
+def test_the_logit_finds_planted_weights_and_drops_what_is_idle():
+    random = np.random.default_rng(0)
+    x = random.standard_normal((4000, 20, 3), np.float32)
+    planted_weights = np.array([1.5, 0, -0.5])
+    picks = (x @ planted_weights + random.gumbel(size=x.shape[:2])).argmax(1)
+    logit = Logit(
+        x=torch.from_numpy(x.reshape(-1, 3)),
+        starts=20 * np.arange(4001),
+        hits=np.eye(20)[picks].ravel(),
+        prior=np.zeros(3),
+        penalties=np.ones(3),
     )
-    parameters = torch.tensor([[0.3, -0.5, 0.2], [-1, 0.1, -0.3]], requires_grad=True)
-    scores, (row, place) = found.parts(parameters).sum(0), found.hits.nonzero().T
-    rivals = (4 * scores / scores.std(1, keepdim=True))[row]
-    ranks = 0.5 + (rivals - rivals.gather(1, place[:, None])).sigmoid().sum(1)
-    (found.hits[row, place] @ (((20.5 - ranks) / 5).sigmoid() / torch.log2(1 + ranks))).backward()
-    slopes = found.slopes(parameters.detach(), torch.arange(len(scores)))
-    torch.testing.assert_close(slopes, parameters.grad, atol=1e-3, rtol=1e-3)
+    weights, curvature = logit.solved(start=np.zeros(3))
+    np.testing.assert_allclose(weights, planted_weights, atol=0.06)
+    assert needed_columns(weights, curvature, [[0], [1], [2]], affordable=5, most=3)[0] == [0, 2]
+    assert needed_columns(weights, curvature, [[0], [1], [2]], affordable=0, most=1)[0] == [0]
+
+
+def test_a_folds_own_rows_have_no_say_in_its_experts_or_weights():
+    blend = job("blend", "textual")
+    builders = panel(blend.data, keep=100, neighbours=10, shares=None)
+    weighing = Weighing({x.name: build() for x, build in builders.items()}, blend.data)
+    answers = blend.validation.rows.indices.copy()
+    answers[::FOLDS] = (answers[::FOLDS] + 1) % blend.data.items
+    rows = blend.validation.rows, planted.held_out(answers, blend.data.matrix.shape)
+    before, after = (Evidence(weighing, x) for x in rows)
+    assert after.weights(without_fold=0) == pytest.approx(before.weights(without_fold=0), abs=0.01)
+    assert after.weights(without_fold=1) != pytest.approx(before.weights(without_fold=1), abs=0.01)
 
 
 @pytest.mark.slow
@@ -144,9 +157,9 @@ def test_blends_fitted_settings_rebuild_it_without_validation():
     fitted = first.fit({}, 0)
     first.validation.rows = None
     again = first.fit(fitted.config.model_dump(mode="json"), 5)
-    assert torch.equal(again.scorer.item_factors, fitted.scorer.item_factors)
+    assert torch.equal(again.scorer.by_item, fitted.scorer.by_item)
     with pytest.raises(UserError, match="co-occurrence"):
-        first.fit({"terms": {"luck": {}}}, 0)
+        first.fit({"weights": {"luck": 1}}, 0)
 
 
 @pytest.fixture

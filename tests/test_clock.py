@@ -10,9 +10,9 @@ import torch
 from pipeline import api
 from pipeline.messages.errors import UserError
 from pipeline.models.blend import Blend
-from pipeline.models.common.blending import lean
-from pipeline.models.common.blending.clock import Clocked
-from pipeline.models.common.scorers import LowRank, SameForAll, SparseWeights, WeightedSum
+from pipeline.models.common.blending.weighing import MOST_EXPERTS
+from pipeline.models.common.scorers import LowRank, SameForAll, SparseWeights
+from pipeline.saved import older_blends
 from tests import planted
 from tests.projects import Project
 
@@ -72,7 +72,7 @@ def test_blend_does_better_with_the_clock_than_without(fitted, parts, monkeypatc
     fit = Blend.fit
     monkeypatch.setattr(Blend, "fit", untimed_fit)
     untimed = api.fit(parts["train"], "blend", validation=parts["validation"], **AGAIN)
-    assert untimed.settings["clock"] is None and "again" in " ".join(untimed.settings["terms"])
+    assert untimed.settings["span"] is None and "again" in " ".join(untimed.settings["weights"])
     without_clock = api.evaluate(untimed, parts["test"])["ndcg@20"]
     assert api.evaluate(fitted["blend"], parts["test"])["ndcg@20"] > without_clock
 
@@ -101,19 +101,20 @@ def test_one_model_lists_what_is_new_and_a_cart_never_holds_itself(fitted):
 def test_the_clocks_reasons_add_up_to_what_the_history_adds(fitted):
     model = fitted["blend"]
     scorer = model.scorer
-    assert isinstance(scorer, Clocked)
     best = model.recommend("u1", 1).iloc[0]
     reasons = model.explain("u1", best["item_id"])
     assert set(reasons["kind"]) == {"exact"} and reasons["item_id"][0] == best["item_id"]
 
     row = model.places("user", ["u1"])
     (item,) = model.places("item", [best["item_id"]])
-    taste = scorer.tastes["taste"]
-    scores = taste.scores(row, model.history[row])[0]
-    impersonal = scores[item] - taste.by_history_item(model.history[row], item).sum()
-    link = torch.asinh((impersonal - scores.mean()) / scores.std())
-    rest = sum(scorer.weights[name] * x[item] for name, x in scorer.signals.of_items.items())
-    rest += (scorer.weights["taste"] + scorer.weights["own: taste"]) * float(link)
+    taste, history = scorer.taste, model.history[row]
+    rest = sum(scorer.weights[name] * x[item] for name, x in scorer.clock.signals.of_items.items())
+    rows = np.log1p(history.nnz) - taste.usual_user
+    slopes = taste.by_item[:, item].numpy() + rows * np.array(taste.by_user) + taste.by_owner
+    for expert, slope in zip(taste.experts, slopes, strict=True):
+        scores = expert.scores(row, history)[0]
+        impersonal = scores[item] - expert.by_history_item(history, item).sum()
+        rest += slope * float(torch.asinh((impersonal - scores.mean()) / scores.std() / 3))
     assert reasons["score"].sum() + rest == pytest.approx(best["score"], abs=1e-3)
 
 
@@ -156,7 +157,7 @@ def test_no_view_is_scored_or_gives_a_success_away(method):
 
 def test_blend_learns_that_a_cart_says_more_than_a_view():
     model = api.fit(browsers(), "blend", split={"method": "temporal"})
-    weights = model.settings["clock"]["weights"]
+    weights = model.settings["weights"]
     worth = {
         kind: sum(x for name, x in weights.items() if kind in name) for kind in ("cart", "view")
     }
@@ -190,19 +191,19 @@ def test_a_run_with_repeats_gives_both_figures_and_chooses_what_serves_a_cart(
     assert 0 < metrics["buy_again"]["new_ndcg@20"] < metrics["buy_again"]["ndcg@20"]
     assert shop.json("answer.json")["choice"]["model"] == "itemknn"
     page = (shop.folder / "report/index.html").read_text()
-    assert "what is new to them" in page and "no list for a product" in page
+    assert "what is new to them" in page
 
 
-def test_a_shortlist_gives_nearly_the_full_lists_and_fills_them_under_a_filter(monkeypatch):
-    monkeypatch.setattr(lean, "MANY_ITEMS", 0)
-    monkeypatch.setattr(lean, "SHORTLIST", 40)
+def test_an_older_files_shortlist_gives_nearly_the_full_lists_and_fills_them_under_a_filter(
+    monkeypatch,
+):
+    monkeypatch.setattr(older_blends, "SHORTLIST", 40)
     data = planted.scattered()
     random = torch.Generator().manual_seed(0)
     factors = torch.randn(data.items, 40, generator=random) * 0.9 ** torch.arange(40)
     experts = [LowRank(factors, factors.T.contiguous()), SameForAll(torch.ones(data.items))]
-    whole = WeightedSum(experts, [0, 0], torch.ones(2, data.items))
-    short = lean.shortlisted(whole)
-    assert isinstance(short, lean.Shortlisted)
+    whole = older_blends.WeightedSum(experts, [0, 0], torch.ones(2, data.items))
+    short = older_blends.Shortlisted(experts, [0, 0], whole.item_factors)
     users = np.arange(data.users)
     for unlisted in (None, torch.arange(data.items) % 3 > 0):
         a, b = (x.rank(users, data.matrix, data.matrix, 5, unlisted) for x in (whole, short))
@@ -214,10 +215,7 @@ def test_blend_keeps_few_experts_and_only_the_digits_that_its_file_holds(parts, 
     model = api.fit(parts["train"], "blend")
     model.save(tmp_path / "m")
     assert api.load(tmp_path / "m").recommend().equals(model.recommend())
-    offered = 17
-    assert len(model.settings["terms"]) < offered
-    weights = [
-        x.weights.data for x in model.scorer.tastes["taste"].experts if isinstance(x, SparseWeights)
-    ]
+    assert len(model.scorer.taste.experts) <= MOST_EXPERTS
+    weights = [x.weights.data for x in model.scorer.taste.experts if isinstance(x, SparseWeights)]
     values = torch.tensor(np.concatenate(weights))
     assert torch.equal(values, values.bfloat16().float())

@@ -36,7 +36,7 @@ def fitted(name, data, epochs=3, seed=0):
     options = TrainingOptions(epochs=epochs, batch_size=256, validate_every=epochs)
     if name == "auto":  # Its search depends on the clock, and has tests of its own.
         members = {member: {"settings": {}, "epochs": epochs} for member in ("freedom", "itemknn")}
-        settings = {"members": members, "terms": {member: {} for member in members}}
+        settings = {"members": members, "weights": dict.fromkeys(members, 1.0)}
     return Job(model_class(name), data, validation, options).fit(settings, seed).scorer
 
 

@@ -5,10 +5,12 @@ import subprocess
 from types import SimpleNamespace
 
 import httpx
+import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from pipeline.serving.titles import Titles
 from tests.projects import Project, add_columns, write_shop
 from tests.test_updates import receval
 
@@ -40,7 +42,12 @@ def site(request, project):
 def project(tmp_path_factory, checkpoints):
     folder = tmp_path_factory.mktemp("explorer")
     tables = write_shop(folder / "shop", items=72)
-    add_columns(tables, price=[str(5 + n) for n in range(72)], brand=["a", "b", "c"] * 24)
+    add_columns(
+        tables,
+        price=[str(5 + n) for n in range(72)],
+        brand=["a", "b", "c"] * 24,
+        status=["active"] * 71 + ["draft"],
+    )
     rows = pd.read_csv(tables["interactions"], dtype=str)
     heavy = pd.DataFrame({"user_id": "heavy", "item_id": [f"{n:03}" for n in range(60)]})
     heavy["timestamp"] = 86_400 * heavy.index
@@ -84,7 +91,9 @@ def test_two_saved_models_stand_side_by_side(site, page):
     left, right = (set(titles(page, f"#lists > section:nth-child({n})")) for n in (1, 2))
     assert set(titles(page, ".shared")) == left & right
     expect(page.locator("#lists .place")).to_have_text([str(n) for n in range(1, 13)] * 2)
-    expect(page.locator("#lists > section")).to_contain_text(["Live: a saved", "a saved bprmf"])
+    expect(page.locator("#lists > section")).to_contain_text(
+        ["Live: a saved itemknn with no encoder", "a saved bprmf"]
+    )
     expect(page.locator("#lists")).to_contain_text("Because of")
     expect(page.locator("#legend")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
@@ -141,3 +150,55 @@ def test_the_shown_request_gives_the_shown_list(site, page):
     answer = httpx.post(first.split()[1], json=json.loads(body), trust_env=False, timeout=60).json()
     assert [x["title"] for x in answer["items"]] == titles(page, "#lists")
     assert len(answer["items"]) == 6
+
+
+def test_quick_clicks_all_reach_the_basket(site, page):
+    page.goto(f"{site.url}/?user=u1")
+    wanted = titles(page, "#lists")[:3]
+    page.locator("#lists button").evaluate_all("all => all.slice(0, 3).forEach(x => x.click())")
+    expect(page.locator("#basket .title")).to_have_text(wanted)
+
+
+def test_unknown_customers_and_items_are_called_so(site, page):
+    page.goto(f"{site.url}/?user=nobody&basket=001&basket=absent")
+    expect(page.locator("#lists")).to_contain_text("No customer has the id nobody")
+    expect(page.locator("#basket")).to_contain_text("No item has the id absent")
+    page.goto(f"{site.url}/?item=absent")
+    expect(page.locator("#lists")).to_contain_text("knows no item")
+    expect(page.locator(".card")).to_have_count(0)
+
+
+def test_a_withdrawn_product_is_marked_and_no_rule_is_blamed(site, page):
+    page.goto(f"{site.url}/?item=071")
+    expect(page.locator("#context")).to_contain_text("It is not on sale")
+    page.goto(f"{site.url}/?q=thing+71")
+    expect(page.locator("#lists")).to_contain_text("Not on sale: 1 title")
+    expect(page.locator("#lists")).not_to_contain_text("The rules hide")
+
+
+def test_rules_stay_in_sight_and_a_wrong_number_gets_plain_words(site, page):
+    page.goto(f"{site.url}/?user=u1&per=brand&most=1.5")
+    expect(page.locator("#rules summary")).to_have_text("More rules (2 set)")
+    expect(page.get_by_label("At most")).to_be_visible()
+    expect(page.locator("#lists")).to_contain_text('"At most" takes a whole number of 1 or more.')
+
+
+def test_there_is_a_way_back_from_a_whole_history_and_from_a_page(site, page):
+    page.goto(f"{site.url}/?user=heavy&all=1")
+    expect(page.locator("#context li")).to_have_count(60)
+    assert page.locator("#context").bounding_box()["height"] < 600
+    page.get_by_text("Show fewer").click()
+    expect(page.locator("#context li")).to_have_count(48)
+    page.goto(f"{site.url}/?user=u1&offset=12")
+    page.get_by_text("Previous page").click()
+    expect(page.locator("#lists .place").first).to_have_text("1")
+
+
+@pytest.mark.parametrize(
+    ("words", "first"),
+    [("Schindlers List", 0), ("spiderman", 1), ("spider man", 1), ("walle", 2), ("300", 4)],
+)
+def test_a_title_is_found_as_people_type_it(words, first):
+    names = ["Schindler's List (1993)", "Spider-Man (2002)", "WALL·E (2008)", "Quiz", "300 (2007)"]
+    ids = np.array(["a", "b", "c", "300", "e"], object)
+    assert Titles(ids, dict(zip(ids, names, strict=True))).matches(words)[0] == first

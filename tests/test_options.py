@@ -118,7 +118,7 @@ def test_the_commands_default_to_the_choice_with_its_modalities(shop, tmp_path, 
     assert pd.read_parquet(tmp_path / "lists.parquet")["item_id"].equals(stored["item_id"])
     assert receval("recommend", "--user", "u1").startswith(f"Model: {choice['name']}\n")
     assert next(iter(use.served([], tmp_path / "absent"))) == choice["name"]
-    advised = shlex.split(answer(Study([read_run()])).reasons["Next"][0].command)
+    advised = shlex.split(answer(Study([read_run()])).command)
     for words in (["refit"], advised[1:]):
         receval(*words, str(tmp_path / "model.safetensors"))
         model = api.load(tmp_path / "model.safetensors")
@@ -130,10 +130,10 @@ def test_every_part_of_the_answer_speaks_of_the_choice(shop, monkeypatch):
     monkeypatch.chdir(shop.folder)
     choice = shop.json("answer.json")["choice"]
     said = answer(Study([read_run()]))
-    assert said.decision == f"Use {choice['model']} with text (tfidf)."
-    assert f"It scores {choice['test']:.2f} nDCG@20" in said.reasons["Score"][0].text
-    assert "Over no encoder for text" in said.reasons["Content"][1].text
-    assert "Growth" not in said.reasons
+    assert said.headline == (
+        f"Use {choice['model']} with text (tfidf). It scores {choice['test']:.2f} nDCG@20 on test."
+    )
+    assert [row["verdict"] for row in said.rows] == ["drop", "keep"]
     board = pd.read_csv("report/tables/leaderboard.csv").set_index("against the choice")
     row = board.loc["the choice"]
     assert (row["model"], row["features"]) == (choice["model"], "textual tfidf")
@@ -158,7 +158,7 @@ def option(name, value, noise, **costs):
     errors = np.random.default_rng(list(name.encode())).standard_normal(400)
     parts = (value + noise * (errors - errors.mean())) / 400
     scores = Scores(parts[None], np.arange(400), np.arange(400), np.full(400, 1 / 400))
-    extractors = {"textual": name} if costs.get("encoding_seconds") else {}
+    extractors = {"textual": name} if costs.get("encoder_size") else {}
     return Option(name, name, extractors, validation=scores, test=None, **costs)
 
 
@@ -176,16 +176,9 @@ def option(name, value, noise, **costs):
 def test_a_cheaper_option_must_show_its_loss_to_be_small(
     value, noise, tolerance, chosen, is_undecided
 ):
-    options = [option("best", 50, 0, encoding_seconds=30), option("cheap", value, noise)]
+    options = [option("best", 50, 0, encoder_size=30), option("cheap", value, noise)]
     choice = choose(options, tolerance)
     assert (choice.chosen.name, choice.undecided is not None) == (chosen, is_undecided)
-
-
-def test_a_modality_that_does_not_beat_noise_bars_its_option():
-    lucky = option("lucky", 60, 1, unproven=["visual"])
-    choice = choose([lucky, option("plain", 50, 1)], 0.02)
-    assert (choice.chosen.name, choice.barred) == ("plain", lucky)
-    assert choose([lucky], 0.02).chosen is lucky
 
 
 def test_waiting_is_no_cost_on_a_cpu():

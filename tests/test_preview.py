@@ -36,7 +36,6 @@ def test_check_says_what_a_run_then_does(tmp_path, monkeypatch, capsys, checkpoi
     assert re.search(r"orders.xlsx, sheet Sheet1 +user_id +Customer ID +'u0', 'u1'", output)
     assert "607 rows of 60 users and 48 items" in output and "3.png: no such file" in output
     assert re.search(r"repeated user-item pairs +0 +0 +7", output)
-    assert re.search(r"takes roughly \d+ (s|min)", output)
 
     project.run_stages(monkeypatch)
     sizes = project.json("data/split/split.json")["sizes"][1:]

@@ -1,6 +1,5 @@
 """Encoders race on a synthetic shop whose descriptions hold each item's kind."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +12,12 @@ from pipeline.evaluation import race
 from pipeline.evaluation.probe.questions import NewItems
 from pipeline.messages.errors import UserError
 from pipeline.project.config import parse_params
+from pipeline.project.stages import racing
+from tests.checkpoints import require_hub
 from tests.projects import Project
 
 ITEMS, KINDS = 600, 12
 ENCODER = """
-import time
 import numpy as np
 from pipeline.extractors.base import Extractor
 
@@ -25,21 +25,19 @@ class Encoder(Extractor):
     kinds = ("text",)
 
     def encode(self, inputs):
-        end = time.process_time() + {seconds} * len(inputs)
-        while time.process_time() < end:
-            pass
         with open(self.request.name + ".log", "a") as log:
             print(*inputs, sep="\\n", file=log)
         numbers = [int(text.split()[-1]) for text in inputs]
         noise = [np.random.default_rng(n).standard_normal(12) for n in numbers]
         return {signal} * np.eye(12)[np.array(numbers) % 12] + noise
 """
-ENCODERS = {"sharp": (9, 0), "slow": (9, 0.004), "blurred": (1, 0), "blind": (0, 0), "deaf": (0, 0)}
+SIGNALS = {"sharp": 9, "slow": 9, "blurred": 1, "blind": 0, "deaf": 0}
 
 
 @pytest.fixture
 def shop(tmp_path, monkeypatch):
     monkeypatch.setattr(race, "FEWEST_ITEMS", 100)
+    monkeypatch.setattr(racing, "size_of", lambda name, _: 100 if name == "slow" else 1)
     random = np.random.default_rng(0)
     user = np.arange(500).repeat(12)
     item = KINDS * random.integers(ITEMS // KINDS, size=len(user)) + user % KINDS
@@ -54,8 +52,8 @@ def shop(tmp_path, monkeypatch):
         models=["pop", "content_knn"],
     )
     (project.folder / "custom_extractors").mkdir()
-    for name, (signal, seconds) in ENCODERS.items():
-        code = ENCODER.format(signal=signal, seconds=seconds)
+    for name, signal in SIGNALS.items():
+        code = ENCODER.format(signal=signal)
         (project.folder / f"custom_extractors/{name}.py").write_text(f"{code}# {name}\n")
     return project
 
@@ -74,9 +72,9 @@ def test_the_quick_one_of_the_best_wins_and_only_it_encodes_everything(shop, mon
     assert field["slow"]["outcome"].startswith("dearer") and "behind" in field["blind"]["outcome"]
     assert field["blind"]["items_encoded"] == encoded("blind") == 100
     assert field["slow"]["items_encoded"] == encoded("slow") == 400 < encoded("sharp") == ITEMS
-    assert re.search(r"Race +For text.* sharp \+", capsys.readouterr().out)
+    assert "It is smaller than slow" in capsys.readouterr().out
     page = Path("report/index.html").read_text()
-    assert "The race" in page and "textual: blurred" in page
+    assert "For text, sharp won." in page and "textual: blurred" in page
     assert (
         "new"
         in api.load("data/runs/content_knn/model.safetensors")
@@ -138,6 +136,19 @@ def test_a_missing_encoder_leaves_auto_and_stops_a_written_list(
     shop.set(extractor={"textual": ["sharp", "minilm"]}, extractors=absent)
     with pytest.raises(UserError, match="minilm cannot be had"):
         cli.stage("check")
+
+
+@pytest.mark.slow
+def test_an_encoder_that_cannot_read_the_text_leaves_at_once(shop, monkeypatch, tmp_path):
+    items = pd.DataFrame(
+        {"item_id": range(ITEMS), "title": [f"红色衬衫 {n}" for n in range(ITEMS)]}
+    )
+    items.to_csv(tmp_path / "items.csv", index=False)
+    require_hub("sentence-transformers/all-MiniLM-L6-v2")
+    shop.set(extractor={"textual": ["minilm", "sharp"]})
+    shop.run_stages(monkeypatch, until="race")
+    record = shop.json("data/races.json")["textual"]["minilm"]
+    assert (record["outcome"], record["items_encoded"]) == ("could not read the text", 0)
 
 
 def test_items_with_the_same_content_share_a_fold():

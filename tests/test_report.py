@@ -5,6 +5,7 @@ import subprocess
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
@@ -108,22 +109,33 @@ def test_the_cost_chart_has_choices_without_content_and_no_pure_control(runs):
 
 def test_the_next_command_leads_to_the_choice(runs):
     swept = runs[0]._replace(settings={"extractor.shuffle": "none", "dataset.name": "a b"})
-    assert answer(Study([swept])).reasons["Next"][0].command == (
+    assert answer(Study([swept])).command == (
         "dvc exp run -S extractor.shuffle=none -S 'dataset.name=a b'"
     )
-    said = answer(Study(runs[1:])).reasons
-    assert said["Next"][0].command == "receval refit --model pop"
-    assert said["Content"][0].text.startswith("No encoder was tried")
+    said = answer(Study(runs[1:]))
+    assert said.command == "receval refit --model pop"
+    assert [row["verdict"] for row in said.rows] == ["drop"]
 
 
 def test_an_option_that_beats_the_choice_on_test_is_named(runs):
-    easy = runs[0]._replace(summary=runs[0].summary.model_copy(update={"tolerance": 1}))
-    said = answer(Study([easy]))
-    assert said.decision == "Use pop without an encoder."
-    assert (
-        "content_knn with pictures (precomputed) is ahead of it by +"
-        in said.reasons["How sure"][0].text
-    )
+    assert "is clearly behind" not in answer(Study(runs[:1])).sureness
+    ranks = dict(runs[0].evidence.test.ranks)
+    ranks["pop"] = np.ones_like(ranks["pop"])
+    test = replace(runs[0].evidence.test, ranks=ranks)
+    beaten = runs[0]._replace(evidence=replace(runs[0].evidence, test=test))
+    assert "is clearly behind the best other model, pop" in answer(Study([beaten])).sureness
+
+
+def test_the_cells_of_a_sweep_can_be_told_apart(runs, tmp_path):
+    other = runs[1]._replace(summary=runs[1].summary.model_copy(update={"shuffled": []}))
+    cells = [runs[0]._replace(variant="pca=8"), other._replace(variant="pca=64")]
+    write_report(tmp_path, cells, {})
+    for name in ("probe", "leaderboard", "extractors_by_model"):
+        labels = pd.read_csv(tmp_path / f"tables/{name}.csv").select_dtypes("str")
+        assert not labels.drop(columns="verdict", errors="ignore").duplicated().any()
+    page = BeautifulSoup((tmp_path / "index.html").read_text(), "lxml")
+    assert len(page.select("details[open] .heat .best")) == 2
+    assert all((tmp_path / x["href"]).exists() for x in page.select("a[href^=tables]"))
 
 
 def test_the_leaderboard_has_the_same_columns_and_order_everywhere(runs, tmp_path):
@@ -136,7 +148,9 @@ def test_the_leaderboard_has_the_same_columns_and_order_everywhere(runs, tmp_pat
     page = BeautifulSoup((tmp_path / "index.html").read_text(), "lxml")
     table = page.select_one("tr.choice").find_parent("table")
     shown = [x.get_text(strip=True) for x in table.select("th") if x.get_text(strip=True)]
-    assert " ".join(shown) == " ".join(board).replace("low high", "95% interval")
+    assert " ".join(shown) == " ".join(x for x in board if "@" not in x).replace(
+        "low high", "95% interval"
+    )
     assert [x.get_text(strip=True) for x in table.select("td:first-child")] == list(board["model"])
 
 
@@ -180,13 +194,14 @@ def test_the_page_in_a_browser(runs, tmp_path, width, browser):
         page.goto((tmp_path / "index.html").as_uri())
         said = page.inner_text(".answer")
         assert "Use content_knn with pictures (precomputed)." in said
-        assert "Pictures (precomputed): +" in said and "receval refit --model content_knn" in said
+        assert "keep" in said and "receval refit --model content_knn" in said
         assert page.locator(".customer").count() == 3 and not page.locator("details[open]").count()
         cut = (
             "[...document.querySelectorAll('.scroll')].some(x => x.scrollWidth > x.clientWidth + 1)"
         )
         assert width < 1280 or not page.evaluate(cut)
-        assert page.locator(".answer").bounding_box()["y"] < 200
+        box = page.locator(".answer").bounding_box()
+        assert box["y"] + box["height"] < 640
         assert page.locator("tr.choice").count() == 1
         assert set(page.locator(".card figcaption").all_text_contents()) == {TITLE}
         assert page.title() == "Results on local"

@@ -17,7 +17,7 @@ from pipeline.store.savable import descendants, name_in_file, plugin_module
 # The names that released files hold. Add to them, and never change one.
 IN_FILES = """Again AsFitted BestSellers ByFold Catalogue Clocked DenseWeights Embeddings Encoder
 Events ItemContent KernelMap LowRank NextItem RandomScores SameForAll Shelf Shortlisted
-SparseWeights WeightedSum WithNewItems"""
+SparseWeights Taste Timed WeightedSum WithNewItems"""
 
 
 @pytest.fixture

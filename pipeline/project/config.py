@@ -119,8 +119,8 @@ class TuningParams(TuningOptions):
 class Params(Settings):
     """A new params.yaml has these fields in this order, with their docstrings as comments."""
 
-    dataset: Annotated[DatasetOptions, FIRST] = DatasetOptions()
     extractor: Annotated[ExtractorOptions, FIRST] = ExtractorOptions()
+    dataset: Annotated[DatasetOptions, FIRST] = DatasetOptions()
     models: Annotated[list[str], FIRST] = Field(_USUAL_MODELS, min_length=1)
     """`receval models` lists them."""
     seeds: Annotated[int, FIRST, OPEN] = Field(3, ge=1, le=100)

@@ -11,7 +11,9 @@ from pipeline.project.config import Params
 from pipeline.settings import Settings
 from pipeline.settings.marks import FIRST, OPEN
 
-_FOR_NEWCOMERS = "# Most people change only this first block, and the encoders under `extractor`."
+_FOR_NEWCOMERS = (
+    "# Most people change only the first keys of `extractor` and of `dataset`, and `models`."
+)
 _ABOUT_NULL = "# A key that is null has the protocol's value, or else its default."
 _COMMENT_COLUMN = 26
 
