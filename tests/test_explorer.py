@@ -141,7 +141,6 @@ def test_a_search_a_basket_and_an_item(site, page):
 
 def test_the_shown_request_gives_the_shown_list(site, page):
     page.goto(f"{site.url}/?user=u2&boost=brand%3A+c&places=1")
-    page.get_by_text("More rules").click()
     page.get_by_label("for each").select_option("brand")
     page.get_by_label("price from").fill("30")
     page.keyboard.press("Enter")

@@ -13,6 +13,8 @@ from pipeline.store.fingerprints import PACKAGE
 from tests.checkpoints import picture, sound
 from tests.projects import Project, add_columns, write_kinds, write_shop, write_sounds
 
+pytestmark = pytest.mark.slow
+
 BOOSTED = """
 from pathlib import Path
 
@@ -39,8 +41,6 @@ class Boosted(DirectModel):
 """
 LOUDNESS = """
 from pipeline.extractors.base import Extractor
-
-pytestmark = pytest.mark.slow
 
 
 class Loudness(Extractor):

@@ -71,6 +71,12 @@ class Split:
         is_scored = (events["part"] == part) & events["is_kept"] & is_success(events)
         return _bare(events[is_scored])
 
+    def unscored(self) -> pd.DataFrame:
+        """The customers' views and other signs of interest that lie outside the training part."""
+        events = self.shop.events
+        is_held_out = (events["part"] != TRAIN) & events["is_kept"] & events["user_id"].notna()
+        return _bare(events[is_held_out & ~is_success(events)])
+
     def without_last_window(self) -> "Split":
         """It holds no row that tests the last fit."""
         last = VALIDATION + self.windows

@@ -44,7 +44,7 @@ def read_file(path: Path, layout: Layout, source: SourceOptions, part: str | Non
 
     def fitness(other: Layout, row: list[str]) -> int:
         own = source.table(other.prefix)
-        named = dict(own.remembered)
+        named: dict[str, Sequence[str]] = dict(own.remembered)
         for known in formats:
             if other is INTERACTIONS and has_marks(row, known.log_marks):
                 named = dict(known.columns) | named

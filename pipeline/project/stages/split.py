@@ -42,12 +42,15 @@ def run() -> None:
     users = kept.customers["user_id"].drop_duplicates().sort_values()
     write_table(paths.SPLIT / "users.parquet", users.to_frame(), "users")
     write_table(paths.SPLIT / "items.parquet", pd.DataFrame({"item_id": kept.items}), "items")
+    sizes = [counts("all", kept.customers), *(counts(*x) for x in tables.items())]
+    if len(context := split.unscored()):
+        sizes.append(counts("held out as context", context))
     record = {
         "method": plan.split.method,
         "catches_up": split.catches_up,
         "removed": removed,
         "items_without_rows": tally.items_without_rows(kept),
-        "sizes": [counts("all", kept.customers), *(counts(*x) for x in tables.items())],
+        "sizes": sizes,
     }
     write_json(paths.SPLIT / "split.json", record)
     log.info("Rows: " + ", ".join(f"{len(rows):,} {name}" for name, rows in tables.items()))

@@ -153,16 +153,16 @@ class Evidence:
         # A group's signals turn about their mean, so that they do not move its level.
         self._shifts: dict[str, tuple[str, float]] = {}
         if signals := weighing.signals:
-            columns = {name: x[item] for name, x in signals.of_items.items()}
+            columns = {name: of_item[item] for name, of_item in signals.of_items.items()}
             if UNSOLD in members:
                 columns[weight_name(UNSOLD, "base")] = members[UNSOLD]
-            for signal, x in signals.of_own_items.items() if OWN in members else ():
+            for signal, of_pair in signals.of_own_items.items() if OWN in members else ():
                 name = weight_name(OWN, signal)
                 shift = 0.0
                 if signal != "base" and not self._prior(name):
-                    shift = float(x[place[members[OWN]]].mean())
+                    shift = float(of_pair[place[members[OWN]]].mean())
                     self._shifts[name] = weight_name(OWN, "base"), shift
-                columns[name] = members[OWN] * (x[place] - shift)
+                columns[name] = members[OWN] * (of_pair[place] - shift)
             self._names += columns
             blocks.append(np.stack([*columns.values()], 1, dtype=np.float32))
         return torch.from_numpy(np.concatenate(blocks, 1))
