@@ -15,6 +15,8 @@ from tests.checkpoints import picture
 from tests.nodes import Nodes
 from tests.projects import Project, write_shop
 
+pytestmark = pytest.mark.slow
+
 ITEMS, MISSING = 1100, 7  # Three shards of vectors.
 
 
@@ -123,8 +125,6 @@ def test_a_private_cluster_keeps_to_loopback_and_builds_one_state_per_worker(tmp
 SEVERAL_GPUS = """
 import json, os
 from pipeline.cluster.options import ClusterOptions
-
-pytestmark = pytest.mark.slow
 
 os.environ["RAY_OVERRIDE_RESOURCES"] = json.dumps({"GPU": 2})
 pool = ClusterOptions(address="local").pool(dict, wants_gpu=True)

@@ -12,6 +12,7 @@ from pipeline.datasets.sources import local
 from tests.checkpoints import picture
 from tests.prepared import Prepared
 from tests.projects import Project
+from tests.shops import orders
 from tests.test_exports import CASES, MESSAGES, read, shop
 
 COUNTED = ["users", "items", "rows"]
@@ -85,6 +86,23 @@ def test_200_products(tmp_path, monkeypatch, capsys, settings, changes, items, r
     assert ("Removed 18 rows, 0 users and 3 items" in ran) == ("missing" not in settings)
     columns = pd.read_csv("report/tables/columns.csv").set_index("role")
     assert columns.loc[["quantity", "textual"], "column"].tolist() == ["Qty", "Name"]
+
+
+@pytest.mark.slow
+def test_the_parts_add_up_in_a_log_with_views(tmp_path, monkeypatch):
+    rows = orders(rows=600, users=30).assign(event=["view", "view", "purchase"] * 200)
+    rows.to_csv(tmp_path / "log.csv", index=False)
+    project = Project(
+        tmp_path / "p",
+        dataset={"name": "local", "interactions": str(tmp_path / "log.csv")},
+        protocol="auto",
+        split={"method": "temporal"},
+        models=["pop"],
+    )
+    project.run_stages(monkeypatch)
+    whole, *parts = pd.read_csv("report/tables/split.csv")["rows"]
+    assert len(parts) == 4
+    assert sum(parts) == whole
 
 
 def test_every_way_out_of_the_items_table_is_counted(tmp_path):

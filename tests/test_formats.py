@@ -31,7 +31,7 @@ def test_saved_models(name):
     pd.testing.assert_frame_equal(found, read_table(V1 / f"{name}.parquet"), atol=1e-5)
 
 
-SAMPLES = sorted([*V1.glob("a9bc022/*.safetensors"), *V1.parent.glob("v2/*.safetensors")])
+SAMPLES = sorted([*V1.glob("a9bc022/*.safetensors"), *V1.parent.glob("v[23]/*.safetensors")])
 
 
 def lists_like(model, expected):

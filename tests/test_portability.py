@@ -2,7 +2,11 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.projects import REPOSITORY
+
+pytestmark = pytest.mark.slow
 
 
 def test_kernels_on_a_processor_without_wide_vectors(tmp_path):
@@ -24,8 +28,6 @@ EVERY_MODEL_TWICE = """
 import numba, torch
 from tests import planted
 from tests.test_contract import fitted, lists
-
-pytestmark = pytest.mark.slow
 
 data = planted.as_data(planted.groups()[0])
 for name in planted.MODELS:
