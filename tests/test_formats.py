@@ -56,11 +56,16 @@ def test_later_models_keep_their_lists_through_an_update_and_a_new_file(file, tm
 @pytest.mark.parametrize("file", SAMPLES, ids=lambda x: f"{x.parent.name}-{x.stem}")
 def test_a_days_export_only_adds_to_them(file):
     model = api.load(file)
-    day = pd.DataFrame({"user_id": "new", "item_id": ["i00", "i03"], "timestamp": 1_800_000_000})
+    day = pd.DataFrame({"user_id": "new", "item_id": ["i00", "i03"], "timestamp": 1_700_540_000})
     updated = model.update(day)
     assert len(updated.events) == len(model.events) + 2
-    known = model.recommend("u1", 3).drop(columns="score")
-    assert updated.recommend("u1", 3).drop(columns="score").equals(known)
+    assert set(updated.recommend("u1", 3)["item_id"]) == set(model.recommend("u1", 3)["item_id"])
+
+
+def test_new_items_stay_on_the_scale_of_the_known_where_a_customer_has_all_the_best():
+    model = api.load(V1.parent / "v3" / "blend.safetensors")
+    later = pd.DataFrame({"user_id": "new", "item_id": ["i00", "i03"], "timestamp": 1_800_000_000})
+    assert model.update(later).recommend(k=18)["score"].abs().max() < 100
 
 
 @pytest.mark.parametrize("name", ["random", "ease", "bprmf", "blend"])

@@ -173,8 +173,9 @@ def on_scale_of(
         mean = scores.mean(1, keepdim=True)
         best = top_k(scores.clone(), TOP, history)[1]
         best = best.nan_to_num(neginf=torch.nan).nanmean(1, keepdim=True)
-        return mean, (best - mean).nan_to_num().clamp(min=1e-9)
+        return mean, (best - mean).nan_to_num().clamp(min=0)
 
     floor, reach = span(own)
     middle, spread = span(known)
-    return floor, (new - middle) * (reach / spread).nan_to_num(posinf=0)
+    # In a small catalogue, a user's own items can leave nothing above the mean to match.
+    return floor, (new - middle) * (reach / spread).nan_to_num(nan=1, posinf=1)
