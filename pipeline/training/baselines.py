@@ -9,9 +9,10 @@ from pipeline.training.job import Job
 
 # A search or a lucky seed seldom gains more than this share.
 _REACH = 0.1
-_STANDARD_ERRORS = 2
+# A one-sided test at 5%.
+_STANDARD_ERRORS = 1.645
 _NEIGHBOURS = 100
-_RECENT = 0.7
+_LAST = 0.2
 
 
 def far_ahead(job: Job, scorer: Scorer) -> str | None:
@@ -36,5 +37,5 @@ def _baselines(job: Job) -> dict[str, Scorer]:
     if data.foretells:
         order = Order(data)
         found["recent best-sellers"] = order.recent_popularity()
-        found["what usually comes next"] = with_decay(order.two_hops, _RECENT)
+        found["what usually comes next"] = with_decay(order.forward, _LAST)
     return found

@@ -9,8 +9,11 @@ from pipeline.models.common.fits import Fit, Trial
 from pipeline.training.job import Job
 
 
-def climb(job: Job, fixed: dict[str, Any], seed: int) -> Fit:
-    """One setting after another, and then the first again, because the others may have moved."""
+def climb(job: Job, fixed: dict[str, Any], seed: int, first: Fit | None = None) -> Fit:
+    """One setting after another, and then the first again, because the others may have moved.
+
+    `first` is the fit with the defaults, if that has been made.
+    """
     axes = {
         key: x for key, x in job.kind.choices(job.data).items() if key.split(".")[0] not in fixed
     }
@@ -18,13 +21,14 @@ def climb(job: Job, fixed: dict[str, Any], seed: int) -> Fit:
     trials = list[Trial]()
     point = {key: defaults[key].default if key in defaults else 1 for key in axes}
 
-    def attempt(values: dict[str, Any]) -> Fit:
+    def attempt(values: dict[str, Any], made: Fit | None = None) -> Fit:
         start = time.perf_counter()
-        fit = job.fit(fixed | _nested(values), seed)
-        trials.append(Trial(values, "complete", fit.validation, time.perf_counter() - start, []))
+        fit = made or job.fit(fixed | _nested(values), seed)
+        seconds = sum(x.seconds for x in made.epochs) if made else time.perf_counter() - start
+        trials.append(Trial(values, "complete", fit.validation, seconds, []))
         return fit
 
-    best = attempt(point)
+    best = attempt(point, made=first)
     for key in [*axes, *list(axes)[:1]]:
         for step in (-1, 1):
             while 0 <= (place := _place(axes[key], point[key]) + step) < len(axes[key]):

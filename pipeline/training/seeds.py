@@ -46,7 +46,7 @@ def fit_seeds(
     elif tuning.method != "none" and space:
         searched = Search(jobs, settings, tuning, seeds[0], identity, announce).run(space)
     elif tuning.quick and job.kind.choices(job.data):
-        searched = jobs.submit(climb, settings, seeds[0])()
+        searched = jobs.submit(climb, settings, seeds[0], searched)()
     if searched:
         yield searched
         settings = searched.config.model_dump()
