@@ -1,4 +1,5 @@
-# Most people change only the first keys of `extractor` and of `dataset`, and `models`.
+# Most people change only `models`, and the first keys of `extractor` and of `dataset`.
+models: [pop, trending, buy_again, itemknn, bprmf, lightgcn, vbpr, freedom, blend]  # `receval models` lists them.
 extractor:
   visual: resnet50        # The encoder for pictures. A list of encoders, or auto, lets them race.
   textual: null           # The encoder for text. Null takes multilingual for other scripts than Latin. Default: sbert.
@@ -54,7 +55,6 @@ dataset:
   drop_nan_substrings: null  # The paper's faulty filter, which also drops "maintenance" and "Nancy". Default: false.
   attributes: []             # The columns that extractor.attributes reads, such as [brand, tags, price].
 
-models: [pop, trending, buy_again, itemknn, bprmf, lightgcn, vbpr, freedom, blend]  # `receval models` lists them.
 seeds: null               # How many seeds are averaged. Set it, and auto runs every model in full. Default: 3.
 protocol: auto            # auto fills null keys from your own data. default, paper and mmrec have fixed rules.
 

@@ -32,7 +32,7 @@ def main() -> None:
         )
         seconds = time.perf_counter() - start
         print(tabulate(fitted.contributions, "keys", "pipe", floatfmt=".2f"))
-        print(fitted.config.model_dump(exclude={"terms", "members"}))
+        print(fitted.config.model_dump(exclude={"weights", "members"}))
         result = {"model": name, "seconds": seconds, "validation ndcg@20": fitted.validation}
         print(tabulate([result | baby.test_metrics(fitted.scorer)], "keys", "pipe", floatfmt=".2f"))
 

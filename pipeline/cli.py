@@ -114,7 +114,7 @@ def init(
 
 @app.command()
 def check() -> None:
-    """Say what a run would read, drop and cost."""
+    """Say what a run would read, drop and decide."""
     from pipeline.project.commands import preview
 
     show_log()

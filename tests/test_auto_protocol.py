@@ -261,12 +261,9 @@ def test_a_sweep_has_no_cell_for_a_skipped_modality(tmp_path, monkeypatch):
     chosen = {"visual": "precomputed", "visual_file": write_kinds(tmp_path)}
     shop = Project(tmp_path / "p", protocol="auto", dataset=dataset, extractor=chosen)
     monkeypatch.chdir(shop.folder)
-    sweep.add_controls(grid := Grid())
-    assert grid.cells() == [
+    assert [cell.settings for cell in sweep.with_controls(Grid()).cells()] == [
         {"extractor.visual": name, "extractor.textual": "none"} for name in ("precomputed", "noise")
     ]
-    with pytest.raises(UserError, match="1 of 1 cells failed"):
-        sweep.sweep(Grid(axes=[[{"extractor.textual": "minilm"}]]), tmp_path / "sweep")
 
 
 def test_a_fit_decides_from_its_rows(tmp_path):

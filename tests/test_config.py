@@ -63,8 +63,9 @@ def test_a_new_project_explains_each_setting_and_starts_with_the_newcomers(tmp_p
     text = (tmp_path / "params.yaml").read_text()
     lines = [line for line in text.splitlines() if ": " in line and "{checkpoint: " not in line]
     assert [line for line in lines if not re.search(r"# \S", line)] == []
-    first = YAML(typ="safe").load(text.partition("\n\n")[0])
-    assert list(first) == ["models", "seeds", "protocol", "dataset"]
+    first = YAML(typ="safe").load(text)
+    assert list(first)[:3] == ["models", "extractor", "dataset"]
+    assert list(first["extractor"])[:2] == ["visual", "textual"]
     assert list(first["dataset"])[:3] == ["name", "interactions", "items"]
     assert re.search(r"\n  epochs: null +#.*\b200\b", text)
 

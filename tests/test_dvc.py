@@ -47,7 +47,7 @@ def test_a_users_session(tmp_path, checkpoints):
         "report",
     }
     assert changed_models() == {"vbpr"}
-    assert "visual.new_items.difference" in project.run("dvc", "metrics", "diff")
+    assert "difference" in project.json("gains.json")["visual"]["new_items"]
 
     assert project.dvc("exp", "run", "-S", "extractor.visual=resnet50") <= {"check", "evaluate"}
     assert project.json("metrics.json") == baseline

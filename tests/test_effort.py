@@ -44,7 +44,9 @@ def test_a_model_far_behind_a_baseline_gets_one_seed(tmp_path, monkeypatch):
     ]
     dataset = local(tmp_path, pd.DataFrame(rows, columns=["user_id", "item_id", "timestamp"]))
     project = Project(tmp_path / "p", protocol="auto", dataset=dataset)
-    project.set(models=parse_params({}).models, seeds=None, training={"epochs": 2})
+    project.set(models=parse_params({}).models, training={"epochs": 2})
+    written = project.folder / "params.yaml"
+    written.write_text(written.read_text().replace("\nseeds: 1", "\nseeds: null"))
     project.run_stages(monkeypatch)
     run = project.json("data/runs/bprmf/run.json")
     assert len(run["validation"]) == 1 and "set seeds to 3" in run["stopped_early"]

@@ -134,8 +134,8 @@ def test_two_experiments_share_a_cache_that_then_decays(
     np.testing.assert_allclose(new, old, atol=1e-4)
 
     cache.write_bytes(b"not a database" * 100)
-    with pytest.raises(UserError, match="If the file is damaged, delete it"):
-        projects[1].run_stages(monkeypatch, until="extract_visual")
+    projects[1].run_stages(monkeypatch, until="extract_visual")
+    assert "encoded 48 new inputs" in capsys.readouterr().out
 
 
 def test_a_diverging_model_fails_by_name_and_yields_no_metrics(tmp_path, monkeypatch):

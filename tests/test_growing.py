@@ -116,7 +116,7 @@ def test_reasons(shop, name, kind):
     assert set(reasons["item_id"]) == set(shop[0].query("user_id == 'u1'")["item_id"])
     assert set(reasons["kind"]) == {kind} and reasons["share"].sum() == pytest.approx(1)
     assert kinds(reasons[:1]) == {1}
-    if kind == "exact":
+    if name == "ease":  # test_clock.py adds up those of Blend, which has a link.
         row, item = model.places("user", ["u1"]), model.places("item", [best["item_id"]])[0]
         personal = model.scorer.personal_scores(row, model.history[row])[0, item]
         assert reasons["score"].sum() == pytest.approx(float(personal), rel=1e-4)

@@ -207,6 +207,7 @@ def test_dropout_uses_one_mask_in_both_directions():
 )
 def test_device_choice(monkeypatch, cuda, mps, expected):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    monkeypatch.setattr(f"{choose_device.__module__}._runs_on_cuda", lambda: True)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert choose_device().type == expected
     if not cuda:

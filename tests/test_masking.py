@@ -78,9 +78,8 @@ def test_a_sweep_names_no_customer_in_its_page_or_its_logs(tmp_path, monkeypatch
         monkeypatch.setenv(name, value)
     project.run("git", "add", ".")
     project.run("git", "commit", "-m", "Start")
-    grid = Grid()
-    grid.axes = [[{"dataset.guests": "[KD77x7]"}]]
-    sweep(grid, paths.REPORT / "sweep")
+    grid = Grid().with_flags(fixed={}, varied={"dataset.guests": ["[KD77x7]"]})
+    sweep(grid, paths.REPORT / "sweep", results=paths.REPORT / "sweep" / "results.csv")
     assert "a few users" in next(paths.REPORT.glob("sweep/logs/*")).read_text()
     assert not leaks(paths.REPORT, customers)
 

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from pipeline.messages.errors import UserError
 from pipeline.training.metrics import HeldOut, catalogue_metric
 
 OUTSIDE_NAMES = {"recall": "R", "ndcg": "nDCG", "hr": "Success", "precision": "P"}
@@ -37,9 +36,11 @@ def test_the_protocols_vector_for_graded_and_binary_ndcg():
     assert held_out.mean(lists, "graded_ndcg@1") == pytest.approx(100 * 15 / 63)
 
 
-def test_graded_ndcg_needs_ratings():
-    with pytest.raises(UserError, match="needs a rating"):
-        HeldOut(sparse.csr_array([[np.nan]])).mean(np.array([[0]]), "graded_ndcg@20")
+def test_graded_ndcg_is_ndcg_without_ratings():
+    held_out = HeldOut(sparse.csr_array([[np.nan, 0, np.nan]]))
+    lists = np.array([[1, 0]])
+    assert 0 < held_out.mean(lists, "graded_ndcg@20") < 100
+    assert held_out.mean(lists, "graded_ndcg@20") == pytest.approx(held_out.mean(lists, "ndcg@20"))
 
 
 def test_catalogue_metrics():

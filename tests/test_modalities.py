@@ -193,15 +193,16 @@ def test_only_the_fifth_modality_holds_the_answer(tmp_path, monkeypatch, capsys)
     # They would take eleven more fits of each.
     monkeypatch.setattr("pipeline.project.stages.train.smaller_sets", lambda _: [])
     runs = []
-    for shuffle in ("none", "text"):
+    for shuffle in ("text", "none"):
         project.set(extractor={"shuffle": shuffle})
         project.run_stages(monkeypatch)
         runs.append(read_run())
     shuffled = [x for x in gains(Study(runs).options) if x.control.startswith("shuffled")]
     verdicts = {(x.modality, x.model, x.estimate.verdict) for x in shuffled}
     assert verdicts == {("text", "content_knn", "better"), ("text", "blend", "better")}
-    shares = runs[0].summary.runs["blend"]["settings"]["shares"]
-    assert len(shares) == 5 and max(shares, key=shares.get) == "text"
+    shares = pd.read_csv("data/runs/blend/contributions.csv", index_col="expert")["share"]
+    of_modalities = shares.filter(regex="^all ")
+    assert len(of_modalities) == 5 and of_modalities.idxmax() == "all text"
     assert "attributes: onehot" in (project.folder / "report/index.html").read_text()
     preview()
     assert "text: 160 of 160 items have input" in capsys.readouterr().out

@@ -75,7 +75,7 @@ def test_several_seeds_give_their_mean(tmp_path, monkeypatch):
 def test_amazon_from_a_server_that_misbehaves(tmp_path, monkeypatch, server, tiny, missing, items):
     serve_amazon(server, tmp_path)
     server.faults |= {"/reviews_Baby_5.json.gz": ["cut", 429], "/meta_Baby.json.gz": ["stall"]}
-    lasting = {"/0.jpg": 404, "/1.jpg": "html", "/2.jpg": "stall", "/3.jpg": "cut"}
+    lasting = {"/0.jpg": 404, "/1.jpg": "html", "/2.jpg": 410, "/3.jpg": 404}
     server.faults |= {path: [fault] * 9 for path, fault in lasting.items()}
     server.faults |= {"/4.jpg": [429], "/5.jpg": ["stall"], "/6.jpg": ["cut"]}
     project = Project(

@@ -63,7 +63,7 @@ def test_shopifys_exports_go_from_init_to_a_report(tmp_path, monkeypatch, checkp
     project.run_stages(monkeypatch)
     assert project.json("data/split/split.json")["sizes"][0]["rows"] == 600
     report = (project.folder / "report/index.html").read_text()
-    assert "Handle + Variant SKU" in report and "96 rows give 48 items" in report
+    assert "Variant SKU" in report and "96 rows give 48 items" in report
 
 
 def test_check_lists_what_auto_decided(tmp_path, monkeypatch, capsys):

@@ -195,7 +195,8 @@ def test_the_page_in_a_browser(runs, tmp_path, width, browser):
         said = page.inner_text(".answer")
         assert "Use content_knn with pictures (precomputed)." in said
         assert "keep" in said and "receval refit --model content_knn" in said
-        assert page.locator(".customer").count() == 3 and not page.locator("details[open]").count()
+        assert page.locator(".customer").count() == 3
+        assert page.locator("details[open] > summary").all_inner_texts() == ["Encoders by model"]
         cut = (
             "[...document.querySelectorAll('.scroll')].some(x => x.scrollWidth > x.clientWidth + 1)"
         )

@@ -20,7 +20,7 @@ DECISIONS = [
 # The cells that are hidden, reach beyond their frame or the window, or overflow their own box.
 FAULTY_CELLS = """() => [...document.querySelectorAll('td')].filter(cell => {
     const box = cell.getBoundingClientRect();
-    const frame = cell.closest('.scroll').getBoundingClientRect();
+    const frame = cell.closest('.scroll, .answer').getBoundingClientRect();
     const isCut = box.right > Math.min(frame.right, innerWidth) + 1;
     const isShown = cell.checkVisibility() && !isCut && cell.scrollWidth <= cell.clientWidth + 1;
     return cell.innerHTML && !isShown;

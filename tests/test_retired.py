@@ -19,7 +19,7 @@ OLD_BLENDS = sorted((Path(__file__).parent / "formats").rglob("blend*.safetensor
     [
         ("blend", SWITCHES | {"neighbours": 5}, {"neighbours": 5}),
         ("blend", {"clock": True}, {}),
-        ("blend", SWITCHES | {"clock": CLOCK}, {"clock": CLOCK}),
+        ("blend", {"clock": CLOCK, "terms": {"ease": [1.0]}}, {}),
         ("buy_again", {"half_life_days": 0.0}, {}),
     ],
 )
@@ -30,7 +30,7 @@ def test_what_is_retired_goes(model, given, kept):
 @pytest.mark.parametrize(
     ("model", "given"),
     [
-        ("blend", {"clock": None, "misspelt": 1}),
+        ("blend", {"span": None, "misspelt": 1}),
         ("buy_again", {"half_life_days": 30}),
         ("a_plugin", SWITCHES | {"half_life_days": 0}),
         ("auto", {"seconds": 5, "members": None}),
@@ -54,7 +54,8 @@ def test_the_members_of_auto_lose_theirs_in_a_copy():
 def test_blend_takes_what_is_left_of_an_older_files_settings(file):
     settings = api.load(file).settings
     config = model_class("blend").config_class().parse(current_settings("blend", settings))
-    assert config.terms.keys() == settings["terms"].keys()
+    assert config.neighbours == settings["neighbours"]
+    assert config.weights == settings.get("weights")
 
 
 def test_it_needs_no_torch():

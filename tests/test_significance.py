@@ -47,7 +47,7 @@ def test_luck_with_a_popular_item_raises_few_alarms_unless_items_are_ignored():
 
 
 def test_with_independent_rows_it_is_the_paired_t_interval_with_a_margin():
-    old, new = np.random.default_rng(0).normal(size=(2, USERS))
+    old, new = np.random.default_rng(0).normal(5, size=(2, USERS))
     found = difference(scores(old), scores(new))
     for ours, theirs in (
         (found, stats.ttest_rel(new, old)),

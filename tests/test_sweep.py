@@ -69,7 +69,7 @@ def receval(swept, monkeypatch):
 def test_a_sweep_goes_on_past_a_failed_cell_and_names_it(swept):
     assert "2 of 4 cells failed: extractor.textual=sbret; extractor.textual=e5" in swept.output
     page = (swept.folder / "report/sweep/index.html").read_text()
-    assert "is no textual extractor" in page and "cannot be had" in page and "a real gain" in page
+    assert "is no textual extractor" in page and "cannot be had" in page and "<td>keep</td>" in page
     gains = pd.read_csv(swept.folder / "report/sweep/tables/gains.csv")
     assert gains[["extractor", "control", "model", "verdict"]].to_numpy().tolist() == [
         ["precomputed", "noise", "content_knn", "better"]

@@ -119,10 +119,10 @@ class TuningParams(TuningOptions):
 class Params(Settings):
     """A new params.yaml has these fields in this order, with their docstrings as comments."""
 
-    extractor: Annotated[ExtractorOptions, FIRST] = ExtractorOptions()
-    dataset: Annotated[DatasetOptions, FIRST] = DatasetOptions()
     models: Annotated[list[str], FIRST] = Field(_USUAL_MODELS, min_length=1)
     """`receval models` lists them."""
+    extractor: Annotated[ExtractorOptions, FIRST] = ExtractorOptions()
+    dataset: Annotated[DatasetOptions, FIRST] = DatasetOptions()
     seeds: Annotated[int, FIRST, OPEN] = Field(3, ge=1, le=100)
     """How many seeds are averaged. Set it, and auto runs every model in full."""
     protocol: Annotated[Protocol, FIRST, ENCODE, FIT] = "default"

@@ -12,7 +12,7 @@ from pipeline.settings import Settings
 from pipeline.settings.marks import FIRST, OPEN
 
 _FOR_NEWCOMERS = (
-    "# Most people change only the first keys of `extractor` and of `dataset`, and `models`."
+    "# Most people change only `models`, and the first keys of `extractor` and of `dataset`."
 )
 _ABOUT_NULL = "# A key that is null has the protocol's value, or else its default."
 _COMMENT_COLUMN = 26
