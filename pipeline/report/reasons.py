@@ -48,7 +48,7 @@ def _rule(study: Study) -> Iterator[str]:
         )
     if decision.undecided:
         yield (
-            f"The data could not tell whether {full_name(decision.undecided)}, which costs less, "
+            f"Validation could not tell whether {full_name(decision.undecided)}, which costs less, "
             f"is within {tolerance} of the best."
         )
     if not any(run.summary.modalities or run.summary.races for run in study.runs):
