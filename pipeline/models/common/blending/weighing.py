@@ -149,7 +149,7 @@ class Evidence:
         blocks = [linked]
         for condition, x in (conditions | members).items():
             self._names += [weight_name(condition, name) for name in weighing.experts]
-            blocks.append(linked * np.float32(x)[:, None])
+            blocks.append(linked * x.astype(np.float32)[:, None])
         # A group's signals turn about their mean, so that they do not move its level.
         self._shifts: dict[str, tuple[str, float]] = {}
         if signals := weighing.signals:
