@@ -25,8 +25,6 @@ FILES = {
 }
 VERSION_FILE = "requirements-receval.txt"
 _PACKAGE = "multimodal-rec-eval"
-# A project starts with these, so that `dvc metrics diff` finds them in every commit.
-_METRICS = ("ratings.json", "gains.json")
 
 
 def new_files() -> dict[str, str]:
@@ -53,7 +51,8 @@ def _requirement() -> str:
 def create(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file. Name a folder for the project.")
-    files = new_files() | dict.fromkeys(_METRICS, "{}\n")
+    # `dvc metrics diff` must find the rating track's file in every commit.
+    files = new_files() | {"ratings.json": "{}\n"}
     if taken := [name for name in [*files, ".git"] if (folder / name).exists()]:
         raise UserError(f"{folder} already has {taken[0]}. Choose a folder without a project.")
     for name, text in files.items():

@@ -81,8 +81,19 @@ def run() -> None:
     write_json(paths.SUMMARY, summary.model_dump(mode="json"))
     per_seed = pd.DataFrame([row for row in test.per_seed if row["model"] in plan.models])
     write_csv(paths.EVALUATION / "seeds.csv", per_seed.round(5))
+    write_json(paths.GAINS, _gains(read_json(paths.PROBE)))
     write_json(paths.COSTS, summary.costs)
     write_json(paths.METRICS, summary.metrics)
+
+
+def _gains(probe: dict[str, Any]) -> dict[str, Any]:
+    return {
+        modality: {
+            question: {key: round(finding[key], 5) for key in ("difference", "low", "high")}
+            for question, finding in worth.items()
+        }
+        for modality, worth in probe.get("modalities", {}).items()
+    }
 
 
 def _without_skipped(plan: EvaluatePlan) -> EvaluatePlan:

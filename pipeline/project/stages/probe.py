@@ -15,11 +15,3 @@ def run() -> None:
 
         record = probe(plan)
     write_json(paths.PROBE, record)
-    gains = {
-        modality: {
-            question: {key: round(finding[key], 5) for key in ("difference", "low", "high")}
-            for question, finding in worth.items()
-        }
-        for modality, worth in record.get("modalities", {}).items()
-    }
-    write_json(paths.GAINS, gains)

@@ -147,8 +147,6 @@ stages:
       - data/split/validation.parquet
     outs:
       - data/probe.json
-      - gains.json:
-          cache: false
 
   # The rating track. It reads the data itself, so that `dvc repro ratings` runs no other stage.
   ratings:
@@ -189,7 +187,10 @@ stages:
       - data/per_user.parquet
       - data/plots
       - costs.json
+      # DVC's run cache passes over a stage with such files, so no costly stage may have one.
       - answer.json:
+          cache: false
+      - gains.json:
           cache: false
     metrics:
       - metrics.json:
