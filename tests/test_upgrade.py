@@ -157,6 +157,15 @@ def test_files_that_only_an_earlier_release_had_are_dropped(project):
     assert read(STAGES) == expected
 
 
+def test_a_file_that_another_stage_now_writes_moves_there(project):
+    expected = read(STAGES)
+    gains = "      - gains.json:\n          cache: false\n"
+    edit(STAGES, gains, "")
+    edit(STAGES, "      - data/probe.json\n", f"      - data/probe.json\n    metrics:\n{gains}")
+    upgrade()
+    assert read(STAGES) == expected
+
+
 @pytest.mark.slow
 def test_a_project_of_the_first_release_runs_after_an_upgrade(tmp_path, monkeypatch, own_cache):
     with tarfile.open(FIRST_RELEASE) as archive:

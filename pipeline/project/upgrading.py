@@ -78,10 +78,11 @@ def _renewed_stages(text: str, template: str) -> str:
     # Our stages in the project's file also show the places that only an earlier release wrote.
     earlier = [stages[name] for name in fresh["stages"] if name in stages]
     written = _written_places([*earlier, *fresh["stages"].values()])
+    made = {entry_path(x) for stage in fresh["stages"].values() for x in _outs(stage)}
     place = 0
     for name, stage in fresh["stages"].items():
         if name in stages:
-            _renew_stage(body_of(stages[name]), body_of(stage), written)
+            _renew_stage(body_of(stages[name]), body_of(stage), written, made)
         else:
             stages.insert(place, name, stage)
         place = list(stages).index(name) + 1
@@ -92,18 +93,18 @@ def _renewed_stages(text: str, template: str) -> str:
     return rewritten(text, own)
 
 
-def _renew_stage(own: Any, fresh: Any, written: set[tuple[str, ...]]) -> None:
+def _renew_stage(own: Any, fresh: Any, written: set[tuple[str, ...]], made: set[str]) -> None:
     """An entry that the template lacks is the user's, unless it lies where our stages write."""
     for key, value in fresh.items():
         if not isinstance(value, list) or not own.get(key):
             own[key] = value
-    made = [entry_path(entry) for entry in fresh.get("outs", [])]
     for key, entries in own.items():
         if not isinstance(entries, list):
             continue
         wanted = {entry_path(entry): entry for entry in fresh.get(key, [])}
         for entry in list(entries):
-            is_ours = _place(entry) in written or entry_path(entry) in made
+            has_moved = key != "deps" and entry_path(entry) in made
+            is_ours = _place(entry) in written or has_moved
             if entry_path(entry) not in wanted and is_ours:
                 entries.remove(entry)
         for position, (path, entry) in enumerate(wanted.items()):
@@ -117,8 +118,12 @@ def _renew_stage(own: Any, fresh: Any, written: set[tuple[str, ...]]) -> None:
 
 
 def _written_places(stages: list[Any]) -> set[tuple[str, ...]]:
-    places = {_place(out) for stage in stages for out in body_of(stage).get("outs") or []}
+    places = {_place(out) for stage in stages for out in _outs(stage)}
     return {place for place in places if place[0] == "data"}
+
+
+def _outs(stage: Any) -> list[Any]:
+    return body_of(stage).get("outs") or []
 
 
 def _place(entry: Any) -> tuple[str, ...]:
