@@ -1,9 +1,7 @@
 """Time and peak memory of every stage on synthetic shops of growing size."""
 
 import io
-import os
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -43,7 +41,7 @@ def write_shop(folder: Path, users: int, items: int, rows: int) -> None:
     )
 
 
-def staged(folder: Path, size: str, **params: object) -> Path:
+def staged(folder: Path, size: str) -> Path:
     """Its encoders are tiny and random: the real ones' cost is in benchmarks.extraction."""
     shop = folder.parent / f"shop-{size}"
     if not shop.exists():
@@ -51,7 +49,7 @@ def staged(folder: Path, size: str, **params: object) -> Path:
         write_shop(shop, *SIZES[size])
     tables = {"interactions": str(shop / "rows.csv"), "items": str(shop / "items.csv")}
     tiny = Checkpoints(shop / "weights")
-    defaults = {
+    params = {
         "protocol": "default",
         "dataset": {"name": "local", "min_interactions": 0, **tables},
         "extractors": {name: {"checkpoint": tiny[name]} for name in ("resnet50", "sbert")},
@@ -60,7 +58,7 @@ def staged(folder: Path, size: str, **params: object) -> Path:
         "seeds": 1,
         "training": {"epochs": 2},
     }
-    return make_project(folder, **defaults | params)
+    return make_project(folder, **params)
 
 
 def growth(scratch: Path) -> list[dict[str, object]]:
@@ -85,16 +83,3 @@ def growth(scratch: Path) -> list[dict[str, object]]:
         costs = read_json(folder / "costs.json")["models"]
         note("an epoch of lightgcn", costs["lightgcn"]["seconds_per_epoch"])
     return list(table.values())
-
-
-def with_ray(scratch: Path) -> list[dict[str, object]]:
-    rows = {
-        stage: {"stage": stage} for stage in ("extract visual", "extract textual", "train freedom")
-    }
-    for label, address in (("no Ray, s", None), ("Ray, s", "local")):
-        folder = scratch / f"cluster-{address}"
-        staged(folder, "baby", models=["freedom"], seeds=2, cluster={"address": address})
-        with patch.dict(os.environ, RECEVAL_CACHE=str(scratch / f"cache-{address}")):
-            for stage in [*BEFORE_TRAINING, "train freedom"]:
-                rows.get(stage, {})[label] = time_stage(folder, stage).seconds
-    return list(rows.values())

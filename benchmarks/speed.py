@@ -13,7 +13,7 @@ from unittest.mock import patch
 import torch
 from tabulate import tabulate
 
-from benchmarks import epochs, extraction, peers, ranking, scale
+from benchmarks import epochs, extraction, peers, scale
 from benchmarks.baby import arguments
 from pipeline.models import model_class
 from pipeline.training.options import ContentOptions
@@ -37,9 +37,6 @@ def twins(baby: Path) -> Rows:
     same_work = [gain for name, gain in gains.items() if not model_class(name).uses_content]
     yield {"model": "geometric mean, without content", "gain": statistics.geometric_mean(same_work)}
     yield {"model": "geometric mean, of all", "gain": statistics.geometric_mean(gains.values())}
-    yield {"model": "a plain full ranking", "twin s": they.submit(ranking.plain, baby).result()}
-    for name, seconds in we.submit(ranking.ours, baby).result().items():
-        yield {"model": f"a full ranking: {name}", "ours s": seconds}
 
 
 def main() -> None:
@@ -56,7 +53,6 @@ def main() -> None:
             "peers": lambda: peers.race(baby),
             "twins": lambda: twins(baby),
             "encoders": lambda: extraction.rates(movies / "items.csv"),
-            "ray": lambda: scale.with_ray(scratch),
             "scale": lambda: scale.growth(scratch),
         }
         for name in options.only or parts:

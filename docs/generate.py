@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterable
+from itertools import groupby
 from pathlib import Path
 
 import typer.main
@@ -51,7 +52,10 @@ def commands() -> list[str]:
         for name in names.split():
             command = group.commands[name]
             parts += [f"### `receval {name}`", command.help]
-            rows = [[f"`{', '.join(x.opts)}`", x.help or ""] for x in command.params]
+            rows = [
+                [", ".join(f"`{option}`" for x in alike for option in x.opts), meaning]
+                for meaning, alike in groupby(command.params, key=lambda x: x.help or "")
+            ]
             parts += [table(["Argument", "Meaning"], rows)] * bool(rows)
     return parts
 
