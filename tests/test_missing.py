@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import sparse
 
 from pipeline.extractors.imputation import with_neighbours_means
 from pipeline.messages.errors import UserError
+from pipeline.models.common.closed_forms import KernelMap, centred
 from tests.projects import Project, write_kinds, write_shop
 
 
@@ -15,6 +17,15 @@ def test_an_item_gets_the_mean_of_those_that_were_taken_with_it():
     vectors = np.array([[2.0], [4], [9], [5], [5]])
     found = with_neighbours_means(vectors, np.arange(5) >= 3, taken)
     assert found.ravel().tolist() == [2, 4, 9, 3, 5]
+
+
+def test_rounding_gives_an_imputed_item_no_direction():
+    real = torch.rand(50, 16, generator=torch.Generator().manual_seed(0))
+    x = torch.cat([real, real.double().mean(0, keepdim=True).float()])
+    assert centred(x).norm(dim=1).round().tolist() == [1] * 50 + [0]
+    kernel = KernelMap.of(x)
+    for phi in (kernel(x), kernel.precisely(x)):
+        np.testing.assert_allclose(phi @ phi[-1], np.exp(-2) + 1, atol=0.01)
 
 
 @pytest.mark.slow

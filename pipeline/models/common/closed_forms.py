@@ -16,11 +16,19 @@ from pipeline.store.arrays import Savable
 
 LANDMARKS = 768
 SOLVER_STEPS = 3
+_ROUNDING = 1e-5
 
 
 def centred(features: Tensor) -> Tensor:
     """Around their mean, at unit length."""
-    return normalize(features.cpu() - features.cpu().mean(0))
+    return normalize(_offsets(features.cpu(), features.cpu().mean(0)))
+
+
+def _offsets(x: Tensor, mean: Tensor) -> Tensor:
+    """An imputed row is the mean but for rounding, which must not become its direction."""
+    offsets = x - mean
+    is_apart = offsets.norm(dim=1, keepdim=True) > _ROUNDING * mean.norm()
+    return offsets.mul_(is_apart)
 
 
 def gram(r: sparse.csr_array, content: Iterable[tuple[float, Tensor]] = ()) -> Tensor:
@@ -58,19 +66,18 @@ class KernelMap(Savable, saved_as="KernelMap"):
     def of(cls, features: Tensor) -> "KernelMap":
         order = torch.randperm(len(features), generator=torch.Generator().manual_seed(0))
         mean = features.cpu().mean(0)
-        landmarks = normalize(features.cpu()[order[:LANDMARKS]] - mean)
+        landmarks = normalize(_offsets(features.cpu()[order[:LANDMARKS]], mean))
         among = _kernel(landmarks, landmarks.T).double() + 1e-3 * torch.eye(len(landmarks))
         inverse_root = torch.linalg.inv(torch.linalg.cholesky(among)).T
         return cls(mean, landmarks.T.contiguous(), inverse_root.float().contiguous())
 
     def __call__(self, features: Tensor) -> Tensor:
-        return linear(
-            _kernel(normalize(features.cpu() - self.mean), self.landmarks), self.projection
-        )
+        rows = normalize(_offsets(features.cpu(), self.mean))
+        return linear(_kernel(rows, self.landmarks), self.projection)
 
     def precisely(self, features: Tensor) -> Tensor:
         """In double precision, so that a row's result does not depend on the rows beside it."""
-        rows = torch.nn.functional.normalize((features - self.mean).double())
+        rows = torch.nn.functional.normalize(_offsets(features, self.mean).double())
         kernel = torch.exp(2 * (rows @ self.landmarks.double() - 1)) + 1
         return (kernel @ self.projection.double()).float()
 
