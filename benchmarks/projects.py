@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ruamel.yaml import YAML
 
 from pipeline.project.config import merged
-from pipeline.project.scaffold import environment
+from pipeline.project.tools import environment
 
 REPOSITORY = Path(__file__).parents[1]
 RECEVAL = sys.executable, "-m", "pipeline"

@@ -1,6 +1,9 @@
 """The manual's links, generated pages and researcher's walk. test_install has the shop's."""
 
+import importlib
 import re
+import sys
+from unittest.mock import Mock
 
 import pytest
 from typer.main import get_command
@@ -50,3 +53,12 @@ def test_the_researchers_walk_from_a_wheel(tmp_path, checkpoints):
     assert "extractor.visual=resnet50" in outputs["receval experiments"]
     for row in ("LightGCN & --", "Smooth (ours) & Colours", "Smooth (ours) & ResNet-50"):
         assert row in outputs["latex"]
+
+
+def test_the_benchmarks_that_it_names_can_be_imported(monkeypatch):
+    monkeypatch.setitem(sys.modules, "implicit", Mock())
+    manual = " ".join(page.read_text("utf-8") for page in REPOSITORY.glob("docs/*.md"))
+    names = set(re.findall(r"benchmarks\.\w+", manual))
+    assert names
+    for name in names:
+        assert callable(importlib.import_module(name).main)
