@@ -103,7 +103,7 @@ class Project:
 
     def commit(self):
         self.run("git", "add", "-u")
-        self.run("git", "add", "dvc.lock", "metrics.json", "answer.json")
+        self.run("git", "add", "dvc.lock", "metrics.json", "gains.json", "answer.json")
         self.run("git", "commit", "-m", "Baseline")
 
     def run_stages(self, monkeypatch, until="report"):
