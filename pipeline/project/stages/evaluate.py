@@ -81,7 +81,7 @@ def run() -> None:
     write_json(paths.SUMMARY, summary.model_dump(mode="json"))
     per_seed = pd.DataFrame([row for row in test.per_seed if row["model"] in plan.models])
     write_csv(paths.EVALUATION / "seeds.csv", per_seed.round(5))
-    write_json(paths.GAINS, _gains(read_json(paths.PROBE)))
+    write_json(paths.GAINS, _gains(summary.probe or {}))
     write_json(paths.COSTS, summary.costs)
     write_json(paths.METRICS, summary.metrics)
 
